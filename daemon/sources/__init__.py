@@ -1,0 +1,1 @@
+"""Loops that carry prices and news into the database."""

@@ -1,0 +1,1 @@
+"""Loopback servers that speak Polymarket's, feed and model protocols. Internal."""

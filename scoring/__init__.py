@@ -1,0 +1,1 @@
+"""The mathematics: prices, value of information, baselines and statistics. Internal."""

@@ -1,0 +1,1 @@
+"""The SQLite file: records, schema, queries, views and the ledger. Internal."""

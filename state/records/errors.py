@@ -1,0 +1,20 @@
+"""The errors that cross folder boundaries."""
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message is one line: the cause, then the cure."""
+
+
+class OutsideError(Exception):
+    """A service, feed or model failed us. It is logged and tried again, and never scored."""
+
+    def __init__(
+        self, message: str, *, status: int | None = None, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class OverBudget(OutsideError):
+    """The call was not made, because the budget cannot cover it."""

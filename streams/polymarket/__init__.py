@@ -1,0 +1,1 @@
+"""Polymarket's catalogue, price stream and history."""

@@ -1,0 +1,1 @@
+"""Tapes: folders that record a stretch of the world."""

@@ -1,0 +1,158 @@
+"""Gives the cruxes that one event settled the same time. It never changes a label."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cruxd.agents.chat import Model, Reply
+from cruxd.agents.evidence import Stamp, check_within_dates, event_stamp, read_stamp
+from cruxd.agents.replies import Objection, ask, read_object
+from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
+from cruxd.state.records.benchmark import Crux, Precision, Rule, Verdict
+from cruxd.state.records.times import format_time
+from cruxd.state.records.world import Article
+
+_TEXT_CHARACTERS = 2_000
+
+
+class Case(Struct, frozen=True):
+    crux: Crux
+    verdict: Verdict
+    articles: Sequence[Article]  # those that the verdict cites
+
+
+class _Ruling(Struct):
+    number: int
+    rule: Rule
+    event_group: str = ""
+    time: str = ""
+    precision: Precision | None = None
+    reason: str = ""
+
+
+class _Rulings(Struct):
+    rulings: list[_Ruling]
+
+
+def needs_verifying(cases: Sequence[Case]) -> bool:
+    """Whether any time rests on an event. A deadline leaves nothing to adjudicate."""
+    return any(map(_rests_on_event, cases))
+
+
+async def verify(model: Model, question: str, cases: Sequence[Case]) -> dict[int, Verdict]:
+    """Each case's adjudicated verdict, by crux id. Unresolvable ones come back as they are."""
+    verdicts = {case.crux.id: case.verdict for case in cases}
+    if not needs_verifying(cases):
+        return verdicts
+    # Numbered by their wording, since ids follow the order of the models.
+    settled = sorted(
+        (case for case in cases if case.verdict.resolution is not None),
+        key=lambda case: (case.crux.question, case.crux.criteria, case.crux.deadline),
+    )
+    numbered = dict(enumerate(settled, 1))
+    template = builtin("verifier")
+    instructions, message = fill(
+        template,
+        question=quoted(question),
+        cases=quoted_lines(_describe(*entry) for entry in numbered.items()),
+    )
+    chat = model.chat(template, instructions)
+    return verdicts | await ask(chat, message, lambda reply: _adjudicate(reply, numbered))
+
+
+def _rests_on_event(case: Case) -> bool:
+    return case.verdict.resolution is not None and case.verdict.rule != "no_deadline"
+
+
+def _describe(number: int, case: Case) -> dict[str, object]:
+    verdict = case.verdict
+    return {
+        "number": number,
+        **crux_fields(case.crux),
+        "label": verdict.resolution,
+        "rule": verdict.rule,
+        "time": None if verdict.resolved_at is None else format_time(verdict.resolved_at),
+        "precision": verdict.precision,
+        "reason": verdict.reason,
+        "quotes": [citation.quote for citation in verdict.citations],
+        "articles": [
+            article_fields(article) | {"text": article.text[:_TEXT_CHARACTERS]}
+            for article in case.articles
+        ],
+    }
+
+
+def _adjudicate(reply: Reply, cases: Mapping[int, Case]) -> dict[int, Verdict]:
+    rulings = read_object(reply, "rulings", _Rulings).rulings
+    if sorted(ruling.number for ruling in rulings) != list(cases):
+        raise Objection(f"give exactly one ruling for each number from 1 to {len(cases)}")
+    verdicts = {}
+    groups: dict[str, list[tuple[Case, _Ruling]]] = defaultdict(list)
+    for ruling in rulings:
+        case = cases[ruling.number]
+        if (ruling.rule == "yes_event") != (case.verdict.resolution == "Yes"):
+            raise Objection(
+                f"crux {ruling.number} is {case.verdict.resolution} and stays so, "
+                f"which rules out {ruling.rule}"
+            )
+        if ruling.rule == "no_deadline":
+            verdicts[case.crux.id] = _at_deadline(case, ruling.reason)
+        elif group := ruling.event_group.strip().casefold():
+            groups[group].append((case, ruling))
+        else:
+            raise Objection(f"crux {ruling.number} needs an event_group")
+    for group, members in groups.items():
+        stamp = _group_stamp(members)
+        for case, ruling in members:
+            verdicts[case.crux.id] = (
+                _at_event(case, ruling, group, stamp) if stamp else _at_deadline(case, "")
+            )
+    return verdicts
+
+
+def _group_stamp(members: Sequence[tuple[Case, _Ruling]]) -> Stamp | None:
+    """The earliest time that the group's evidence bears out; None if no member has an event."""
+    # A deadline No cites mere coverage, which can date nothing.
+    events = [case for case, _ in members if _rests_on_event(case)]
+    evidence = [article for case in events for article in case.articles]
+    if evidence:
+        stamps = [
+            event_stamp(read_stamp(ruling.time, ruling.precision), evidence, case.crux)
+            for case, ruling in members
+        ]
+    else:  # verdicts without citations: the model had nothing from which to tell a new time
+        stamps = [
+            Stamp(case.verdict.resolved_at, case.verdict.precision)
+            for case in events
+            if case.verdict.resolved_at is not None
+        ]
+    if not stamps:
+        return None
+    earliest = min(stamps, key=lambda stamp: stamp.at)
+    for case, _ in members:
+        check_within_dates(earliest.at, case.crux)
+    return Stamp(earliest.at, earliest.precision or "date_only")
+
+
+def _at_event(case: Case, ruling: _Ruling, group: str, stamp: Stamp) -> Verdict:
+    return replace(
+        case.verdict,
+        resolved_at=stamp.at,
+        rule=ruling.rule,
+        precision=stamp.precision,
+        event_group=group,
+        reason=ruling.reason or case.verdict.reason,
+    )
+
+
+def _at_deadline(case: Case, reason: str) -> Verdict:
+    return replace(
+        case.verdict,
+        resolved_at=case.crux.deadline,
+        rule="no_deadline",
+        precision="deadline",
+        event_group="deadline",
+        reason=reason or case.verdict.reason,
+    )

@@ -1,0 +1,133 @@
+"""A model's registration, and what is known of each provider without importing its library."""
+
+import math
+import re
+from typing import Annotated, Literal, TypeAlias
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from cruxd.state.records.benchmark import Role
+
+Provider: TypeAlias = Literal[
+    "anthropic", "openai", "google", "together", "openrouter", "vllm", "ollama", "openai-compatible"
+]
+Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+_URLS: dict[Provider, str] = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com/v1",
+    "google": "https://generativelanguage.googleapis.com",
+    "together": "https://api.together.xyz/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "vllm": "http://127.0.0.1:8000/v1",
+    "ollama": "http://127.0.0.1:11434/v1",
+}
+_KEY_NAMES: dict[Provider, str] = {
+    "anthropic": "ANTHROPIC_API_KEY",
+    "openai": "OPENAI_API_KEY",
+    "google": "GOOGLE_API_KEY",
+    "together": "TOGETHER_API_KEY",
+    "openrouter": "OPENROUTER_API_KEY",
+}
+# These two libraries add the version to the path themselves.
+_VERSIONS: dict[Provider, str] = {"anthropic": "/v1", "google": "/v1beta"}
+_SEARCHES_BY_DESIGN = re.compile(
+    r":online\b|-search-(preview|api)\b|deep-?research|(^|/)sonar\b|^perplexity/|^groq/compound",
+    re.IGNORECASE,
+)
+
+
+class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(description="The name on the scoreboard.", max_length=100)]
+    provider: Annotated[Provider, Meta(description="Who serves the model, and so its protocol.")]
+    model: Annotated[str, Meta(description="The provider's id for the model.", max_length=500)]
+    base_url: Annotated[
+        str | None, Meta(description="Where the model is served, if not at the usual address.")
+    ] = None
+    api_key_env: Annotated[
+        str | None,
+        Meta(description="The environment variable or systemd credential that holds the key."),
+    ] = None
+    max_tokens: Annotated[
+        int, Meta(description="The longest reply, reasoning included.", ge=1, le=1_000_000)
+    ] = 16000
+    reasoning: Annotated[
+        Effort | None, Meta(description="The reasoning effort, if not the provider's default.")
+    ] = None
+    roles: Annotated[tuple[Role, ...], Meta(description="What the model is used for.")] = (
+        "generator",
+    )
+    prompt: Annotated[
+        str | None, Meta(description="The path of a generator template of your own.")
+    ] = None
+    input_price: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        Meta(description="Dollars per million input tokens, if not the list price."),
+    ] = None
+    output_price: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        Meta(description="Dollars per million output tokens, if not the list price."),
+    ] = None
+    concurrency: Annotated[
+        int, Meta(description="The most requests in flight at once.", ge=1, le=256)
+    ] = 4
+    timeout_seconds: Annotated[
+        float, Meta(description="How long one request may take.", gt=0, le=3600)
+    ] = 600
+
+    def __post_init__(self) -> None:
+        for key, text in (("name", self.name), ("model", self.model)):
+            if not text or text != text.strip() or not text.isprintable():
+                raise ValueError(f"{key} must be printable text, with no space at either end")
+        if not self.roles:
+            raise ValueError('roles is empty; give at least one, such as "generator"')
+        if "generator" in self.roles and _SEARCHES_BY_DESIGN.search(self.model):
+            raise ValueError(
+                f"{self.model} searches the web, and generators may see only the brief; "
+                "choose a model without search"
+            )
+        self._check_address()
+        # The value is not repeated: the usual mistake is to paste the key itself.
+        if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
+            raise ValueError("api_key_env must be the name of a variable, not the key itself")
+        prices = [price for price in (self.input_price, self.output_price) if price is not None]
+        if len(prices) == 1:
+            raise ValueError("only one of input_price and output_price is set; give both")
+        if not all(map(math.isfinite, prices)):
+            raise ValueError("input_price and output_price must be finite")
+
+    def _check_address(self) -> None:
+        if self.base_url is None:
+            if self.provider not in _URLS:
+                raise ValueError(
+                    f'{self.provider} needs a base_url, such as "http://127.0.0.1:8080/v1"'
+                )
+            return
+        try:
+            parts = urlsplit(self.base_url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or " " in self.base_url or not self.base_url.isprintable():
+            raise ValueError('base_url must be an address such as "http://127.0.0.1:8080/v1"')
+        if "@" in parts.netloc or parts.query or parts.fragment:
+            raise ValueError("base_url holds a password or a query; give keys by api_key_env")
+
+    @property
+    def url(self) -> str:
+        url = (self.base_url or _URLS[self.provider]).rstrip("/")
+        return url.removesuffix(_VERSIONS.get(self.provider, ""))
+
+    @property
+    def key_name(self) -> str | None:
+        """The variable to read the key from. A provider's usual one serves its own host alone."""
+        if self.api_key_env or self.provider not in _KEY_NAMES:
+            return self.api_key_env
+        at_home = urlsplit(self.url)[:2] == urlsplit(_URLS[self.provider])[:2]
+        return _KEY_NAMES[self.provider] if at_home else None
+
+    @property
+    def key_required(self) -> bool:
+        """Whether a request without a key is sure to fail. Self-hosted servers often ask none."""
+        return self.provider in _KEY_NAMES and self.key_name is not None

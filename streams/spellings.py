@@ -1,0 +1,64 @@
+"""The ways in which people and spreadsheets spell a number or a time."""
+
+import math
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from cruxd.state.records.times import Instant, parse_time
+
+_EPOCH = re.compile(r"(\d{10})(?:\d{3}|\.\d+)?")  # in seconds or milliseconds
+_EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_DECORATION = re.compile(r"^['$€£]\s*|\s*[$€£]$|(?<=\d)[ '\u2019\xa0\u202f](?=\d{3}\b)")
+_NUMBERS = {
+    ".": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"),
+    ",": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"),
+}
+
+
+class Ambiguous(ValueError):
+    """The text has two readings."""
+
+
+@lru_cache(maxsize=4096)  # the rows of a tape share their times
+def read_time(text: str) -> Instant:
+    if epoch := _EPOCH.fullmatch(text):
+        return int(epoch[1])
+    try:
+        return parse_time(text[:100])
+    except ValueError as error:
+        if "day-first" in str(error):
+            raise Ambiguous(str(error)) from None
+        raise
+
+
+@lru_cache(maxsize=4096)
+def read_number(text: str, decimal: str) -> float:
+    """`decimal` is the file's decimal mark, or "" if unknown. It settles the likes of 1,234."""
+    bare = _DECORATION.sub("", text).replace("\u2212", "-")
+    digits = bare.removesuffix("%").rstrip()
+    if _EITHER_MARK.fullmatch(digits):
+        if not decimal:
+            raise Ambiguous(f"{text!r} could be thousands or a decimal; write 1234 or 1.2340")
+        marks = [decimal]
+    else:
+        marks = _possible_marks(digits)
+    if marks:
+        grouping = "," if marks[0] == "." else "."
+        number = float(digits.replace(grouping, "").replace(",", "."))
+        if math.isfinite(number):
+            return round(number / 100, 15) if bare.endswith("%") else number
+    raise ValueError(f"{text[:60]!r} is not a number; write it as 1234.5")
+
+
+def decimal_mark(cells: Iterable[str]) -> str:
+    """The decimal mark that these cells prove, or "" if they show neither or both."""
+    possible = (_possible_marks(cell.strip()) for cell in cells)
+    proven = {marks[0] for marks in possible if len(marks) == 1}
+    return proven.pop() if len(proven) == 1 else ""
+
+
+def _possible_marks(text: str) -> list[str]:
+    if not re.match(r"[-+]?[.,]?\d", text):
+        return []
+    return [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(text)]

@@ -1,0 +1,255 @@
+"""Reads a tape's folder, and checks all of it before anything is played."""
+
+from collections.abc import Callable, Hashable, Sequence
+from datetime import UTC
+from operator import attrgetter
+from pathlib import Path
+from sys import intern
+from typing import Literal, get_args
+
+import structlog
+
+from cruxd.state.records.benchmark import Resolution, VoidReason
+from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import Instant, end_of_day, format_time, parse_datetime
+from cruxd.state.records.world import Article, Market, Outcome
+from cruxd.streams.rows import AmbiguousRow, BadRow, Row, read_rows
+from cruxd.streams.tapes.tape import Reading, Tape, TapeCrux, TapeMarket, TapeWindow
+
+__all__ = ["Reading", "Tape", "TapeCrux", "TapeMarket", "TapeWindow", "read_tape"]
+
+log = structlog.get_logger()
+
+_PRICE_COLUMNS = ("market_id", "time", "price", "volume")
+_STATUSES: tuple[Literal["invalid", "missed"], ...] = ("invalid", "missed")
+_SKIPS_LOGGED = 5  # for each file
+
+
+def read_tape(folder: Path) -> Tape:
+    """Raises UserError for a wrong tape. A malformed price or article is only skipped."""
+    markets_file, prices_file = _require(folder, "markets.jsonl"), _require(folder, "prices.csv")
+    windows_file, cruxes_file = _find(folder, "windows.jsonl"), _find(folder, "cruxes.jsonl")
+    news_file = _find(folder, "news.jsonl")
+    if cruxes_file and not windows_file:
+        raise UserError(f"{cruxes_file} needs a windows.jsonl beside it; add one with its windows")
+
+    # The small files come first, so that a mistake in one is reported at once.
+    markets = _read_markets(markets_file)
+    windows = _read_windows(windows_file, markets) if windows_file else None
+    cruxes = _read_cruxes(cruxes_file, markets, windows or []) if cruxes_file else []
+    readings, skipped_readings = _read_prices(prices_file, markets)
+    news, skipped_news = _read_news(news_file) if news_file else ([], 0)
+    return Tape(
+        folder=folder,
+        markets=markets,
+        readings=readings,
+        news=news,
+        windows=windows,
+        cruxes=cruxes,
+        skipped=skipped_readings + skipped_news,
+    )
+
+
+def _find(folder: Path, name: str) -> Path | None:
+    try:
+        found = sorted(
+            path for path in folder.iterdir() if path.name.lower() in (name, f"{name}.gz")
+        )
+    except OSError as error:
+        raise UserError(
+            f"cannot read the tape {folder}: {error.strerror}; "
+            "give the folder that holds markets.jsonl and prices.csv"
+        ) from None
+    if len(found) > 1:
+        raise UserError(f"{folder} has both {found[0].name} and {found[1].name}; remove one")
+    return found[0] if found else None
+
+
+def _require(folder: Path, name: str) -> Path:
+    if path := _find(folder, name):
+        return path
+    raise UserError(f"{folder / name} is missing; a tape needs markets.jsonl and prices.csv")
+
+
+def _read_markets(path: Path) -> dict[str, TapeMarket]:
+    markets = {}
+    lines: dict[Hashable, int] = {}
+    for row in read_rows(path):
+        # A planned end before the start is no mistake: real markets outlive their plans.
+        market = Market(
+            id=row.text("id"),
+            question=row.text("question"),
+            description=row.optional_text("description") or "",
+            event_id=row.optional_text("event_id"),
+            tags=row.texts("tags"),
+            start=row.optional_time("start"),
+            end=row.optional_time("end"),
+            closed_at=row.optional_time("closed_at"),
+            outcome=row.optional_choice("outcome", get_args(Outcome)),
+        )
+        _refuse_repeat(row, market.id, lines, "market")
+        markets[market.id] = TapeMarket(market, _volume(row, "volume_before"))
+    if not markets:
+        raise UserError(f"{path} is empty; list at least one market")
+    return markets
+
+
+def _read_windows(path: Path, markets: dict[str, TapeMarket]) -> list[TapeWindow]:
+    windows = []
+    lines: dict[Hashable, int] = {}
+    for row in read_rows(path):
+        window = TapeWindow(
+            market_id=_market_id(row, markets),
+            start=row.time("start"),
+            end=row.time("end"),
+            void_reason=row.optional_choice("void_reason", get_args(VoidReason)),
+            settings=row.numbers("settings"),
+            line=row.line,
+        )
+        if window.end <= window.start:
+            raise row.error("end is not after start; correct one of them")
+        _refuse_repeat(row, (window.market_id, window.start), lines, "window")
+        windows.append(window)
+    return sorted(windows, key=attrgetter("start"))
+
+
+def _read_cruxes(
+    path: Path, markets: dict[str, TapeMarket], windows: list[TapeWindow]
+) -> list[TapeCrux]:
+    by_key = {(window.market_id, window.start): window for window in windows}
+    cruxes = []
+    lines: dict[Hashable, int] = {}
+    for row in read_rows(path):
+        market_id, start = key = _market_id(row, markets), row.time("window_start")
+        if key not in by_key:
+            raise row.error(
+                f"no window of market {market_id!r} starts at {format_time(start)}; "
+                "add it to windows.jsonl"
+            )
+        crux = _crux(row, by_key[key])
+        _refuse_repeat(row, (key, crux.model), lines, "model and window")
+        cruxes.append(crux)
+    return cruxes
+
+
+def _crux(row: Row, window: TapeWindow) -> TapeCrux:
+    status = row.optional_choice("status", _STATUSES)
+    crux = TapeCrux(
+        market_id=window.market_id,
+        window_start=window.start,
+        model=row.text("model"),
+        question=(row.optional_text("question") or "") if status else row.text("question"),
+        criteria=row.optional_text("resolution_criteria") or "",
+        end_date=row.optional_text("end_date"),
+        sealed_at=row.optional_time("sealed_at") or window.start,
+        status=status,
+        recorded="resolution" in row,
+        resolution=row.optional_choice("resolution", get_args(Resolution)),
+        resolved_at=row.optional_time("resolved_at"),
+    )
+    if crux.sealed_at < window.start:
+        raise row.error("sealed_at is before window_start; correct it or leave it out")
+    if crux.resolution and crux.resolved_at is None:
+        raise row.error(f"the resolution {crux.resolution} has no resolved_at; give its time")
+    if crux.resolved_at is not None and not crux.recorded:
+        raise row.error("resolved_at has no resolution; give both or neither")
+    deadline = _deadline(crux.end_date, window)
+    if not status and crux.resolution and (crux.resolved_at or 0) > deadline:
+        raise row.error(
+            f"resolved_at is past the crux's deadline, {format_time(deadline)}; "
+            "correct it or end_date"
+        )
+    return crux
+
+
+def _deadline(end_date: str | None, window: TapeWindow) -> Instant:
+    try:
+        as_written = parse_datetime(end_date or "").replace(tzinfo=UTC)
+    except ValueError:
+        return end_of_day(window.end - 1)
+    return end_of_day(int(as_written.timestamp()))
+
+
+def _read_prices(path: Path, markets: dict[str, TapeMarket]) -> tuple[list[Reading], int]:
+    series: dict[str, dict[Instant, Reading]] = {market_id: {} for market_id in markets}
+
+    def take(row: Row) -> None:
+        market_id, time = _market_id(row, markets), row.time("time")
+        price = row.optional_number("price")
+        if price is not None and not 0 <= price <= 1:
+            raise row.error(f"price is {price:g}; it must be between 0 and 1")
+        reading = Reading(market_id, time, price, _volume(row, "volume"))
+        if series[market_id].setdefault(time, reading) != reading:
+            raise row.error("an earlier row has other figures for this market and time; remove one")
+
+    skipped = _take_good_rows(path, _PRICE_COLUMNS, take)
+    readings = [reading for by_time in series.values() for reading in by_time.values()]
+    if not readings:
+        raise UserError(f"{path} has no rows; a tape needs at least one price")
+    readings.sort(key=attrgetter("time"))
+    return readings, skipped
+
+
+def _read_news(path: Path) -> tuple[list[Article], int]:
+    news: list[Article] = []
+
+    def take(row: Row) -> None:
+        news.append(
+            Article(
+                seen_at=row.time("seen_at"),
+                published_at=row.optional_time("published_at"),
+                source=intern(row.optional_text("source") or ""),
+                title=row.text("title"),
+                summary=row.optional_text("summary") or "",
+                url=row.text("url"),
+            )
+        )
+
+    skipped = _take_good_rows(path, (), take)
+    news.sort(key=attrgetter("seen_at"))
+    return news, skipped
+
+
+def _take_good_rows(path: Path, columns: Sequence[str], take: Callable[[Row], None]) -> int:
+    """Return how many rows were bad, or raise if it is the file that is wrong."""
+    total = bad = 0
+    first_errors: list[BadRow] = []
+    first_ambiguous = None
+    for row in read_rows(path, columns):
+        total += 1
+        try:
+            take(row)
+        except BadRow as error:
+            bad += 1
+            if bad <= _SKIPS_LOGGED:
+                first_errors.append(error)
+            if isinstance(error, AmbiguousRow):
+                # One is a slip. More are the file's habit, and skipping them would drop the first
+                # twelve days of each month.
+                if first_ambiguous:
+                    raise first_ambiguous from None
+                first_ambiguous = error
+    if bad > total / 2:
+        raise UserError(f"{first_errors[0]} ({bad:,} of the file's {total:,} rows are bad)")
+    for skip in first_errors:
+        log.warning("tape_row_skipped", error=str(skip), skipped_in_file=bad)
+    return bad
+
+
+def _market_id(row: Row, markets: dict[str, TapeMarket]) -> str:
+    written = row.text("market_id")
+    if known := markets.get(written) or markets.get(written.removesuffix(".0")):
+        return known.market.id  # one string for all of a market's readings
+    raise row.error(f"market {written[:60]!r} is unknown; add it to markets.jsonl")
+
+
+def _volume(row: Row, name: str) -> float:
+    volume = row.optional_number(name) or 0.0
+    if volume < 0:
+        raise row.error(f"{name} is {volume:g}; it cannot be negative")
+    return volume
+
+
+def _refuse_repeat(row: Row, key: Hashable, lines: dict[Hashable, int], what: str) -> None:
+    if (first := lines.setdefault(key, row.line)) != row.line:
+        raise row.error(f"line {first} has the same {what}; remove one")

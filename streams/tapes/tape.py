@@ -1,0 +1,67 @@
+"""A recorded stretch of the world, held in memory."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from cruxd.state.records.benchmark import Resolution, VoidReason
+from cruxd.state.records.times import Instant
+from cruxd.state.records.world import Article, Market
+
+
+class TapeMarket(Struct, frozen=True):
+    market: Market  # with hindsight: its closure and outcome are filled in
+    volume_before: float = 0.0
+
+
+class Reading(Struct, frozen=True, gc=False):
+    market_id: str
+    time: Instant
+    price: float | None  # None: the market was seen, and had no quote
+    volume: float
+
+
+class TapeWindow(Struct, frozen=True, kw_only=True):
+    market_id: str
+    start: Instant
+    end: Instant
+    void_reason: VoidReason | None = None
+    settings: dict[str, float] = {}  # as written: the daemon knows which names are valid
+    line: int = 0
+
+
+class TapeCrux(Struct, frozen=True, kw_only=True):
+    market_id: str
+    window_start: Instant
+    model: str
+    question: str
+    criteria: str
+    end_date: str | None  # as written, readable or not
+    sealed_at: Instant
+    status: Literal["invalid", "missed"] | None = None
+    recorded: bool = False  # the tape gives the verdict, so no resolver is asked
+    resolution: Resolution | None = None  # recorded and None: unresolvable
+    resolved_at: Instant | None = None
+
+
+class Tape(Struct, frozen=True, kw_only=True):
+    folder: Path
+    markets: dict[str, TapeMarket]
+    readings: list[Reading]  # in time order, at most one for a market and an instant; never empty
+    news: list[Article] = []  # in the order seen
+    windows: list[TapeWindow] | None = None  # None: the daemon chooses
+    cruxes: list[TapeCrux] = []
+    skipped: int = 0  # malformed rows of prices and news
+
+    @property
+    def first(self) -> Instant:
+        return self.readings[0].time
+
+    @property
+    def last(self) -> Instant:
+        return self.readings[-1].time
+
+    def articles(self) -> Iterator[Article]:
+        return iter(self.news)

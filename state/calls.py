@@ -1,0 +1,115 @@
+"""Every request to a model or a search service, and what it cost."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from cruxd.state import models
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Exchange, Template
+from cruxd.state.records.times import Instant
+
+Purpose: TypeAlias = Literal[
+    "generate", "screen", "resolve", "close", "verify", "re-resolve", "search"
+]
+
+
+class Errand(Struct, frozen=True):
+    """What a call is for."""
+
+    purpose: Purpose
+    window_id: int | None = None
+    crux_id: int | None = None
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    id: int
+    template: str
+    digest: str
+    finished_at: Instant
+    served_model: str | None
+    finish_reason: str | None
+    request: str
+    text: str
+
+
+def begin(
+    db: Database,
+    name: str,
+    errand: Errand,
+    template: Template | None,
+    dollars: float | None,
+    now: Instant,
+) -> int:
+    with db.transaction():
+        _charge(db, errand.window_id, dollars or 0.0, calls=1)
+        return db.insert(
+            "calls",
+            name=name,
+            purpose=errand.purpose,
+            window_id=errand.window_id,
+            crux_id=errand.crux_id,
+            template=template and models.keep_template(db, template),
+            started_at=now,
+            dollars=dollars,
+        )
+
+
+def finish(db: Database, call_id: int, exchange: Exchange, now: Instant) -> None:
+    """Where the cost is unknown, the reservation stands."""
+    window_id, reserved = db.rows("SELECT window_id, dollars FROM calls WHERE id = ?", call_id)[0]
+    dollars = reserved if exchange.dollars is None else exchange.dollars
+    with db.transaction():
+        _charge(db, window_id, (dollars or 0.0) - (reserved or 0.0), calls=0)
+        db.execute(
+            """UPDATE calls SET finished_at = ?, dollars = ?, input_tokens = ?, output_tokens = ?,
+                served_model = ?, searched_web = ?, finish_reason = ?, error = ?
+            WHERE id = ?""",
+            now,
+            dollars,
+            exchange.input_tokens,
+            exchange.output_tokens,
+            exchange.served_model,
+            exchange.searched_web,
+            exchange.finish_reason,
+            exchange.error,
+            call_id,
+        )
+        db.insert(
+            "call_bodies",
+            call_id=call_id,
+            request=exchange.request,
+            response=exchange.response,
+            text=exchange.text,
+        )
+
+
+def generator_reply(db: Database, crux_id: int) -> Call | None:
+    """The first completed reply, which is the model's one try."""
+    row = db.row(
+        """SELECT c.id, t.name AS template, t.digest, c.finished_at, c.served_model,
+            c.finish_reason, b.request, b.text
+        FROM calls c JOIN call_bodies b ON b.call_id = c.id
+        JOIN templates t ON t.digest = c.template
+        WHERE c.crux_id = ? AND c.purpose = 'generate' AND b.text IS NOT NULL ORDER BY c.id""",
+        crux_id,
+    )
+    return Call(**row) if row else None
+
+
+def last_served_model(db: Database, name: str) -> str | None:
+    return db.value(  # type: ignore[no-any-return]
+        """SELECT served_model FROM calls WHERE name = ? AND served_model IS NOT NULL
+        ORDER BY id DESC LIMIT 1""",
+        name,
+    )
+
+
+def _charge(db: Database, window_id: int | None, dollars: float, calls: int) -> None:
+    db.execute(
+        """UPDATE reservations SET spent_dollars = spent_dollars + ?, spent_calls = spent_calls + ?
+        WHERE window_id = ?""",
+        dollars,
+        calls,
+        window_id,
+    )

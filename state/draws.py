@@ -1,0 +1,48 @@
+"""Each day's draw, and why each market was or was not chosen."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import msgspec
+
+from cruxd.state.database import Database, to_json
+from cruxd.state.records.times import Instant
+
+
+class Draw(msgspec.Struct, frozen=True):
+    day: Instant
+    finished_at: Instant | None
+    tally: dict[str, int]
+
+
+def begin(db: Database, day: Instant, seed: str, now: Instant) -> str:
+    """Return the day's stored seed, which is not `seed` if the draw had already begun."""
+    db.execute(
+        "INSERT OR IGNORE INTO draws (day, seed, started_at) VALUES (?, ?, ?)", day, seed, now
+    )
+    return str(db.value("SELECT seed FROM draws WHERE day = ?", day))
+
+
+def is_finished(db: Database, day: Instant) -> bool:
+    """A later day's draw counts, so that a clock set back cannot draw for the past."""
+    return bool(db.value("SELECT 1 FROM draws WHERE day >= ? AND finished_at IS NOT NULL", day))
+
+
+def record(
+    db: Database, day: Instant, results: Mapping[str, str], finished: Instant | None
+) -> None:
+    with db.transaction():
+        db.many(
+            """INSERT OR REPLACE INTO draw_results SELECT ?1, ?2, ?3 WHERE ?3 IS NOT (
+                SELECT result FROM draw_results WHERE market_id = ?1 ORDER BY day DESC LIMIT 1)""",
+            ((market_id, day, result) for market_id, result in results.items()),
+        )
+        tally = to_json(dict(Counter(results.values()).most_common()))
+        db.execute(
+            "UPDATE draws SET tally = ?, finished_at = ? WHERE day = ?", tally, finished, day
+        )
+
+
+def latest(db: Database) -> Draw | None:
+    row = db.row("SELECT day, finished_at, tally FROM draws ORDER BY day DESC LIMIT 1")
+    return Draw(row[0], row[1], msgspec.json.decode(row[2])) if row else None

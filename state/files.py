@@ -1,0 +1,111 @@
+"""Opening and closing the file, for its one writer and for any number of readers."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from cruxd.state import lock, meta
+from cruxd.state.database import Database
+from cruxd.state.migrations import APPLICATION_ID, FORMAT_VERSION, migrate
+from cruxd.state.records.errors import UserError
+
+_WAL_KEPT_BYTES = 64 * 2**20
+
+
+@contextmanager
+def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Database]:
+    """Take the lock and migrate. With a `mode`, create the file, or insist that it has that one."""
+    if mode is None:
+        _require_file(path)
+    _inspect(path, mode)  # before the lock, whose file would litter a mistaken path
+    with lock.hold(path):
+        version, found = _inspect(path, mode)
+        live = (found or mode) == "live"
+        try:
+            connection = sqlite3.connect(path, isolation_level=None)
+            connection.execute("PRAGMA journal_mode = WAL")
+        except sqlite3.Error as error:
+            raise UserError(f"cannot write to {path}: {error}; check its permissions") from None
+        try:
+            # A live crux cannot be asked for again, so its commit must survive a power cut.
+            connection.execute(f"PRAGMA synchronous = {'FULL' if live else 'NORMAL'}")
+            connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
+            if version < FORMAT_VERSION:
+                migrate(connection)
+            connection.execute("PRAGMA foreign_keys = ON")
+            db = Database(connection, path)
+            if found is None:
+                meta.put(db, "mode", mode or "live")
+            yield db
+        finally:
+            _close(connection, path, keep_side_files=live)
+
+
+@contextmanager
+def open_for_reading(path: Path) -> Iterator[Database]:
+    """Never changes the file: an older format is migrated in a temporary copy."""
+    _require_file(path)
+    version, mode = _inspect(path, None)
+    if mode is None:
+        raise UserError(f"{path} is empty; `cruxd run`, `demo` or `replay` fills a database")
+    with closing(_connect_read_only(path)) as connection:
+        if version == FORMAT_VERSION:
+            yield Database(connection, path)
+            return
+        with closing(sqlite3.connect("", isolation_level=None)) as copy:
+            connection.backup(copy)
+            migrate(copy)
+            yield Database(copy, path)
+
+
+def _require_file(path: Path) -> None:
+    if not path.exists():
+        raise UserError(
+            f"there is no database at {path}; name one with --db, "
+            "or make one with `cruxd run`, `demo` or `replay`"
+        )
+
+
+def _connect_read_only(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, isolation_level=None)
+
+
+def _inspect(path: Path, wanted: meta.Mode | None) -> tuple[int, meta.Mode | None]:
+    """The file's format version and mode, read without writing to it."""
+    if not path.exists():
+        return 0, None
+    try:
+        with closing(_connect_read_only(path)) as connection:
+            db = Database(connection, path)
+            if not db.value("SELECT count(*) FROM sqlite_master"):
+                return 0, None
+            if db.value("PRAGMA application_id") != APPLICATION_ID:
+                raise UserError(f"{path} is another program's database; choose another file")
+            version = db.value("PRAGMA user_version")
+            if version > FORMAT_VERSION:
+                raise UserError(
+                    f"{path} was written by a newer cruxd (format {version}; this one reads up to "
+                    f"{FORMAT_VERSION}); upgrade cruxd"
+                )
+            mode = meta.get(db, "mode")
+    except sqlite3.Error as error:
+        raise UserError(
+            f"cannot read {path}: {error}; name a cruxd database that you may read"
+        ) from None
+    if wanted and mode and mode != wanted:
+        raise UserError(f"{path} holds a {mode} run, not a {wanted} one; choose another file")
+    return version, mode
+
+
+def _close(connection: sqlite3.Connection, path: Path, *, keep_side_files: bool) -> None:
+    with suppress(sqlite3.Error):  # a long reader or a full disk must not hold up a stop
+        connection.execute("PRAGMA busy_timeout = 0")
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if not keep_side_files:
+            connection.execute("PRAGMA journal_mode = DELETE")
+    # A read-only user needs -wal and -shm, which vanish if the last to close is a writer.
+    with suppress(sqlite3.Error), closing(_connect_read_only(path)) as last:
+        last.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        connection.close()
+    connection.close()

@@ -1,0 +1,101 @@
+"""The hash chain over the benchmark's facts, extended in the transaction that stores each one.
+
+An entry's digest covers the rows that the queries below select. Released files hold those
+digests, so a kind's queries never change: a new fact gets a new kind.
+"""
+
+import hashlib
+import json
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from cruxd.state.database import Database
+from cruxd.state.records.times import Instant
+
+Kind: TypeAlias = Literal["registration", "window", "crux", "verdict", "window_change"]
+
+FACTS: dict[Kind, tuple[str, ...]] = {
+    "registration": (
+        """SELECT m.id, m.name, m.provider, m.model, m.max_tokens, m.reasoning,
+            r.roles, t.text, r.at
+        FROM registrations r JOIN models m ON m.id = r.model_id
+        LEFT JOIN templates t ON t.digest = r.template WHERE r.id = ?1""",
+    ),
+    "window": (
+        """SELECT market_id, start, end, question, description, planned_end, event_id, settings
+        FROM windows WHERE id = ?1""",
+        """SELECT a.url, a.source, a.title, a.summary, a.published_at, a.seen_at
+        FROM briefs b JOIN articles a ON a.id = b.article_id
+        WHERE b.window_id = ?1 ORDER BY b.position""",
+    ),
+    "crux": (
+        """SELECT c.window_id, c.model_id, m.name, c.sealed_at, c.question, c.criteria,
+            c.background, c.rationale, c.deadline, c.fault, c.flags, c.recorded,
+            b.request, b.response
+        FROM cruxes c JOIN models m ON m.id = c.model_id
+        LEFT JOIN call_bodies b ON b.call_id = c.call_id WHERE c.id = ?1""",
+    ),
+    "verdict": (
+        """SELECT crux_id, resolution, resolved_at, rule, precision, failure, event_group, reason,
+            stage, author, supersedes, made_at
+        FROM verdicts WHERE id = ?1""",
+        """SELECT a.url, a.title, a.seen_at, c.quote
+        FROM citations c JOIN articles a ON a.id = c.article_id
+        WHERE c.verdict_id = ?1 ORDER BY c.position""",
+    ),
+    "window_change": (
+        """SELECT window_id, status, void_reason, first_hour, last_hour, at
+        FROM window_changes WHERE id = ?1""",
+        """SELECT b.hour, b.price, b.volume, b.source
+        FROM window_changes c JOIN windows w ON w.id = c.window_id
+        JOIN bars b ON b.market_id = w.market_id AND b.hour BETWEEN c.first_hour AND c.last_hour
+        WHERE c.id = ?1 ORDER BY b.hour""",
+    ),
+}
+
+
+class Entry(Struct, frozen=True):
+    position: int
+    kind: Kind
+    subject: int
+    at: Instant
+    digest: str
+    hash: str
+
+
+def append(db: Database, kind: Kind, subject: int, now: Instant) -> None:
+    last = head(db)
+    position, previous = (last.position + 1, last.hash) if last else (1, origin(db))
+    digest = digest_of(db, kind, subject)
+    db.insert(
+        "ledger",
+        position=position,
+        kind=kind,
+        subject=subject,
+        at=now,
+        digest=digest,
+        hash=link(previous, position, kind, subject, now, digest),
+    )
+
+
+def head(db: Database) -> Entry | None:
+    row = db.row("SELECT * FROM ledger ORDER BY position DESC LIMIT 1")
+    return Entry(**row) if row else None
+
+
+def origin(db: Database) -> str:
+    """The chain starts from the mode, so that a replay cannot be relabelled as a live run."""
+    return _sha256(["cruxd", db.value("SELECT value FROM meta WHERE key = 'mode'")])
+
+
+def digest_of(db: Database, kind: Kind, subject: int) -> str:
+    return _sha256([[tuple(row) for row in db.rows(query, subject)] for query in FACTS[kind]])
+
+
+def link(previous: str, position: int, kind: str, subject: int, at: Instant, digest: str) -> str:
+    return _sha256([previous, position, kind, subject, at, digest])
+
+
+def _sha256(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, separators=(",", ":")).encode()).hexdigest()

@@ -1,0 +1,76 @@
+"""The catalogue of markets."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from cruxd.state.database import Database, to_json
+from cruxd.state.records.times import Instant
+from cruxd.state.records.world import Market
+
+_decode = msgspec.json.Decoder(Market).decode
+
+
+def save(db: Database, markets: Iterable[Market], now: Instant) -> list[Market]:
+    """Return those whose closure or outcome has changed."""
+    changed = []
+    with db.transaction():
+        for market in markets:
+            before = db.row("SELECT closed_at, outcome FROM markets WHERE id = ?", market.id)
+            db.execute(
+                """INSERT INTO markets VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
+                SET question = ?2, record = ?3, closed_at = ?4, outcome = ?5, updated_at = ?6""",
+                market.id,
+                market.question,
+                to_json(market),
+                market.closed_at,
+                market.outcome,
+                now,
+            )
+            was_closed, was_outcome = (
+                (before[0] is not None, before[1]) if before else (False, None)
+            )
+            if (was_closed, was_outcome) != (market.closed_at is not None, market.outcome):
+                changed.append(market)
+                db.insert(
+                    "closures",
+                    market_id=market.id,
+                    closed_at=market.closed_at,
+                    outcome=market.outcome,
+                    noted_at=now,
+                )
+    return changed
+
+
+def get(db: Database, ids: Iterable[str]) -> list[Market]:
+    sql = "SELECT record FROM markets WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id"
+    return [_decode(record) for record in db.column(sql, to_json(list(ids)))]
+
+
+def listed_since(db: Database, since: Instant) -> list[Market]:
+    records = db.column("SELECT record FROM markets WHERE updated_at >= ?", since)
+    return [_decode(record) for record in records]
+
+
+def updated_at(db: Database, market_id: str) -> Instant:
+    return int(db.value("SELECT updated_at FROM markets WHERE id = ?", market_id) or 0)
+
+
+def first_closure(db: Database, market_id: str, since: Instant) -> Instant | None:
+    """Counts a closure that was later undone, unless it was undone before `since`."""
+    return db.value(  # type: ignore[no-any-return]
+        """SELECT min(closed_at) FROM (
+            SELECT closed_at FROM closures WHERE market_id = ?1 AND noted_at >= ?2
+            UNION ALL SELECT closed_at FROM markets WHERE id = ?1)""",
+        market_id,
+        since,
+    )
+
+
+def awaiting_outcome(db: Database, closed_since: Instant) -> list[str]:
+    """Markets that have had a window, and whose outcome is unknown or could still be disputed."""
+    return db.column(
+        """SELECT id FROM markets WHERE id IN (SELECT market_id FROM windows)
+        AND (closed_at IS NULL OR closed_at >= ?)""",
+        closed_since,
+    )

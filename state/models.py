@@ -1,0 +1,73 @@
+"""Registrations. A model can be retired, but never deleted, and its name keeps its meaning."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec import Struct
+
+from cruxd.state import ledger
+from cruxd.state.database import Database, to_json
+from cruxd.state.records.benchmark import Role, Template
+from cruxd.state.records.times import Instant
+
+
+class Identity(Struct, frozen=True):
+    name: str
+    provider: str
+    model: str
+    max_tokens: int | None = None
+    reasoning: str | None = None
+
+
+class Registration(Struct, frozen=True):
+    model_id: int
+    identity: Identity
+    roles: tuple[Role, ...]
+    template: Template | None  # fixed from its first day as a generator
+
+
+def registered(db: Database) -> dict[str, Registration]:
+    """Every model there has ever been, by name, with the roles that it has now."""
+    rows = db.rows(
+        """SELECT m.*, r.roles, t.name, t.text FROM models m
+        JOIN registrations r ON r.id = (SELECT max(id) FROM registrations WHERE model_id = m.id)
+        LEFT JOIN templates t ON t.digest = r.template ORDER BY m.id"""
+    )
+    return {
+        identity[0]: Registration(
+            model_id,
+            Identity(*identity),
+            msgspec.json.decode(roles, type=tuple[Role, ...]),
+            None if text is None else Template(name, text),
+        )
+        for model_id, *identity, roles, name, text in rows
+    }
+
+
+def register(
+    db: Database,
+    identity: Identity,
+    roles: Iterable[Role],
+    template: Template | None,
+    now: Instant,
+) -> int:
+    """Give a model, new or known, these roles from now on. Returns its id."""
+    with db.transaction():
+        model_id: int = db.value("SELECT id FROM models WHERE name = ?", identity.name)
+        model_id = model_id or db.insert("models", **msgspec.structs.asdict(identity))
+        registration_id = db.insert(
+            "registrations",
+            model_id=model_id,
+            roles=to_json(sorted(roles)),
+            template=template and keep_template(db, template),
+            at=now,
+        )
+        ledger.append(db, "registration", registration_id, now)
+    return model_id
+
+
+def keep_template(db: Database, template: Template) -> str:
+    digest = template.digest
+    sql = "INSERT OR IGNORE INTO templates VALUES (?, ?, ?)"
+    db.execute(sql, digest, template.name, template.text)
+    return digest

@@ -1,0 +1,128 @@
+"""Derived figures: each window's baselines, each crux's score and each model's standing."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import CruxStatus
+from cruxd.state.records.times import Instant
+
+
+class Baselines(Struct, frozen=True):
+    hours: int
+    random_kl: float | None = None
+    oracle_kl: float | None = None
+    oracle_pivot: Instant | None = None
+    deadline_kl: float | None = None  # the score of a crux that never happens
+
+
+class CruxScore(Struct, frozen=True):
+    pivot: Instant | None = None
+    prior: float | None = None
+    posterior: float | None = None
+    kl: float = 0.0
+    early_prior: bool = False
+
+
+class Result(Struct, frozen=True):
+    """One model's row in one final window."""
+
+    model: str
+    status: CruxStatus
+    kl: float
+    flagged: bool
+    no_coverage: bool
+    random_kl: float
+    oracle_kl: float
+
+
+class Standing(Struct, frozen=True, kw_only=True):
+    model: str
+    n: int
+    voi_kl: float | None
+    ci_low: float | None
+    ci_high: float | None
+    p_value: float | None
+    random_kl: float | None
+    oracle_kl: float | None
+    resolved: int
+    missed: int
+    voi_kl_audited: float | None
+    no_coverage: int
+
+
+def save(
+    db: Database,
+    window_id: int,
+    baselines: Baselines,
+    scores: Mapping[int, CruxScore],
+    now: Instant,
+) -> None:
+    with db.transaction():
+        db.insert(
+            "baselines", replace=True, window_id=window_id, scored_at=now, **asdict(baselines)
+        )
+        for crux_id, score in scores.items():
+            db.insert("scores", replace=True, crux_id=crux_id, **asdict(score))
+
+
+def baselines(db: Database, window_id: int) -> Baselines:
+    columns = ", ".join(Baselines.__struct_fields__)
+    return Baselines(
+        **db.rows(f"SELECT {columns} FROM baselines WHERE window_id = ?", window_id)[0]
+    )
+
+
+def scored_at(db: Database, window_id: int) -> Instant:
+    return int(db.value("SELECT scored_at FROM baselines WHERE window_id = ?", window_id))
+
+
+def of_window(db: Database, window_id: int) -> dict[int, CruxScore]:
+    rows = db.rows(
+        """SELECT crux_id, pivot, prior, posterior, kl, early_prior
+        FROM scores JOIN cruxes ON cruxes.id = crux_id WHERE window_id = ?""",
+        window_id,
+    )
+    return {crux_id: CruxScore(*figures) for crux_id, *figures in rows}
+
+
+def resolution_times(db: Database, window_id: int) -> dict[int, Instant | None]:
+    rows = db.rows(
+        """SELECT c.id, v.resolved_at FROM cruxes c JOIN verdicts v ON v.id = c.verdict_id
+        WHERE c.window_id = ?""",
+        window_id,
+    )
+    return {row[0]: row[1] for row in rows}
+
+
+def final_results(db: Database) -> list[Result]:
+    """As in the paper, a window with no candidate hour has no baseline and is left out."""
+    rows = db.rows(
+        """SELECT m.name, c.status, coalesce(s.kl, 0), c.flags != '[]' OR s.early_prior IS 1,
+            v.failure IS 'no_coverage', b.random_kl, b.oracle_kl
+        FROM windows w JOIN baselines b ON b.window_id = w.id
+        JOIN cruxes c ON c.window_id = w.id JOIN models m ON m.id = c.model_id
+        LEFT JOIN scores s ON s.crux_id = c.id LEFT JOIN verdicts v ON v.id = c.verdict_id
+        WHERE w.status = 'final' AND b.hours > 0"""
+    )
+    return [Result(*row) for row in rows]
+
+
+def save_standings(db: Database, standings: Iterable[Standing]) -> None:
+    with db.transaction():
+        db.execute("DELETE FROM standings")
+        for standing in standings:
+            db.insert("standings", **asdict(standing))
+
+
+def standings(db: Database) -> list[Standing]:
+    return [
+        Standing(**row) for row in db.rows("SELECT * FROM standings ORDER BY voi_kl DESC, model")
+    ]
+
+
+def live_standings(db: Database) -> list[dict[str, Any]]:
+    return [dict(row) for row in db.rows("SELECT * FROM scoreboard_live")]

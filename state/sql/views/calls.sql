@@ -1,0 +1,25 @@
+CREATE VIEW model_calls AS
+SELECT c.id AS call_id,
+    c.name AS model,
+    c.purpose,
+    c.window_id,
+    c.crux_id,
+    t.name AS template,
+    c.template AS template_digest,
+    strftime('%Y-%m-%dT%H:%M:%SZ', c.started_at, 'unixepoch') AS started_at,
+    c.served_model,
+    c.searched_web,
+    c.input_tokens,
+    c.output_tokens,
+    c.dollars,
+    c.error,
+    b.request,
+    b.response
+FROM calls c
+LEFT JOIN templates t ON t.digest = c.template
+LEFT JOIN call_bodies b ON b.call_id = c.id;
+
+CREATE VIEW provenance AS
+SELECT (SELECT value FROM meta WHERE key = 'mode') AS mode,
+    strftime('%Y-%m-%dT%H:%M:%SZ', (SELECT value FROM meta WHERE key = 'clock'), 'unixepoch') AS as_of,
+    (SELECT hash FROM ledger ORDER BY position DESC LIMIT 1) AS ledger_head;

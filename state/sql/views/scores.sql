@@ -1,0 +1,86 @@
+CREATE VIEW scoreboard AS
+SELECT model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, resolved, missed,
+    voi_kl_audited, no_coverage
+FROM standings
+ORDER BY voi_kl DESC, model;
+
+CREATE VIEW scoreboard_live AS
+SELECT m.name AS model,
+    sum(c.status != 'missed') AS n,
+    sum(c.status IN ('asking', 'open')) AS open,
+    total(s.kl) / sum(c.status != 'missed') AS voi_so_far
+FROM cruxes c
+JOIN windows w ON w.id = c.window_id
+JOIN models m ON m.id = c.model_id
+LEFT JOIN scores s ON s.crux_id = c.id
+WHERE w.status != 'void'
+GROUP BY m.name
+ORDER BY voi_so_far DESC, model;
+
+CREATE VIEW crux_scores AS
+SELECT w.market_id,
+    strftime('%Y-%m-%dT%H:%M:%SZ', w.start, 'unixepoch') AS window_start,
+    w.status AS window_status,
+    m.name AS model,
+    c.question,
+    c.status,
+    strftime('%Y-%m-%dT%H:%M:%SZ', c.sealed_at, 'unixepoch') AS sealed_at,
+    v.resolution,
+    strftime('%Y-%m-%dT%H:%M:%SZ', v.resolved_at, 'unixepoch') AS resolved_at,
+    s.prior,
+    s.posterior,
+    s.kl,
+    strftime('%Y-%m-%dT%H:%M:%SZ', s.pivot, 'unixepoch') AS pivot,
+    strftime('%Y-%m-%dT%H:%M:%SZ', c.deadline, 'unixepoch') AS deadline,
+    nullif(trim(
+        replace(trim(c.flags, '[]'), '"', '') || iif(s.early_prior, ',early_prior', ''), ','
+    ), '') AS flags,
+    v.failure,
+    coalesce(
+        c.fault, iif(c.status = 'invalid', 'its event came at or before the seal', v.reason)
+    ) AS reason,
+    v.author AS resolver,
+    c.criteria AS resolution_criteria,
+    c.id AS crux_id,
+    w.id AS window_id
+FROM cruxes c
+JOIN windows w ON w.id = c.window_id
+JOIN models m ON m.id = c.model_id
+LEFT JOIN verdicts v ON v.id = c.verdict_id
+LEFT JOIN scores s ON s.crux_id = c.id;
+
+CREATE VIEW window_scores AS
+SELECT w.market_id,
+    w.question,
+    strftime('%Y-%m-%dT%H:%M:%SZ', w.start, 'unixepoch') AS window_start,
+    strftime('%Y-%m-%dT%H:%M:%SZ', w.end, 'unixepoch') AS window_end,
+    w.status,
+    w.void_reason,
+    b.hours,
+    b.random_kl,
+    b.oracle_kl,
+    strftime('%Y-%m-%dT%H:%M:%SZ', b.oracle_pivot, 'unixepoch') AS oracle_pivot,
+    b.deadline_kl,
+    w.event_id,
+    k.outcome AS market_outcome,
+    w.id AS window_id
+FROM windows w
+JOIN markets k ON k.id = w.market_id
+LEFT JOIN baselines b ON b.window_id = w.id;
+
+CREATE VIEW verdict_history AS
+SELECT v.crux_id,
+    strftime('%Y-%m-%dT%H:%M:%SZ', v.made_at, 'unixepoch') AS made_at,
+    v.stage,
+    v.author,
+    v.resolution,
+    strftime('%Y-%m-%dT%H:%M:%SZ', v.resolved_at, 'unixepoch') AS resolved_at,
+    v.rule,
+    v.precision,
+    v.event_group,
+    v.failure,
+    v.reason,
+    v.id = c.verdict_id AS in_force
+FROM verdicts v
+JOIN cruxes c ON c.id = v.crux_id
+ORDER BY v.id;

@@ -1,0 +1,147 @@
+"""Windows and their briefs."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from cruxd.state import articles, ledger, prices
+from cruxd.state.database import Database, to_json
+from cruxd.state.records.benchmark import VoidReason, Window, WindowStatus
+from cruxd.state.records.times import Instant
+from cruxd.state.records.world import Article
+
+
+def add(db: Database, window: Window, brief: Sequence[Article], now: Instant) -> Window:
+    if any(article.seen_at > window.start for article in brief):
+        raise ValueError("a brief may hold nothing first seen after its window opened")
+    with db.transaction():
+        window_id = db.insert(
+            "windows",
+            market_id=window.market_id,
+            start=window.start,
+            end=window.end,
+            question=window.question,
+            description=window.description,
+            planned_end=window.planned_end,
+            event_id=window.event_id,
+            settings=to_json(window.settings),
+        )
+        for position, article in enumerate(brief):
+            db.insert("briefs", window_id=window_id, position=position, article_id=article.id)
+        ledger.append(db, "window", window_id, now)
+    return msgspec.structs.replace(window, id=window_id)
+
+
+def change(
+    db: Database,
+    window: Window,
+    status: WindowStatus,
+    now: Instant,
+    *,
+    void_reason: VoidReason | None = None,
+    rests_on: tuple[Instant, Instant] | None = None,
+) -> Window:
+    """`rests_on` gives a final window's first and last hour, whose bars are frozen from now on."""
+    first_hour, last_hour = rests_on or (None, None)
+    with db.transaction():
+        change_id = db.insert(
+            "window_changes",
+            window_id=window.id,
+            status=status,
+            void_reason=void_reason,
+            first_hour=first_hour,
+            last_hour=last_hour,
+            at=now,
+        )
+        sql = "UPDATE windows SET status = ?, void_reason = ? WHERE id = ?"
+        db.execute(sql, status, void_reason, window.id)
+        if last_hour is not None:
+            prices.freeze(db, window.market_id, last_hour)
+        ledger.append(db, "window_change", change_id, now)
+    return msgspec.structs.replace(window, status=status, void_reason=void_reason)
+
+
+def get(db: Database, window_id: int) -> Window:
+    return _select(db, "id = ?", window_id)[0]
+
+
+def find(db: Database, market_id: str, start: Instant) -> Window | None:
+    return next(iter(_select(db, "market_id = ? AND start = ?", market_id, start)), None)
+
+
+def every(db: Database) -> list[Window]:
+    return _select(db, "true")
+
+
+def unfinished(db: Database) -> list[Window]:
+    return _select(db, "status IN ('open', 'settling')")
+
+
+def needing_attention(db: Database, now: Instant) -> list[Window]:
+    """Unfinished windows that are past their end, or whose market has closed."""
+    return _select(
+        db,
+        """status IN ('open', 'settling') AND (end <= ? OR EXISTS (
+            SELECT 1 FROM closures WHERE market_id = windows.market_id))""",
+        now,
+    )
+
+
+def scored_before(db: Database, time: Instant) -> list[Window]:
+    return _select(
+        db,
+        """status IN ('open', 'settling')
+        AND (SELECT scored_at FROM baselines WHERE window_id = windows.id) < ?""",
+        time,
+    )
+
+
+def started_since(db: Database, since: Instant) -> list[Window]:
+    return _select(db, "start >= ?", since)
+
+
+def brief(db: Database, window_id: int) -> list[Article]:
+    """Without full texts, which may have been fetched after the window opened."""
+    rows = db.rows(
+        f"""SELECT {articles.COLUMNS} FROM briefs b JOIN articles a ON a.id = b.article_id
+        WHERE b.window_id = ? ORDER BY b.position""",
+        window_id,
+    )
+    return [articles.from_row(row) for row in rows]
+
+
+def is_verified(db: Database, window_id: int) -> bool:
+    return db.value("SELECT verified_at FROM windows WHERE id = ?", window_id) is not None
+
+
+def mark_verified(db: Database, window_id: int, now: Instant) -> None:
+    db.execute("UPDATE windows SET verified_at = ? WHERE id = ?", now, window_id)
+
+
+def awaiting_verifier(db: Database) -> list[Window]:
+    """Unfinished windows that have had their last closing run."""
+    return _select(
+        db,
+        """status IN ('open', 'settling') AND verified_at IS NULL
+        AND EXISTS (SELECT 1 FROM cruxes WHERE window_id = windows.id)
+        AND NOT EXISTS (SELECT 1 FROM cruxes WHERE window_id = windows.id AND closed_at IS NULL)""",
+    )
+
+
+def counts(db: Database) -> dict[str, int]:
+    return {row[0]: row[1] for row in db.rows("SELECT status, count(*) FROM windows GROUP BY 1")}
+
+
+def void_counts(db: Database) -> dict[str, int]:
+    sql = "SELECT void_reason, count(*) FROM windows WHERE status = 'void' GROUP BY 1"
+    return {row[0]: row[1] for row in db.rows(sql)}
+
+
+def _select(db: Database, condition: str, *params: object) -> list[Window]:
+    rows = db.rows(
+        f"""SELECT id, market_id, start, end, question, description, planned_end, event_id,
+            settings, status, void_reason
+        FROM windows WHERE {condition} ORDER BY +id""",  # so that the condition picks the index
+        *params,
+    )
+    return [Window(**{**row, "settings": msgspec.json.decode(row["settings"])}) for row in rows]

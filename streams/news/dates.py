@@ -1,0 +1,93 @@
+"""Publishers' dates, with the zones and languages that feed libraries misread."""
+
+import re
+import unicodedata
+
+from cruxd.state.records.times import Instant, parse_time
+
+_ZONES = {
+    name: offset
+    for offset, names in {
+        "-1000": "HST",
+        "-0900": "AKST",
+        "-0800": "PST AKDT",
+        "-0700": "PDT MST",
+        "-0600": "MDT CST",
+        "-0500": "CDT EST",
+        "-0400": "EDT",
+        "-0300": "BRT ART ADT",
+        "+0000": "UT UTC GMT WET Z",
+        "+0100": "BST CET MEZ WAT WEST",
+        "+0200": "CEST MESZ EET SAST CAT",
+        "+0300": "EEST MSK EAT IDT TRT",
+        "+0330": "IRST",
+        "+0500": "PKT",
+        "+0530": "IST",
+        "+0700": "ICT WIB",
+        "+0800": "SGT HKT PHT MYT AWST",
+        "+0900": "JST KST",
+        "+0930": "ACST",
+        "+1000": "AEST",
+        "+1030": "ACDT",
+        "+1100": "AEDT",
+        "+1200": "NZST",
+        "+1300": "NZDT",
+    }.items()
+    for name in names.split()
+}
+# A few names mean another zone in one country, which the publisher's domain gives away.
+_LOCAL_ZONES = {
+    ("IST", "ie"): "+0100",
+    ("IST", "il"): "+0200",
+    ("CST", "cn"): "+0800",
+    ("CST", "tw"): "+0800",
+    ("PST", "ph"): "+0800",
+    ("BST", "bd"): "+0600",
+}
+# How each month starts, without accents, in English, French, German, Dutch, Italian, Spanish,
+# Portuguese and Russian.
+_MONTHS = [
+    tuple(stems.split())
+    for stems in (
+        "jan gen ene янв",
+        "feb fev фев",
+        "mar mrz mrt maa maer мар",
+        "apr avr abr апр",
+        "may mai mei mag мая маи",
+        "jun juin giu июн",
+        "jul juil lug июл",
+        "aug aou ago авг",
+        "sep set сен",
+        "oct okt ott out окт",
+        "nov ноя",
+        "dec dez dic дек",
+    )
+]
+_DAY_MONTH_YEAR = re.compile(
+    r"(?<![\d:])(\d{1,2})\.?[ -](?:de )?([^\W\d]{3,12})\.?,?[ -](?:de )?(\d{4}|\d{2})(?![\d:]),?"
+)
+_ZONE_NAME = re.compile(r"(?<=[\d ])[A-Z]{1,4}$")
+
+
+def read_date(text: str, host: str = "") -> Instant | None:
+    """None rather than a guess. A time without a zone is taken as UTC."""
+    text = " ".join(text[:100].split())
+    text = re.sub(r"(?<=[+-]\d{4}) \(?[A-Z]+\)?$", "", text)  # the offset says it all
+    if named := _ZONE_NAME.search(text):
+        local = _LOCAL_ZONES.get((named[0], host.rpartition(".")[2]))
+        if offset := local or _ZONES.get(named[0]):
+            text = text[: named.start()].rstrip() + offset
+    if (date := _DAY_MONTH_YEAR.search(text)) and (month := _month(date[2])):
+        year = date[3] if len(date[3]) == 4 else f"20{date[3]}"
+        text = f"{year}-{month:02}-{int(date[1]):02}{text[date.end() :]}"
+    try:
+        time = parse_time(text)
+    except ValueError:
+        return None
+    return time if time > 0 else None  # zero is what a publisher's software writes for no date
+
+
+def _month(name: str) -> int | None:
+    letters = unicodedata.normalize("NFD", name.lower())
+    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return next((n for n, stems in enumerate(_MONTHS, 1) if bare.startswith(stems)), None)

@@ -1,0 +1,89 @@
+"""Which feeds and search services to read."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from cruxd.streams.news.identity import feed_key, is_web_address
+
+
+def _check_url(url: str) -> None:
+    if not is_web_address(url):
+        raise ValueError("url is not a web address; write it as https://example.org/path")
+
+
+class FeedSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    url: Annotated[str, Meta(description="The address of an RSS, Atom or JSON feed.")]
+    name: Annotated[
+        str,
+        Meta(description="The source shown for its articles, in place of each link's domain."),
+    ] = ""
+    poll_minutes: Annotated[
+        int, Meta(description="How long to wait between polls.", ge=1, le=1440)
+    ] = 10
+
+    def __post_init__(self) -> None:
+        _check_url(self.url)
+
+    @property
+    def key(self) -> str:
+        """Its identity in logs and in the database: stable, and free of secrets."""
+        return feed_key(self.url)
+
+
+class AskNewsSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    url: Annotated[str, Meta(description="The base address of the AskNews API.")] = (
+        "https://api.asknews.app"
+    )
+    api_key_env: Annotated[
+        str, Meta(description="The environment variable or credential that holds the API key.")
+    ] = "ASKNEWS_API_KEY"
+    spacing_seconds: Annotated[
+        float, Meta(description="The least time between two searches.", ge=0, le=3600)
+    ] = 10.0
+    dollars_per_credit: Annotated[
+        float, Meta(description="What one credit costs on your plan.", ge=0, le=100)
+    ] = 0.025
+
+    def __post_init__(self) -> None:
+        _check_url(self.url)
+
+
+class GdeltSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    url: Annotated[str, Meta(description="The base address of GDELT's API.")] = (
+        "https://api.gdeltproject.org"
+    )
+    spacing_seconds: Annotated[
+        float, Meta(description="The least time between two searches.", ge=0, le=3600)
+    ] = 20.0
+
+    def __post_init__(self) -> None:
+        _check_url(self.url)
+
+
+_NEWSROOMS = (
+    "https://feeds.bbci.co.uk/news/world/rss.xml",
+    "https://www.theguardian.com/world/rss",
+    "https://www.aljazeera.com/xml/rss/all.xml",
+    "https://www.france24.com/en/rss",
+    "https://www.euronews.com/rss?format=xml",
+    "https://www.channelnewsasia.com/api/v1/rss-outbound-feed?_format=xml",
+    "https://www.thehindu.com/news/national/feeder/default.rss",
+    "https://www.africanews.com/feed/rss",
+    "https://www.abc.net.au/news/feed/2942460/rss.xml",
+    "https://feeds.npr.org/1001/rss.xml",
+    "https://www.pbs.org/newshour/feeds/rss/headlines",
+    "https://www.cbsnews.com/latest/rss/main",
+    "https://rss.politico.com/politics-news.xml",
+)
+_INSTITUTIONS = (
+    "https://www.federalreserve.gov/feeds/press_all.xml",
+    "https://www.whitehouse.gov/presidential-actions/feed/",
+    "https://news.un.org/feed/subscribe/en/news/all/rss.xml",
+    "https://www.who.int/rss-feeds/news-english.xml",
+)
+# Google News is absent on purpose: its terms allow only personal use in a feed reader.
+DEFAULT_FEEDS = (
+    *(FeedSettings(url=url) for url in _NEWSROOMS),
+    *(FeedSettings(url=url, poll_minutes=60) for url in _INSTITUTIONS),
+)

@@ -1,0 +1,88 @@
+"""AskNews: a paid search with summaries and exact dates."""
+
+import math
+import re
+from typing import Any
+
+from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.times import HOUR, Instant, Now
+from cruxd.state.records.world import Article
+from cruxd.streams.http import Http
+from cruxd.streams.news.parse import Item, text_field
+from cruxd.streams.news.search import Turnstile, read_results, within
+from cruxd.streams.news.settings import AskNewsSettings
+from cruxd.streams.news.text import one_line
+
+_RECENT = 48 * HOUR  # anything older is in the archive
+_RECENT_CREDITS, _ARCHIVE_CREDITS = 1, 5
+_MAX_QUERY_CHARS = 400
+_MAX_RESULTS = 10  # the default page, which is the one whose price we know
+
+
+class AskNews:
+    name = "asknews"
+
+    def __init__(self, http: Http, settings: AskNewsSettings, api_key: str, now: Now) -> None:
+        self._http = http
+        self._settings = settings
+        self._api_key = api_key.strip()
+        self._now = now
+        self._turnstile = Turnstile(self.name, settings.spacing_seconds, now)
+
+    def dollars(self, since: Instant) -> float:
+        """What one search that reaches back to `since` costs."""
+        used = _ARCHIVE_CREDITS if self._needs_archive(since) else _RECENT_CREDITS
+        return used * self._settings.dollars_per_credit
+
+    async def search(self, query: str, since: Instant, until: Instant, limit: int) -> list[Article]:
+        """Articles published from `since` through `until`. A failure raises OutsideError."""
+        query = one_line(query, _MAX_QUERY_CHARS)
+        if not re.search(r"\w", query):
+            raise OutsideError(f"{self.name} cannot search for a query with no words")
+        params: dict[str, str | int] = {
+            "query": query,
+            "n_articles": min(limit, _MAX_RESULTS),
+            "method": "both",
+            "return_type": "dicts",
+            "podcasts": "none",
+            "time_filter": "pub_date",
+            "start_timestamp": since,
+            "end_timestamp": until,
+            # It defaults to a day, and might win over the timestamps.
+            "hours_back": max(1, math.ceil((self._now() - since) / HOUR)),
+            "historical": "true" if self._needs_archive(since) else "false",
+        }
+        async with self._turnstile.turn():
+            reply = await self._get(params)
+        rows = reply.get("as_dicts", "absent") if isinstance(reply, dict) else "absent"
+        articles = read_results(self.name, [] if rows is None else rows, _item, self._now())
+        return within(articles, since, until, limit)
+
+    def _needs_archive(self, since: Instant) -> bool:
+        return self._now() - since > _RECENT
+
+    async def _get(self, params: dict[str, str | int]) -> Any:
+        url = f"{self._settings.url.rstrip('/')}/v1/news/search"
+        headers = {"Authorization": f"Bearer {self._api_key}"}
+        try:
+            return await self._http.json(url, params, headers=headers)
+        except OutsideError as error:
+            # A refusal may quote the key, whole or in part.
+            cause = str(error).replace(self._api_key, "[key]") if self._api_key else str(error)
+            if error.status in (401, 403):
+                cause = (
+                    f"{self.name} answered {error.status}; "
+                    f"check the key in {self._settings.api_key_env}, and its plan"
+                )
+            raise OutsideError(cause, status=error.status, retry_after=error.retry_after) from None
+
+
+def _item(row: dict[str, Any]) -> Item:
+    points = row.get("key_points")
+    points = [point for point in points if isinstance(point, str)] if type(points) is list else []
+    return Item(
+        title=text_field(row, "eng_title", "title"),
+        summary=" ".join(points) or text_field(row, "summary"),
+        link=text_field(row, "article_url"),
+        date=text_field(row, "pub_date", "crawl_date"),
+    )

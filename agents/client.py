@@ -45,8 +45,10 @@ class Client:
         return model_prices.price(self.settings, input_tokens, output_tokens)
 
     async def aclose(self) -> None:
-        if self._backend:
-            await self._backend.aclose()
+        """Requests still in flight fail with an OutsideError."""
+        async with self._loading:
+            if self._backend:
+                await self._backend.aclose()
 
     async def _ready(self) -> Backend:
         async with self._loading:
@@ -128,7 +130,7 @@ class _Chat:
             finally:
                 await _uninterrupted(asyncio.ensure_future(self._settle(reserving, call)))
         self._history = call.messages
-        self._size = size + len(reply.text.encode())
+        self._size = size + len(msgspec.json.encode(reply))
         self._hidden_tokens += call.exchange.output_tokens or 0  # reasoning goes back as input
         return reply
 

@@ -1,9 +1,8 @@
-"""Speaks each provider's protocol through pydantic-ai. Slow to import: see `Client`."""
+"""Makes one request through pydantic-ai. Slow to import: see `Client`."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
 
 import httpx2
 import pydantic_ai
@@ -16,11 +15,11 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models import Model, ModelRequestParameters
-from pydantic_ai.settings import ModelSettings as RequestSettings
+from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.tools import ToolDefinition
 
 from cruxd.agents.chat import Reply, Tool
+from cruxd.agents.model_libraries import build_model, request_settings
 from cruxd.agents.model_outcomes import Judge
 from cruxd.agents.model_transport import Attempt, Transport, current_attempt
 from cruxd.agents.providers import ModelSettings
@@ -51,8 +50,8 @@ class Backend:
         self._http = httpx2.AsyncClient(
             transport=Transport(api_key), timeout=settings.timeout_seconds, trust_env=False
         )
-        self._model = _build_model(settings, api_key or _NO_KEY, self._http)
-        self._settings = _request_settings(settings)
+        self._model = build_model(settings, api_key or _NO_KEY, self._http)
+        self._settings = request_settings(settings)
         self._judge = Judge(settings, api_key)
 
     def warm_up(self) -> None:
@@ -110,13 +109,15 @@ class Backend:
         token = current_attempt.set(attempt)
         try:
             async with asyncio.timeout(self._timeout_seconds):
-                return await model_request(
+                response = await model_request(
                     self._model,
                     call.messages,
                     model_settings=self._settings,
                     model_request_parameters=ModelRequestParameters(function_tools=call.tools),
                     instrument=False,
                 )
+            _tell_calls_apart(response)
+            return response
         except TimeoutError as error:
             attempt.fault = (
                 f"did not answer in {self._timeout_seconds:g} s; "
@@ -129,72 +130,9 @@ class Backend:
             current_attempt.reset(token)
 
 
-def _request_settings(settings: ModelSettings) -> RequestSettings:
-    chosen: dict[str, Any] = {"max_tokens": settings.max_tokens}
-    if settings.reasoning:
-        chosen["thinking"] = False if settings.reasoning == "none" else settings.reasoning
-    if settings.provider == "openai":
-        chosen["openai_store"] = False
-    if settings.provider == "openrouter":
-        chosen["extra_body"] = {"plugins": [{"id": "web", "enabled": False}]}
-    return cast(RequestSettings, chosen)
-
-
-def _build_model(settings: ModelSettings, api_key: str, http: httpx2.AsyncClient) -> Model:
-    if settings.provider == "anthropic":
-        from anthropic import DEFAULT_TIMEOUT, AsyncAnthropic
-        from pydantic_ai.models.anthropic import AnthropicModel
-        from pydantic_ai.providers.anthropic import AnthropicProvider
-
-        # Only with its default time-out does the SDK stream long replies, as Anthropic requires.
-        client = AsyncAnthropic(
-            api_key=api_key,
-            base_url=settings.url,
-            http_client=http,
-            max_retries=0,
-            timeout=DEFAULT_TIMEOUT,
-        )
-        return AnthropicModel(settings.model, provider=AnthropicProvider(anthropic_client=client))
-    if settings.provider == "google":
-        from pydantic_ai.models.google import GoogleModel
-        from pydantic_ai.providers.google import GoogleProvider
-
-        provider = GoogleProvider(api_key=api_key, base_url=settings.url, http_client=http)
-        return GoogleModel(settings.model, provider=provider)
-    return _build_openai_style_model(settings, api_key, http)
-
-
-def _build_openai_style_model(
-    settings: ModelSettings, api_key: str, http: httpx2.AsyncClient
-) -> Model:
-    from openai import AsyncOpenAI
-    from pydantic_ai.models.ollama import OllamaModel
-    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
-    from pydantic_ai.models.openrouter import OpenRouterModel
-    from pydantic_ai.profiles.openai import OpenAIModelProfile
-    from pydantic_ai.providers.ollama import OllamaProvider
-    from pydantic_ai.providers.openai import OpenAIProvider
-    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
-    from pydantic_ai.providers.openrouter import OpenRouterProvider
-    from pydantic_ai.providers.together import TogetherProvider
-    from pydantic_ai.providers.vllm import VLLMProvider
-
-    model = settings.model
-    client = AsyncOpenAI(api_key=api_key, base_url=settings.url, http_client=http, max_retries=0)
-    match settings.provider:
-        case "openai":
-            return OpenAIResponsesModel(model, provider=OpenAIProvider(openai_client=client))
-        case "openrouter":
-            return OpenRouterModel(model, provider=OpenRouterProvider(openai_client=client))
-        case "ollama":
-            return OllamaModel(model, provider=OllamaProvider(openai_client=client))
-        case "vllm":
-            return OpenAIChatModel(model, provider=VLLMProvider(openai_client=client))
-        case "together":  # it knows the token limit only as `max_tokens`
-            return OpenAIChatModel(
-                model,
-                provider=TogetherProvider(openai_client=client),
-                profile=OpenAIModelProfile(openai_chat_supports_max_completion_tokens=False),
-            )
-    provider = OpenAICompatibleProvider(settings.provider, openai_client=client)
-    return OpenAIChatModel(model, provider=provider)
+def _tell_calls_apart(response: ModelResponse) -> None:
+    """Results go back by id, and some servers give every call the same one."""
+    calls = response.tool_calls
+    if len({call.tool_call_id for call in calls}) < len(calls):
+        for index, call in enumerate(calls):
+            call.tool_call_id += f"_{index}"

@@ -73,7 +73,6 @@ class Judge:
 
     def _completed(self, attempt: Attempt, read: ModelResponse, documents: list[Any]) -> Outcome:
         scrub = self._scrubber.reply
-        details = read.provider_details or {}
         calls = tuple(
             ToolCall(call.tool_call_id, scrub(call.tool_name), scrub(_as_written(call.args)))
             for call in read.tool_calls
@@ -81,7 +80,7 @@ class Judge:
         finish = read.finish_reason
         if finish not in ("length", "content_filter"):
             finish = "tool_call" if calls else "stop"
-        reply = Reply(scrub(read.text or str(details.get("refusal") or "")), calls, finish)
+        reply = Reply(scrub(_answer(read, documents)), calls, finish)
         counts = (read.usage.input_tokens, read.usage.output_tokens)
         # No prompt is empty, so a count of zero means that the server does not count.
         counted = counts[0] > 0 and all(0 <= count < _MAX_TOKENS for count in counts)
@@ -163,6 +162,15 @@ def _is_complete(read: ModelResponse) -> bool:
         return True
     # Some small Chat Completions servers never state a reason. The library then supplies one.
     return read.finish_reason is not None and bool(read.text or read.tool_calls)
+
+
+def _answer(read: ModelResponse, documents: list[Any]) -> str:
+    """The model's words without its reasoning, where a draft could pass for an answer."""
+    for content in _find(documents, "choices", "message", "content"):
+        # The library takes reasoning that was cut off before its closing tag for text.
+        if str(content).lstrip().startswith("<think>") and "</think>" not in str(content):
+            return ""
+    return read.text or str((read.provider_details or {}).get("refusal") or "")
 
 
 def _unmeasured_cost(attempt: Attempt) -> float | None:

@@ -1,0 +1,62 @@
+import msgspec
+import pytest
+
+from cruxd.agents.providers import ModelSettings
+
+
+def settings(**changes):
+    return msgspec.convert(
+        {"name": "m", "provider": "openai", "model": "x"} | changes, ModelSettings
+    )
+
+
+@pytest.mark.parametrize(
+    ("changes", "key_name", "required"),
+    [
+        ({}, "OPENAI_API_KEY", True),
+        ({"base_url": "https://api.openai.com/v1/"}, "OPENAI_API_KEY", True),
+        ({"base_url": "http://api.openai.com/v1"}, None, False),
+        ({"base_url": "https://api.openai.com.example.org/v1"}, None, False),
+        ({"base_url": "http://127.0.0.1:1/v1", "api_key_env": "PROXY_KEY"}, "PROXY_KEY", True),
+        ({"provider": "openai-compatible", "base_url": "http://127.0.0.1:1/v1"}, None, False),
+        ({"provider": "vllm", "api_key_env": "LOCAL_KEY"}, "LOCAL_KEY", False),
+    ],
+)
+def test_a_usual_key_serves_only_its_own_host(changes, key_name, required):
+    assert (settings(**changes).key_name, settings(**changes).key_required) == (key_name, required)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"provider": "openai-compatible"}, "needs a base_url"),
+        ({"base_url": "localhost:8080"}, "must be an address"),
+        ({"base_url": "http://localhost:port"}, "must be an address"),
+        ({"base_url": "http://me:secret@localhost"}, "password or a query"),
+        ({"base_url": "http://localhost/v1?key=secret"}, "password or a query"),
+        ({"api_key_env": "sk-secret"}, "not the key itself"),
+        ({"name": "two\nlines"}, "name must be printable"),
+        ({"model": ""}, "model must be printable"),
+        ({"roles": []}, "at least one"),
+        ({"input_price": 1}, "give both"),
+        ({"input_price": 1, "output_price": float("inf")}, "finite"),
+        ({"input_price": -1, "output_price": 1}, ">= 0"),
+    ],
+)
+def test_mistakes_are_named_without_repeating_secrets(changes, words):
+    with pytest.raises(msgspec.ValidationError, match=words) as caught:
+        settings(**changes)
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "model", ["openai/gpt-6-sol:online", "gpt-4o-search-preview", "sonar-pro", "perplexity/sonar"]
+)
+def test_a_model_that_searches_cannot_generate(model):
+    with pytest.raises(msgspec.ValidationError, match="searches the web"):
+        settings(model=model)
+    assert settings(model=model, roles=["resolver"]).roles == ("resolver",)
+
+
+def test_research_in_a_name_is_not_search():
+    assert settings(model="nousresearch/hermes-4").roles == ("generator",)

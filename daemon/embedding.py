@@ -1,0 +1,155 @@
+"""Sentence vectors from a small local model, which the daemon can do without."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from pathlib import Path
+
+import numpy as np
+import structlog
+
+from cruxd.agents.routing import Vectors
+
+log = structlog.get_logger()
+
+_FILES = ("tokenizer.json", "onnx/model.onnx")
+_MAX_TOKENS = 128
+_MAX_CHARACTERS = 2_000
+_BATCH = 16
+_DOWNLOAD_WAIT_S = 5.0  # a longer download goes on in the background
+_RETRY_S = 1_800.0
+
+
+class Embedder:
+    """`model` is a Hugging Face name or a folder with the same files; "" turns embedding off."""
+
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self._encoder: _Encoder | None = None
+        self._download: Future[None] | None = None
+        self._retry_at = 0.0
+        self._complained = False
+        self._loading = asyncio.Lock()
+
+    async def embed(self, texts: Sequence[str]) -> Vectors | None:
+        """One unit vector a text, or None while the model cannot be had."""
+        if not self.model or not texts:
+            return None
+        try:
+            async with self._loading:
+                if self._encoder is None and time.monotonic() >= self._retry_at:
+                    await self._load()
+            if self._encoder is None:
+                return None
+            vectors = await _in_batches(self._encoder, texts)
+        except Exception as error:  # the hub, the tokenizer and the runtime share no narrower base
+            self._encoder = None
+            self._retry_at = time.monotonic() + _RETRY_S
+            self._complain(f"{type(error).__name__}: {error}")
+            return None
+        if self._complained:
+            self._complained = False
+            log.info("embedding_restored", model=self.model)
+        return vectors
+
+    async def _load(self) -> None:
+        if self._download is None and not await asyncio.to_thread(_local_files, self.model):
+            self._download = _start_download(self.model)
+            give_up_at = time.monotonic() + _DOWNLOAD_WAIT_S
+            while not self._download.done() and time.monotonic() < give_up_at:  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+        if self._download is not None:
+            if not self._download.done():
+                self._complain("still downloading")
+                return
+            finished, self._download = self._download, None
+            finished.result()
+        self._encoder = await asyncio.to_thread(_Encoder, self.model)
+
+    def _complain(self, error: str) -> None:
+        if not self._complained:
+            self._complained = True
+            log.warning(
+                "embedding_unavailable", model=self.model, error=error.splitlines()[0][:300]
+            )
+
+
+class _Encoder:
+    def __init__(self, model: str) -> None:
+        # Official onnxruntime builds upload telemetry unless this is set before the import.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+        import onnxruntime
+        from tokenizers import Padding, Tokenizer, Truncation
+
+        tokenizer_file, weights_file = _local_files(model)
+        tokenizer = Tokenizer.from_file(tokenizer_file)
+        tokenizer.truncation = Truncation(max_length=_MAX_TOKENS)
+        tokenizer.padding = Padding()
+        self._tokenizer = tokenizer.compile()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(
+            weights_file, options, providers=["CPUExecutionProvider"]
+        )
+
+    def encode(self, texts: list[str]) -> Vectors:
+        encodings = self._tokenizer.encode_batch(texts)
+        ids = np.array([each.ids for each in encodings], dtype=np.int64)
+        mask = np.array([each.attention_mask for each in encodings], dtype=np.int64)
+        offered = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        inputs = {each.name: offered[each.name] for each in self._session.get_inputs()}
+        tokens = self._session.run(None, inputs)[0]
+        sums = np.einsum("ntd,nt->nd", tokens, mask.astype(np.float32))
+        lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+        return np.asarray(sums / np.maximum(lengths, 1e-9), dtype=np.float32)
+
+
+async def _in_batches(encoder: _Encoder, texts: Sequence[str]) -> Vectors:
+    """Texts of like length share a batch, for less padding. Shutdown waits for just one."""
+    clean = [text[:_MAX_CHARACTERS].encode(errors="replace").decode() for text in texts]
+    order = np.argsort([len(text) for text in clean], kind="stable")
+    batches = [
+        await asyncio.to_thread(encoder.encode, [clean[i] for i in order[first : first + _BATCH]])
+        for first in range(0, len(order), _BATCH)
+    ]
+    return np.concatenate(batches)[np.argsort(order)]
+
+
+def _local_files(model: str) -> list[str]:
+    """The model's files, or none if they have yet to be downloaded."""
+    folder = Path(model).expanduser()
+    if folder.is_dir() or model.startswith(("/", ".", "~")):
+        if not all((folder / name).is_file() for name in _FILES):
+            raise FileNotFoundError(f"{folder} must hold {' and '.join(_FILES)}")
+        return [str(folder / name) for name in _FILES]
+
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = [try_to_load_from_cache(model, name) for name in _FILES]
+    paths = [path for path in cached if isinstance(path, str)]
+    return paths if len(paths) == len(_FILES) else []
+
+
+def _start_download(model: str) -> Future[None]:
+    """On a daemon thread, since Python would wait at exit for an executor's hanging download."""
+    outcome: Future[None] = Future()
+
+    def download() -> None:
+        try:
+            from huggingface_hub import hf_hub_download
+            from huggingface_hub.utils.tqdm import disable_progress_bars
+
+            disable_progress_bars()  # they would break up the JSON log
+            for name in _FILES:
+                hf_hub_download(model, name)
+            outcome.set_result(None)
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=download, name="embedding-download", daemon=True).start()
+    return outcome

@@ -1,0 +1,79 @@
+"""Ways into the news archive whose cost depends on the stretch asked for, not on its age.
+
+Ids rise with `seen_at`, so a stretch of time is a range of ids, which FTS5 can skip to. Its own
+`bm25()` is avoided, because that reads every use of a word in the whole archive.
+"""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from cruxd.state import articles
+from cruxd.state.database import Database
+from cruxd.state.records.times import Instant
+from cruxd.state.records.world import Article
+
+Ids: TypeAlias = NDArray[np.int64]
+
+
+class Span(Struct, frozen=True):
+    """The articles from `first` to `last`, and any that were stored `late` (in order)."""
+
+    first: int
+    last: int
+    late: Sequence[int] = ()
+
+    @property
+    def size(self) -> int:
+        return max(0, self.last - self.first + 1) + len(self.late)
+
+
+def newest_id(db: Database) -> int:
+    return db.value("SELECT max(id) FROM articles") or 0
+
+
+def first_id_since(db: Database, since: Instant) -> int:
+    """One past the newest if nothing has been seen since."""
+    sql = "SELECT id FROM articles WHERE seen_at >= ? ORDER BY seen_at, id LIMIT 1"
+    return db.value(sql, since) or newest_id(db) + 1
+
+
+def after(db: Database, article_id: int, limit: int) -> list[Article]:
+    sql = f"SELECT {articles.COLUMNS} FROM articles a WHERE id > ? ORDER BY id LIMIT ?"
+    return [articles.from_row(row) for row in db.rows(sql, article_id, limit)]
+
+
+def titles(db: Database, first: int, last: int) -> list[str]:
+    return db.column("SELECT title FROM articles WHERE id BETWEEN ? AND ?", first, last)
+
+
+def seen_between(db: Database, since: Instant, until: Instant) -> Span:
+    return Span(first_id_since(db, since), first_id_since(db, until + 1) - 1)
+
+
+def public_between(db: Database, since: Instant, until: Instant) -> Span:
+    """Seen in the stretch, or published in it and seen later."""
+    seen = seen_between(db, since, until)
+    sql = """SELECT id FROM articles INDEXED BY articles_by_publication
+        WHERE published_at BETWEEN ? AND ? AND id > ?"""
+    return Span(seen.first, seen.last, sorted(db.column(sql, since, until, seen.last)))
+
+
+def holding(db: Database, phrases: Sequence[str], span: Span) -> Ids:
+    """The articles whose title or summary holds any of the phrases, which may be any text."""
+    query = " OR ".join('"{}"'.format(phrase.replace('"', '""')) for phrase in phrases)
+    found = _matching(db, query, span.first, span.last)
+    if not span.late:
+        return found
+    late = np.intersect1d(_matching(db, query, span.late[0], span.late[-1]), span.late)
+    return np.concatenate([found, late])
+
+
+def _matching(db: Database, query: str, first: int, last: int) -> Ids:
+    # One string, since a common word has too many rows to make an object of each.
+    sql = """SELECT group_concat(rowid) FROM articles_fts
+        WHERE articles_fts MATCH ? AND rowid BETWEEN ? AND ?"""
+    return np.fromstring(db.value(sql, query, first, last) or "", dtype=np.int64, sep=",")

@@ -1,0 +1,185 @@
+import random
+
+import pytest
+
+from cruxd.agents.routing import BATCH_HEADLINES, RoutingSettings
+from cruxd.daemon.embedding import Embedder
+from cruxd.daemon.lifecycle.routing import Routing
+from cruxd.state import verdicts
+from cruxd.state.files import open_for_writing
+from cruxd.state.records.benchmark import Verdict
+from cruxd.state.records.times import DAY, HOUR, MINUTE
+from tests.daemon.newsroom import Newsroom, tiny_model, titles
+
+QUESTION = "Will Norland's parliament pass the harbour budget by 30 March 2026?"
+DECIDING = "Norland parliament passes harbour budget"
+WEAK = "Norland harbour budget is late"
+
+
+@pytest.fixture
+def room(tmp_path):
+    with open_for_writing(tmp_path / "news.db", "replay") as db:
+        yield Newsroom(db)
+
+
+def start(room, model="", **settings):
+    return Routing(room.db, Embedder(model), RoutingSettings(**settings), room.now)
+
+
+async def route(routing):
+    while await routing.tick():
+        pass
+    return routing.due()
+
+
+async def test_a_headline_goes_only_to_its_crux(room):
+    crux = room.seal(QUESTION)
+    room.seal("Will the Sudmark ferry strike end by 30 March 2026?")
+    deciding, _ = room.publish(DECIDING, "Weather for 30 March 2026")
+    assert await route(start(room)) == [(crux, [deciding])]
+
+
+async def test_a_summary_can_carry_the_match(room):
+    crux = room.seal(QUESTION)
+    briefing = room.publish("Morning briefing", summary=DECIDING)
+    assert await route(start(room)) == [(crux, briefing)]
+
+
+async def test_embeddings_find_a_story_told_in_other_words(room, tmp_path):
+    crux = room.seal("Will the premier resign?")
+    story, _ = room.publish("Chancellor quits", "Ferry sinks")
+    model = tiny_model(tmp_path / "model", ["premier chancellor", "resign quits", "ferry sinks"])
+    assert await route(start(room, model)) == [(crux, [story])]
+
+
+async def test_full_text_carries_on_without_the_model(room, tmp_path):
+    crux = room.seal(QUESTION)
+    story = room.publish(DECIDING)
+    assert await route(start(room, str(tmp_path / "absent"))) == [(crux, story)]
+
+
+async def test_a_restart_at_any_step_loses_and_repeats_nothing(room):
+    crux = room.seal(QUESTION)
+    deciding, weak = room.publish(DECIDING, WEAK)
+    await start(room).tick()
+    assert await route(start(room)) == [(crux, [deciding, weak])]
+    assert await route(start(room)) == [(crux, [deciding, weak])]  # the screener did not answer
+    start(room).screened(crux, [deciding, weak], [deciding])
+    assert await route(start(room)) == []
+    assert start(room).promising() == [(crux, [deciding])]
+    start(room).examined(crux, [deciding])
+    assert start(room).promising() == []
+
+
+async def test_copies_are_folded_but_a_change_of_tense_is_news(room):
+    crux = room.seal(QUESTION)
+    routing = start(room)
+    plan = room.publish("Norland parliament to pass harbour budget")
+    room.publish("Norland Parliament to pass the harbour budget - Daily Post")
+    deed = room.publish(DECIDING)
+    assert await route(routing) == [(crux, plan + deed)]
+    routing.screened(crux, plan + deed, [])
+    room.time += 2 * DAY
+    again = room.publish(DECIDING)
+    assert await route(routing) == [(crux, again)]
+
+
+async def test_news_outside_the_cruxs_life_is_not_routed(room):
+    room.seal("Will the Sudmark ferry strike end?")
+    room.publish(DECIDING)
+    room.time += MINUTE
+    room.seal(QUESTION, days=7)
+    room.time += 7 * DAY
+    room.publish("Harbour budget passes in Norland parliament")
+    assert await route(start(room)) == []
+    assert room.db.value("SELECT count(*) FROM leads") == 0
+
+
+async def test_nothing_is_screened_after_the_deadline_or_the_verdict(room):
+    room.seal(QUESTION, days=7)
+    settled = room.seal(QUESTION)
+    room.publish(DECIDING)
+    routing = start(room)
+    assert len(await route(routing)) == 2
+    room.time += 7 * DAY
+    verdict = Verdict(resolution="Yes", resolved_at=room.time)
+    verdicts.add(room.db, settled.id, verdict, "override", "operator", room.time)
+    assert routing.due() == []
+    assert room.db.column("SELECT DISTINCT status FROM leads") == ["dropped"]
+
+
+async def overspend(room, routing, crux):
+    """Use up calls, so that only a strong lead is worth one."""
+    for n in range(4):
+        story = room.publish(f"{DECIDING}, day {n}")
+        await route(routing)
+        routing.screened(crux, story, [])
+
+
+async def test_a_weak_lead_waits_for_a_strong_one(room):
+    crux = room.seal(QUESTION)
+    routing = start(room, screens_per_crux=10)
+    await overspend(room, routing, crux)
+    weak = room.publish(WEAK)
+    assert await route(routing) == []
+    room.time += HOUR
+    strong = room.publish(DECIDING)
+    assert await route(routing) == [(crux, weak + strong)]
+
+
+@pytest.mark.parametrize(("days", "wait"), [(30, DAY), (1, DAY - HOUR)])
+async def test_a_weak_lead_goes_alone_after_a_day_or_before_the_deadline(room, days, wait):
+    crux = room.seal(QUESTION, days=days)
+    routing = start(room, screens_per_crux=10)
+    await overspend(room, routing, crux)
+    weak = room.publish(WEAK)
+    assert await route(routing) == []
+    room.time += wait
+    assert routing.due() == [(crux, weak)]
+
+
+async def test_a_subject_that_fills_the_news_keeps_near_its_allowance_and_is_still_caught(room):
+    crux = room.seal(QUESTION)
+    routing = start(room)
+    settings = RoutingSettings()
+    rng = random.Random(1)
+    words = ["Norland", "parliament", "harbour", "budget", "pass"]
+    shown, calls = [], 0
+    for turn in range(29 * 8):
+        room.time += 3 * HOUR
+        room.publish(*(f"{' '.join(rng.sample(words, rng.randint(1, 4)))} {turn}{n}" for n in "ab"))
+        room.publish(*(f"{' '.join(rng.sample(words, 3))} {turn}{n}" for n in "cde"))
+        for _, batch in await route(routing):
+            routing.screened(crux, batch, [])
+            shown += batch
+            calls += 1
+    # The documented bound: a bar cannot rise past the best possible score.
+    assert settings.headlines_per_crux / 2 < len(shown) < 1.75 * settings.headlines_per_crux
+    assert calls < 1.75 * settings.screens_per_crux
+    room.publish(DECIDING)
+    [(_, batch)] = await route(routing)
+    assert DECIDING in titles(batch)
+
+
+async def test_a_backlog_is_taken_in_bounded_steps(room):
+    crux = room.seal(QUESTION)
+    room.publish(*(f"{DECIDING} {n}" for n in range(450)))
+    routing = start(room)
+    assert [await routing.tick() for _ in range(3)] == [True, True, False]
+    [(_, first)] = routing.due()
+    routing.screened(crux, first, [])
+    [(_, second)] = routing.due()
+    assert len(first) == BATCH_HEADLINES
+    assert not set(first) & set(second)
+
+
+async def test_a_crux_sealed_later_is_matched_too(room):
+    room.seal("Will the Sudmark ferry strike end?")
+    routing = start(room)
+    room.publish("Rain tomorrow")
+    await route(routing)
+    wordless = room.seal("Will it?")
+    crux = room.seal(QUESTION)
+    story = room.publish(DECIDING)
+    assert await route(routing) == [(crux, story)]
+    assert wordless not in dict(routing.due())

@@ -116,6 +116,7 @@ class Backend:
                     model_request_parameters=ModelRequestParameters(function_tools=call.tools),
                     instrument=False,
                 )
+            _check_types(response)
             _tell_calls_apart(response)
             return response
         except TimeoutError as error:
@@ -128,6 +129,14 @@ class Backend:
             return error
         finally:
             current_attempt.reset(token)
+
+
+def _check_types(response: ModelResponse) -> None:
+    """Two of the SDKs pass on whatever JSON they are sent, a number for a text included."""
+    texts = [response.model_name or "", response.text or ""]
+    texts += [text for call in response.tool_calls for text in (call.tool_call_id, call.tool_name)]
+    if not all(isinstance(text, str) for text in texts):
+        raise TypeError("a field that should be text is not")
 
 
 def _tell_calls_apart(response: ModelResponse) -> None:

@@ -276,6 +276,16 @@ async def test_a_reply_that_the_server_gave_up_on_is_a_failure(rig, provider, bo
     assert "had not finished" in str(await rig.failure(rig.chat(provider, raw=True)))
 
 
+@every_format
+async def test_a_field_of_the_wrong_type_is_the_servers_failure(rig, provider):
+    rig.response = Response("Hello.", [("search", {})], served_model="served-1")
+    await rig.chat(provider).say("Hi.")
+    good, chat = rig.ledger.last.response, rig.chat(provider, raw=True)
+    for text in ('"Hello."', '"search"', '"served-1"'):
+        rig.raw = 200, good.replace(text, "7")
+        await rig.failure(chat)
+
+
 async def test_long_anthropic_replies_are_streamed(rig):
     chat = rig.chat("anthropic", max_tokens=64000, tools=[SEARCH])
     rig.response = Response("So.", [("search", {"query": "a"})], reasoning="Hm.", searched_web=True)

@@ -33,7 +33,8 @@ _FILLER = re.compile(
     r"\b(?:agree (?:to|on) an?(?! meeting)|reach an?|at least one|at any (?:time|point)|take place"
     r"|fail to|manage to|an?|the|any|will|would|does|do|is|are|be|been|has|have|get|there|it|its"
     r"|his|her|their|s|of|to|in|on|at|as|by|with|from|between|and|x|not|both|officially|formally"
-    r"|actually|successfully|happen|occur|inclusive|utc)\b"
+    r"|actually|successfully|happen|occur|inclusive|utc|(?:city|town|village) of)\b"
+    r"|(?<=ian )(?:forces|troops|army)\b"
 )
 _SAME_MEANING = [
     (re.compile(rf"\b(?:{variants})\b"), word)
@@ -54,7 +55,8 @@ _SAME_MEANING = [
     }.items()
 ]
 # Where these appear, who comes first does not matter.
-_ORDER_FREE = re.compile(r"\b(?:and|x|with|between|by)\b")
+_ORDER_FREE = re.compile(r"\b(?:and|x|with|between)\b")
+_PASSIVE = re.compile(r"\b(?:be|been|get) \w+ by\b")
 _DEFERS_TO_MARKET = re.compile(
     r"\b(?:if|as|when) the (?:ultimate|main|parent) (?:question|market) "
     r"(?:resolves|is resolved|has resolved)"
@@ -75,10 +77,9 @@ _NAMES_OWN_PRICE = re.compile(
     rf"|\b{_OWN_MARKET} (?:trades?|be trading|be priced|is priced)\b"
     r"|\byes['\"]? (?:price|shares?|contracts?|tokens?)\b"
 )
-_COMPARES = re.compile(
-    r"\b(?:above|below|over|under|exceeds?|reach(?:es)?|hits?|tops?|cross(?:es)?|rises?|falls?"
-    r"|drops?|moves?|doubles?|increases?|decreases?|higher|lower|than|at least|at most|or more"
-    r"|or less|favou?rite)\b|[<>\u2264\u2265]"
+_LEVEL_OR_MOVE = re.compile(
+    r"\d ?(?:%|¢|per ?cent|cents|points)|(?<!\d)0\.\d"
+    r"|\b(?:rises?|falls?|drops?|moves?|doubles?|increases?|decreases?|higher|lower|favou?rite)\b"
 )
 # A venue is also a company, with a share price and a lawyer, and some list ordinary assets.
 _OTHER_PRICE = re.compile(
@@ -125,8 +126,11 @@ def _restates(question: str, market_question: str) -> bool:
     our_terms, their_terms = _terms(ours), _terms(theirs)
     if not our_terms or set(our_terms) != set(their_terms):
         return False
-    # "A strikes B" is not "B strikes A".
-    return our_terms[0] == their_terms[0] or bool(_ORDER_FREE.search(f"{ours} {theirs}"))
+    if _ORDER_FREE.search(f"{ours} {theirs}"):
+        return True
+    # "A attacks B" is "B is attacked by A", and is not "B attacks A".
+    same_voice = bool(_PASSIVE.search(ours)) == bool(_PASSIVE.search(theirs))
+    return (our_terms[0] == their_terms[0]) == same_voice
 
 
 def _occasion(text: str) -> set[str]:
@@ -144,7 +148,7 @@ def _terms(text: str) -> list[str]:
 def _stem(word: str) -> str:
     if word[0].isdigit():
         return word.replace(",", "")
-    stem = re.sub(r"(?<=\w{3})(?:ed|es|e|s)$", "", word)
+    stem = re.sub(r"(?<=\w{3})(?:ian?|ed|es|e|s)$", "", word)
     return stem[:-1] if stem[-2:-1] == stem[-1:] else stem  # "banned" meets "ban"
 
 
@@ -152,7 +156,7 @@ def _compares_price(clause: str) -> bool:
     # "(according to Polymarket)" names the source of a price, so the venue may be in an aside.
     names_venue = _NAMES_VENUE.search(clause)
     core = _ASIDE.sub(" ", clause)
-    if not _COMPARES.search(core):
+    if not _LEVEL_OR_MOVE.search(core):
         return False
     if _NAMES_OWN_PRICE.search(core):
         return True

@@ -6,7 +6,8 @@ from datetime import UTC
 from typing import Any
 
 from cruxd.agents.chat import Model
-from cruxd.agents.replies import json_objects, storable
+from cruxd.agents.model_text import storable
+from cruxd.agents.replies import json_objects
 from cruxd.agents.templates import article_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Answer, Template, Window
 from cruxd.state.records.times import Instant, end_of_day, format_day, parse_datetime

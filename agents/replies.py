@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from cruxd.agents.chat import Chat, Reply
+from cruxd.agents.model_text import storable
 from cruxd.state.records.errors import OutsideError
 
 T = TypeVar("T")
@@ -15,7 +16,6 @@ T = TypeVar("T")
 _OBJECT_START = re.compile(r'\{\s*"')
 # Some servers put the opening tag in the prompt, so that only the closing one comes back.
 _LONE_THINK_END = re.compile(r"</think>[ \t]*\r?\n")
-_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 _DECODER = json.JSONDecoder(strict=False)  # models put real line breaks inside strings
 # A false start can cost a scan of the whole text, so a fixed number keeps reading linear.
 _FALSE_STARTS = 32
@@ -53,11 +53,6 @@ def read_object(reply: Reply, key: str, shape: type[T]) -> T:
         return msgspec.convert(_tidied(found[-1]), shape, strict=False)
     except (msgspec.ValidationError, RecursionError) as error:
         raise Objection(f"the JSON is not in the form asked for: {str(error)[:200]}") from None
-
-
-def storable(text: str) -> str:
-    """JSON can spell NULs and half characters, which SQLite and UTF-8 cannot hold."""
-    return _UNSTORABLE.sub("\ufffd", text)
 
 
 def correction(objection: Objection) -> str:

@@ -17,7 +17,6 @@ from cruxd.streams.http import without_secrets
 from cruxd.streams.polymarket.fold import Track, Watch
 from cruxd.streams.polymarket.settings import PolymarketSettings
 
-
 MAX_FRAME_BYTES = 16 * 2**20
 TOKENS_PER_FRAME = 100  # the server hangs up on much larger subscriptions
 _PATIENCE = 3  # heartbeats to wait for a PONG, which queues behind data, or for a first snapshot

@@ -23,6 +23,7 @@ class Watch:
 
     heard_at: Instant = 0  # its last market data, or agreement with the REST book
     broken_at: Instant = 0  # the last time at which it is known to have fallen short
+    doubted: bool = False  # it may have missed changes, so its books want checking
     events: int = 0
     lag_seconds: float = 0.0
 
@@ -130,6 +131,20 @@ class Fold:
             watch.broken_at = self.now
         watch.heard_at = self.now
 
+    def retract(self, watch: Watch) -> None:
+        """The connection went stale at some time after it was last heard: unsay those hours."""
+        first = floor_hour(max(watch.heard_at, self.now - self._silence - HOUR))
+        stale = [t.market_id for t in self.tracks.values() if t.watch is watch and not t.awaited]
+        ids = set(stale)
+        self._running = [bar for bar in self._running if bar.market_id not in ids]
+        self._finished = [b for b in self._finished if b.hour < first or b.market_id not in ids]
+        self._finished += [
+            Bar(market_id, hour, None, 0.0, "blind")
+            for hour in range(first, self._hour, HOUR)
+            for market_id in stale
+        ]
+        watch.broken_at = self.now
+
     def is_seen(self, track: Track, at: Instant) -> bool:
         watch = track.watch
         return watch is not None and not track.awaited and at - watch.heard_at <= self._silence
@@ -151,6 +166,8 @@ class Fold:
                 watch.broken_at = self.now  # a stale feed or a wrong clock: either mislabels hours
                 return
         if watch.heard_at != self.now:
+            if watch.heard_at and self.now - watch.heard_at > self._silence:
+                watch.doubted = True
             self.vouch(watch)
 
     def _finish_hour(self) -> None:

@@ -125,7 +125,7 @@ def decode(frame: bytes) -> list[Event]:
 
 
 def decode_books(body: bytes) -> list[Top]:
-    """The answer to `POST /books`, less its unreadable books. Raises ValueError if no array."""
+    """The answer to `POST /books`, less its unreadable books. Raises ValueError if all are."""
     try:
         elements = _decode_array(body)
     except RecursionError as error:
@@ -136,13 +136,15 @@ def decode_books(body: bytes) -> list[Top]:
             tops.append(_top_of(_decode_book(raw)))
         except _FAULTS:
             continue
+    if elements and not tops:
+        raise ValueError("none can be read")
     return tops
 
 
 def _element(raw: bytes | msgspec.Raw) -> list[Event]:
     try:
         message = _decode_message(raw)
-        if type(message) is not _PriceChange:
+        if not isinstance(message, _PriceChange):
             return [_single_event(message)]
         stamp_ms = _stamp(message)
     except _FAULTS as error:

@@ -122,8 +122,9 @@ class PriceStream:
                 asked_at = connection.subscribed_at
                 if asked_at is not None and abs(now - asked_at) >= SNAPSHOT_SECONDS:
                     await self._count_snapshots(connection)
-                # Half the allowance is left for retries.
-                if connection.watch.events and now - connection.watch.heard_at >= self._silence / 2:
+                watch = connection.watch
+                quiet = now - watch.heard_at >= self._silence / 2  # the other half is for retries
+                if watch.events and (quiet or watch.doubted):
                     self._next_check = range(now, now + _RECHECK_SECONDS)
                     await self._compare_books(connection)
             if self._parked and abs(now - self._parked_checked_at) >= self._silence / 2:
@@ -191,6 +192,7 @@ class PriceStream:
             # Whatever we cannot read may hold the prices, so the hour is left to the backfill.
             connection.watch.broken_at = self._fold.now
             if count == SURGE_PER_MINUTE:
+                connection.watch.doubted = True
                 log.error("frames_unreadable_surge", error=cause, total=self._unreadable)
 
     def _count_fault(self) -> int:
@@ -241,16 +243,13 @@ class PriceStream:
             await _round_trips([connection])  # the change may be on its way
         if connection.watch is not watch:
             return
-        if books and _agree(books):
-            self._fold.advance(self._now())
+        self._fold.advance(self._now())
+        if _agree(books):
             self._fold.vouch(watch)
-        elif books and watch.events == events:
-            connection.reconnect("has gone quiet while the REST book has moved")
-            for track in connection.tracks:
-                track.hour_unbroken = False
-        elif not books and watch.events == events:
-            for track in [track for track in connection.tracks if not track.awaited]:
-                self._park(track)
+        elif watch.doubted or watch.events == events:
+            self._fold.retract(watch)
+            connection.reconnect("disagrees with the REST book")
+        watch.doubted = False
 
     async def _revive_parked(self) -> None:
         for track in await self._books(list(self._parked)):
@@ -261,7 +260,7 @@ class PriceStream:
     async def _books(self, tracks: list[Track]) -> dict[Track, Top]:
         """The Yes books that exist."""
         url = f"{self._settings.clob_url.rstrip('/')}/books"
-        books = {}
+        books: dict[Track, Top] = {}
         for first in range(0, len(tracks), _BOOKS_PER_REQUEST):
             batch = {track.tokens[0]: track for track in tracks[first : first + _BOOKS_PER_REQUEST]}
             reply = await self._http.request(url, json=[{"token_id": token} for token in batch])
@@ -308,4 +307,5 @@ async def _round_trips(connections: Iterable[Connection]) -> None:
 
 
 def _agree(books: dict[Track, Top]) -> bool:
-    return all((track.bid, track.ask) == (top.bid, top.ask) for track, top in books.items())
+    """With no book to compare, nothing has been shown."""
+    return bool(books) and all((t.bid, t.ask) == (top.bid, top.ask) for t, top in books.items())

@@ -7,13 +7,14 @@ Spending raises a bar and time lowers it, so it settles where the crux spends ju
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from typing import Annotated, TypeAlias
 
 import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
-from cruxd.agents.terms import Frequencies, stems, without_dates
+from cruxd.agents import terms
 from cruxd.state.records.benchmark import Crux
 from cruxd.state.records.leads import Spending
 from cruxd.state.records.times import DAY, HOUR, Instant
@@ -21,10 +22,9 @@ from cruxd.state.records.times import DAY, HOUR, Instant
 Vectors: TypeAlias = NDArray[np.float32]
 Scores: TypeAlias = NDArray[np.float32]
 
-FLOOR = 0.25  # unrelated headlines score below this
+FLOOR = 0.2  # unrelated headlines score below this
 BATCH_HEADLINES = 25
-_RISE = 1.0  # how far a bar would rise if a whole allowance were spent at once
-_POOL_S = DAY
+_RISE = 0.5  # how far a bar would rise if a whole allowance were spent at once
 
 
 class RoutingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -38,45 +38,61 @@ class RoutingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     headlines_per_crux: Annotated[
         int,
         Meta(
-            description="About how many headlines the screener sees in the life of a crux "
-            "whose subject is often in the news.",
+            description="The headlines that the screener may see over a crux's life; "
+            "a subject that fills the news can overdraw it by about half.",
             ge=10,
             le=10_000,
         ),
-    ] = 130
+    ] = 110
     screens_per_crux: Annotated[
         int,
         Meta(
-            description="About how many calls to the screener those headlines take.",
+            description="The screener's calls over a crux's life; it can be overdrawn likewise.",
             ge=5,
             le=10_000,
         ),
-    ] = 50
+    ] = 40
 
 
 class Profile(Struct, frozen=True):
-    """What a crux is looking for."""
+    """What a crux is looking for. Its criteria often say who is meant, in a headline's words."""
 
-    text: str  # what is embedded
-    stems: dict[str, float]
+    texts: tuple[str, str]  # its vector is the mean of theirs
+    asked: dict[str, float]  # the question's stems, each with its emphasis
+    context: dict[str, float]  # further stems from the criteria
 
     @classmethod
     def of(cls, crux: Crux) -> "Profile":
-        question = without_dates(crux.question)
-        return cls(question, dict.fromkeys(stems(question), 1.0))
+        question, condition = terms.without_dates(crux.question), terms.condition(crux.criteria)
+        runs = terms.names(question) + terms.names(condition)
+        named = terms.stems(" ".join(word for run in runs for word in run))
+
+        def emphasised(stems: set[str], scale: float) -> dict[str, float]:
+            return {s: scale * (terms.NAME_EMPHASIS if s in named else 1) for s in sorted(stems)}
+
+        asked = terms.stems(question)
+        return cls(
+            (question, f"{question} {condition}"),
+            emphasised(asked, 1),
+            emphasised(terms.stems(condition) - asked, 1 / 2),
+        )
 
 
 class WordIndex:
-    """Scores headlines against many cruxes at once, by the share of each one's words they hold."""
+    """Scores headlines against many cruxes at once, by the share of each question that they hold.
 
-    def __init__(self, profiles: Sequence[Profile], frequencies: Frequencies) -> None:
+    Words from the criteria add to a score without being missed when they are absent.
+    """
+
+    def __init__(self, profiles: Sequence[Profile], frequencies: terms.Frequencies) -> None:
         self._size = len(profiles)
+        rarity = cache(frequencies.rarity)
         postings: dict[str, list[tuple[int, float]]] = defaultdict(list)
         for column, profile in enumerate(profiles):
-            weights = {s: share * frequencies.rarity(s) for s, share in profile.stems.items()}
-            whole = sum(weights.values())
-            for stem, weight in weights.items():
-                postings[stem].append((column, weight / whole))
+            essential = profile.asked or profile.context
+            whole = sum(emphasis * rarity(stem) for stem, emphasis in essential.items())
+            for stem, emphasis in (profile.asked | profile.context).items():
+                postings[stem].append((column, emphasis * rarity(stem) / whole))
         self._postings = {
             stem: (np.array([c for c, _ in found]), np.array([w for _, w in found], np.float32))
             for stem, found in postings.items()
@@ -88,16 +104,16 @@ class WordIndex:
             for stem in sorted(headline & self._postings.keys()):
                 columns, weights = self._postings[stem]
                 row[columns] += weights
-        return scores
+        return np.minimum(scores, 1)
 
 
 def blend(words: Scores, cosines: Scores | None) -> Scores:
-    return words if cosines is None else (words + cosines) / 2
+    return words if cosines is None else (words + 2 * cosines) / 3
 
 
 def rested(spending: Spending, crux: Crux, now: Instant) -> Spending:
     """Time pays spending off: one whole allowance over the crux's life."""
-    earned = max(0, now - spending.at) / max(DAY, crux.deadline - crux.sealed_at)
+    earned = max(0, now - spending.at) / _life(crux)
     return Spending(
         max(0, spending.headlines - earned),
         max(0, spending.screens - earned),
@@ -109,8 +125,13 @@ def bar(spent: float) -> float:
     return FLOOR + _RISE * spent
 
 
-def due_at(score: float, spending: Spending, crux: Crux, now: Instant) -> Instant:
-    """A strong lead goes now. Others ride along with the next one, or go together in a while."""
+def due_at(score: float, spending: Spending, crux: Crux, screens: int, now: Instant) -> Instant:
+    """A strong lead goes now. Others ride along with the next one, or go together in a day."""
     if score >= bar(spending.screens):
         return now
-    return min(now + _POOL_S, max(now, crux.deadline - HOUR))
+    wait = max(DAY, _life(crux) // screens)  # longer if the allowance is under a call a day
+    return min(now + wait, max(now, crux.deadline - HOUR))
+
+
+def _life(crux: Crux) -> int:
+    return max(DAY, crux.deadline - crux.sealed_at)

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
+NAME_EMPHASIS = 2  # how many times an ordinary word a name weighs
+
 _MAX_CHARACTERS = 2_000
 _WORD = re.compile(r"[^\W_]+")
 _DOTTED = re.compile(r"\b(?:[A-Za-z]\.){2,}")
@@ -20,11 +22,12 @@ _MONTH = (
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _DATE = re.compile(
     r"(?:\b(?:on or before|on or after|by|before|between|and|from|to|through|until|on|in|of) )?"
-    r"(?:the end of )?"
+    r"(?:(?:the )?end of )?"
     rf"\b(?:\d{{4}}-\d\d-\d\d|(?:{_DAY} {_MONTH}|{_MONTH}\.? {_DAY})(?:,? 20\d\d)?"
     rf"|{_MONTH} 20\d\d|(?<=[a-z] )20\d\d|\d\d?:\d\d(?::\d\d)?(?: [ap]m)?(?: UTC| ET)?)\b",
     re.IGNORECASE,
 )
+_PREAMBLE = re.compile(r"^.{0,60}?\byes\W{1,3}if\b(?:\W|inclusive\b|UTC\b)*", re.IGNORECASE)
 _ENDING = re.compile(r"(?<=...)(?:ians?|ies|ied|ing|ed|es|(?<!s)s|[aeiy])$")
 _STEM_LETTERS = 6  # joins Zelensky with Zelenskiy, and resigns with resignation
 
@@ -74,14 +77,22 @@ def without_dates(question: str) -> str:
     return " ".join(_DATE.sub("", question[:_MAX_CHARACTERS]).split()).replace(" ?", "?")
 
 
+def condition(criteria: str) -> str:
+    """The sentence that says what must happen. Later ones tend to list what does not count."""
+    text = without_dates(criteria)
+    first = re.split(r"(?<=[a-z)]{3}[.;]) (?=[A-Z])", text, maxsplit=1)[0]
+    return _PREAMBLE.sub("", first)[:400]
+
+
 def names(question: str) -> list[list[str]]:
     """Runs of capitalised words, in lower case: the people, places and bodies asked about."""
     runs: list[list[str]] = []
     for clause in re.split(r"[,;:/()?]|['\u2019]s\b", question):
         runs.append([])
         for token in tokens(clause):
-            if token[0].isupper() and token.lower() not in _STOP_WORDS:
-                runs[-1].append(token.lower())
+            word = token.lower()
+            if token[0].isupper() and word not in _STOP_WORDS and not re.fullmatch(_MONTH, word):
+                runs[-1].append(word)
             else:
                 runs.append([])
     return [run for run in runs if run]
@@ -112,8 +123,12 @@ def wording(title: str) -> str:
 
 
 def rarity(holding: int, total: int) -> float:
-    """Inverse document frequency: what it tells us that an article holds a word."""
-    return math.log((total + 2) / (holding + 1))
+    """The root of inverse document frequency.
+
+    A question's rarest words are often just those that no headline would use, so the plain
+    measure gives them too much weight.
+    """
+    return math.sqrt(math.log((total + 2) / (holding + 1)))
 
 
 class Frequencies:

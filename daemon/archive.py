@@ -5,11 +5,9 @@ vectors are stored, so the model can be changed or lost at any time.
 """
 
 import asyncio
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cruxd.agents import terms
 from cruxd.agents.routing import Scores, blend
@@ -19,12 +17,12 @@ from cruxd.state import search
 from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article
-from cruxd.state.search import Ids, Span
+from cruxd.state.search import Ids, Span, Uses
 
 _MAX_WORDS = 24
 _CANDIDATES = 100
-_ON_SUBJECT = 0.5  # the share of a question's words, by weight, that an article must hold
-_OFF_SUBJECT_COSINE = 0.3
+_ON_SUBJECT_SHARE = 0.5  # of a question's words, by weight
+_ON_SUBJECT_COSINE = 0.35
 
 
 class Archive:
@@ -41,20 +39,22 @@ class Archive:
         article must hold the question's rarest name. "Russia captures Lyman" is not about Bilytske.
         """
         subject = terms.without_dates(question)
-        found = await self._find(
-            terms.keywords(subject), search.seen_between(self._db, since, until)
-        )
-        shares = found.shares()
-        keep = (shares >= _ON_SUBJECT) & found.naming(terms.names(subject))
-        ids, shares = found.ids[keep], shares[keep]
-        best = np.lexsort((-ids, -shares))[:_CANDIDATES]
-        articles = stored.get(self._db, ids[best].tolist())
-        cosines = await self._cosines(subject, articles)
-        scores = blend(shares[best], cosines)
+        span = search.seen_between(self._db, since, until)
+        words = await self._uses(subject, span)
+        runs = [run for run in terms.names(subject) if all(word in words for word in run)]
+        names = [_shortened([words[word] for word in run]) for run in runs]
+        others = [uses for word, uses in words.items() if not any(word in run for run in runs)]
+        ids, shares = _shares(others, names, span)
+        keep = shares >= _ON_SUBJECT_SHARE
+        if names:
+            keep &= np.isin(ids, min((name.anywhere for name in names), key=len))
+        # The newest win a tie.
+        articles, shares = self._best(ids[keep][::-1], shares[keep][::-1], limit)
+        cosines = await self._cosines(articles, [subject, terms.without_dates(description)])
         ranked = [
             articles[i]
-            for i in np.argsort(-scores, kind="stable")
-            if cosines is None or cosines[i] >= _OFF_SUBJECT_COSINE
+            for i in np.argsort(-blend(shares, cosines), kind="stable")
+            if cosines is None or cosines[i] >= _ON_SUBJECT_COSINE
         ]
         return sorted(_folded(ranked)[:limit], key=lambda article: article.id)
 
@@ -64,54 +64,65 @@ class Archive:
         """The best matches for any text, seen or published in `[since, until]`, earliest first."""
         subject = terms.without_dates(query)
         span = search.public_between(self._db, since, until)
-        found = await self._find(terms.keywords(subject), span)
-        shares = found.shares()
-        best = np.lexsort((found.ids, -shares))[: max(_CANDIDATES, limit)]
-        articles = stored.get(self._db, found.ids[best].tolist())
-        scores = blend(shares[best], await self._cosines(subject, articles))
-        ranked = _folded([articles[i] for i in np.argsort(-scores, kind="stable")])
+        words = await self._uses(subject, span)
+        articles, shares = self._best(*_shares(list(words.values()), [], span), limit)
+        scores = blend(shares, await self._cosines(articles, [subject]))
+        ranked = _folded(articles[i] for i in np.argsort(-scores, kind="stable"))
         return sorted(ranked[:limit], key=_earliest)
 
-    async def _find(self, words: Sequence[str], span: Span) -> "_Found":
-        holders = {}
-        for word in words[:_MAX_WORDS]:
-            holders[word] = search.holding(self._db, terms.spellings(word), span)
+    async def _uses(self, text: str, span: Span) -> dict[str, Uses]:
+        found = {}
+        for word in terms.keywords(text)[:_MAX_WORDS]:
+            found[word] = search.uses(self._db, terms.spellings(word), span)
             await asyncio.sleep(0)
-        return _Found(holders, span.size)
+        return found
 
-    async def _cosines(self, subject: str, articles: list[Article]) -> Scores | None:
+    def _best(self, ids: Ids, shares: Scores, limit: int) -> tuple[list[Article], Scores]:
+        best = np.argsort(-shares, kind="stable")[: max(_CANDIDATES, limit)]
+        share_of = dict(zip(ids[best].tolist(), shares[best].tolist(), strict=True))
+        articles = stored.get(self._db, share_of)  # less any that were pruned meanwhile
+        return articles, np.array([share_of[article.id] for article in articles], np.float32)
+
+    async def _cosines(self, articles: list[Article], texts: list[str]) -> Scores | None:
+        """How near each headline is to the nearest of the texts."""
         if not articles:
             return None
-        vectors = await self._embedder.embed([subject, *(article.title for article in articles)])
-        return None if vectors is None else vectors[1:] @ vectors[0]
+        texts = [text for text in texts if text]
+        vectors = await self._embedder.embed([*texts, *(article.title for article in articles)])
+        if vectors is None:
+            return None
+        nearest: Scores = (vectors[len(texts) :] @ vectors[: len(texts)].T).max(axis=1)
+        return nearest
 
 
-class _Found:
-    """The articles that hold any of some words, and which of the words each one holds."""
+def _shortened(name: list[Uses]) -> Uses:
+    """Headlines shorten a name to its most telling word, and a person's to the surname."""
+    used = (word for word in name if len(word.anywhere))
+    telling = min(used, key=lambda word: len(word.anywhere), default=name[-1])
+    last = name[-1] if len(name) == 2 else telling
+    return Uses(
+        np.union1d(last.anywhere, telling.anywhere), np.union1d(last.in_title, telling.in_title)
+    )
 
-    def __init__(self, holders: dict[str, Ids], total: int) -> None:
-        self._holders = holders
-        self._total = total
-        self.ids: Ids = np.unique(np.concatenate([np.empty(0, np.int64), *holders.values()]))
 
-    def shares(self) -> Scores:
-        """The share of the words that each article holds, with rare words counting for more."""
-        weights = {word: terms.rarity(len(ids), self._total) for word, ids in self._holders.items()}
-        whole = sum(weights.values())
-        shares = np.zeros(len(self.ids), np.float32)
-        for word, weight in weights.items():
-            shares[np.searchsorted(self.ids, self._holders[word])] += weight / whole
-        return shares
+def _shares(words: list[Uses], names: list[Uses], span: Span) -> tuple[Ids, Scores]:
+    """The articles that hold any word or name, and the share of them all that each one holds.
 
-    def naming(self, names: list[list[str]]) -> NDArray[np.bool_]:
-        """Which articles hold the rarest of the names."""
-        mentions = [self._mentions(name) for name in names if name[-1] in self._holders]
-        return np.isin(self.ids, min(mentions, key=len, default=self.ids))
-
-    def _mentions(self, name: list[str]) -> Ids:
-        """Headlines shorten a name to its last word, or to its most telling one."""
-        used = [ids for word in name if len(ids := self._holders.get(word, ()))]
-        return reduce(np.union1d, sorted(used, key=len)[:1], self._holders[name[-1]])
+    Rare words weigh more, and names more again: they are the subject, while the other words tell
+    of an event that may not have happened. A word that is only in a summary counts for half.
+    """
+    weighted = [
+        (uses, emphasis * terms.rarity(len(uses.anywhere), span.size))
+        for group, emphasis in ((words, 1), (names, terms.NAME_EMPHASIS))
+        for uses in group
+    ]
+    ids = np.unique(np.concatenate([np.empty(0, np.int64), *(u.anywhere for u, _ in weighted)]))
+    whole = sum(weight for _, weight in weighted)
+    shares = np.zeros(len(ids), np.float32)
+    for uses, weight in weighted:
+        for holding in (uses.anywhere, uses.in_title):
+            shares[np.searchsorted(ids, holding)] += weight / whole / 2
+    return ids, shares
 
 
 def _folded(ranked: Iterable[Article]) -> list[Article]:

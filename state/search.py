@@ -31,6 +31,13 @@ class Span(Struct, frozen=True):
         return max(0, self.last - self.first + 1) + len(self.late)
 
 
+class Uses(Struct, frozen=True):
+    """The articles that hold a word, in order."""
+
+    anywhere: Ids
+    in_title: Ids
+
+
 def newest_id(db: Database) -> int:
     return db.value("SELECT max(id) FROM articles") or 0
 
@@ -62,9 +69,13 @@ def public_between(db: Database, since: Instant, until: Instant) -> Span:
     return Span(seen.first, seen.last, sorted(db.column(sql, since, until, seen.last)))
 
 
-def holding(db: Database, phrases: Sequence[str], span: Span) -> Ids:
-    """The articles whose title or summary holds any of the phrases, which may be any text."""
-    query = " OR ".join('"{}"'.format(phrase.replace('"', '""')) for phrase in phrases)
+def uses(db: Database, spellings: Sequence[str], span: Span) -> Uses:
+    """Each spelling is taken as a phrase, whatever FTS5 syntax it holds."""
+    query = " OR ".join('"{}"'.format(phrase.replace('"', '""')) for phrase in spellings)
+    return Uses(_holding(db, query, span), _holding(db, f"title: ({query})", span))
+
+
+def _holding(db: Database, query: str, span: Span) -> Ids:
     found = _matching(db, query, span.first, span.last)
     if not span.late:
         return found

@@ -26,7 +26,7 @@ from cruxd.state.records.world import Article
 Batch: TypeAlias = tuple[Crux, list[Article]]
 
 _ARTICLES_A_TICK = 200
-_QUESTIONS_A_TICK = 200
+_QUESTIONS_A_TICK = 100
 _REPEAT_S = DAY  # after this, the same headline may be a second missile or a second vote
 
 
@@ -121,6 +121,7 @@ class Routing:
                 self._spend(crux, spent, [(batch[r], float(scores[r, column])) for r in rows])
 
     def _spend(self, crux: Crux, spent: Spending, matches: list[tuple[Article, float]]) -> None:
+        settings = self._settings
         # Time runs by the articles, so a backlog is allowed what it would have been allowed live.
         for article, score in sorted(matches, key=lambda match: (match[0].seen_at, -match[1])):
             if not crux.sealed_at <= article.seen_at <= crux.deadline:
@@ -137,12 +138,10 @@ class Routing:
                 wording=digest,
                 score=score,
                 found_at=article.seen_at,
-                due_at=rules.due_at(score, spent, crux, article.seen_at),
+                due_at=rules.due_at(score, spent, crux, settings.screens_per_crux, article.seen_at),
             )
             leads.add(self._db, lead)
-            spent = replace(
-                spent, headlines=spent.headlines + 1 / self._settings.headlines_per_crux
-            )
+            spent = replace(spent, headlines=spent.headlines + 1 / settings.headlines_per_crux)
             leads.save_spending(self._db, crux.id, spent)
 
 
@@ -198,10 +197,11 @@ class _Matcher:
             return True
         missing = [i for i in self._profiles if i not in self._vectors][:_QUESTIONS_A_TICK]
         if missing:
-            vectors = await self._embedder.embed([self._profiles[i].text for i in missing])
+            texts = [text for crux_id in missing for text in self._profiles[crux_id].texts]
+            vectors = await self._embedder.embed(texts)
             if vectors is None:
                 return True
-            self._vectors.update(zip(missing, vectors, strict=True))
+            self._vectors.update(zip(missing, (vectors[::2] + vectors[1::2]) / 2, strict=True))
         if len(self._vectors) < len(self._profiles):
             return False
         self._matrix = np.stack([self._vectors[crux_id] for crux_id in self._profiles])

@@ -110,7 +110,7 @@ async def test_nothing_is_screened_after_the_deadline_or_the_verdict(room):
 
 async def overspend(room, routing, crux):
     """Use up calls, so that only a strong lead is worth one."""
-    for n in range(4):
+    for n in range(45):
         story = room.publish(f"{DECIDING}, day {n}")
         await route(routing)
         routing.screened(crux, story, [])
@@ -118,7 +118,7 @@ async def overspend(room, routing, crux):
 
 async def test_a_weak_lead_waits_for_a_strong_one(room):
     crux = room.seal(QUESTION)
-    routing = start(room, screens_per_crux=10)
+    routing = start(room, screens_per_crux=30, headlines_per_crux=1000)
     await overspend(room, routing, crux)
     weak = room.publish(WEAK)
     assert await route(routing) == []
@@ -130,7 +130,7 @@ async def test_a_weak_lead_waits_for_a_strong_one(room):
 @pytest.mark.parametrize(("days", "wait"), [(30, DAY), (1, DAY - HOUR)])
 async def test_a_weak_lead_goes_alone_after_a_day_or_before_the_deadline(room, days, wait):
     crux = room.seal(QUESTION, days=days)
-    routing = start(room, screens_per_crux=10)
+    routing = start(room, screens_per_crux=30, headlines_per_crux=1000)
     await overspend(room, routing, crux)
     weak = room.publish(WEAK)
     assert await route(routing) == []
@@ -153,9 +153,9 @@ async def test_a_subject_that_fills_the_news_keeps_near_its_allowance_and_is_sti
             routing.screened(crux, batch, [])
             shown += batch
             calls += 1
-    # The documented bound: a bar cannot rise past the best possible score.
-    assert settings.headlines_per_crux / 2 < len(shown) < 1.75 * settings.headlines_per_crux
-    assert calls < 1.75 * settings.screens_per_crux
+    # A bar passes the best possible score once 1.6 allowances are overdrawn.
+    assert settings.headlines_per_crux / 2 < len(shown) < 2.6 * settings.headlines_per_crux
+    assert calls < 2.6 * settings.screens_per_crux
     room.publish(DECIDING)
     [(_, batch)] = await route(routing)
     assert DECIDING in titles(batch)

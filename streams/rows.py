@@ -11,6 +11,7 @@ import io
 import json
 import math
 import re
+import unicodedata
 import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -72,7 +73,7 @@ class Row:
     def optional_text(self, name: str) -> str | None:
         value = self._value(name)
         if isinstance(value, str):
-            return value.strip() or None
+            return unicodedata.normalize("NFC", value.strip()) or None
         if isinstance(value, bool | list | dict):
             raise self.error(f"{name} should be text, not {_shown(value)}")
         # A data frame with a gap in a column of ids writes 17 as 17.0.
@@ -248,8 +249,8 @@ def _csv_rows(
     header_line, delimiter, names = _find_header(path, head, columns)
     body = head[header_line:]
     sample = (cell for _, cells in _records(iter(body), delimiter) for cell in cells or ())
-    # Where semicolons divide the cells, 1.234 is as likely to be a thousand.
-    decimal = decimal_mark(sample) or ("" if delimiter == ";" else ".")
+    # Other delimiters are what spreadsheets use where the decimal mark is a comma.
+    decimal = decimal_mark(sample) or ("." if delimiter == "," else "")
     width = len(names)
     header = _split(head[header_line - 1][1], delimiter)
     for number, cells in _records(chain(body, rest), delimiter):

@@ -82,7 +82,7 @@ class GdeltDesk:
             return web.Response(status=429, text="Leave five seconds between requests.")
         query = request.query
         terms = _GDELT_OPERATOR.sub("", query.get("query", "")).strip()
-        if complaint := _gdelt_complaint(terms):
+        if complaint := gdelt_complaint(terms):
             return web.Response(text=complaint, content_type="text/html")
         try:
             since = _gdelt_time(query.get("startdatetime")) or self._now() - 90 * DAY
@@ -135,7 +135,7 @@ def _asknews_row(article: Article) -> dict[str, str | Iterable[str]]:
     }
 
 
-def _gdelt_complaint(terms: str) -> str | None:
+def gdelt_complaint(terms: str) -> str | None:
     unquoted = re.sub(r'"[^"]*"', "", terms)
     if not terms or len(terms) > 250:
         return "The query is too short or too long."

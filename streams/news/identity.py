@@ -31,8 +31,7 @@ def fingerprints(article: Article, guid: str = "", feed: str = "") -> tuple[str,
         digest("title", article.source, " ".join(words) or article.title, detail, str(day)),
     ]
     if guid:
-        # Two feeds of one publisher may both count from 1. The BBC appends a changing "#0".
-        marks.append(digest("guid", feed, re.sub(r"#\d$", "", guid)))
+        marks.append(digest("guid", feed, guid))  # two feeds of one publisher may both count from 1
     return tuple(marks)
 
 

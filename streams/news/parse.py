@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import time
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,8 @@ from cruxd.streams.news.identity import (
 from cruxd.streams.news.text import decode, one_line, strip_markup, unescape
 
 MAX_ITEMS = 2000
+MAX_ITEM_MARKUP = 10_000  # tags and entities; feedparser is quadratic in some of them
+MAX_CPU_SECONDS = 5
 MAX_TITLE_CHARS = 500
 MAX_SUMMARY_CHARS = 2000
 _HEADLINES_OF_ONE_STORY = 2  # a link or guid with more than this names a page, not a story
@@ -144,20 +147,27 @@ def _xml_items(text: str) -> list[Item | None]:
         raise OutsideError("it is a web page, not a feed")
     # Starting at the root drops the declared encoding, and any entities made to expand.
     document = _NOT_XML.sub("", text[root.start() :])
-    pieces = _ITEM_START.split(document)[1:]
-    if len(pieces) <= MAX_ITEMS:
+    head, *pieces = _ITEM_START.split(document)
+    if len(pieces) <= MAX_ITEMS and _markup(document) <= MAX_ITEM_MARKUP:
         entries, well_formed = _entries(document)
         if well_formed:
             return [_xml_item(entry) for entry in entries]
-    if not pieces and f"</{root[1]}" not in document:
+    if not pieces and f"</{root[1]}" not in head:
         raise OutsideError("it is cut short")
-    # An unclosed tag would swallow the items after it, so each is read by itself.
+    # Read by itself, an item cannot swallow the next with an unclosed tag, or take all our time.
     items: list[Item | None] = [None] * len(pieces)
+    deadline = time.thread_time() + MAX_CPU_SECONDS
     for index, piece in enumerate(pieces[:MAX_ITEMS]):
-        if whole := _ITEM.match(piece):
+        if time.thread_time() > deadline:
+            break
+        if _markup(piece) <= MAX_ITEM_MARKUP and (whole := _ITEM.match(piece)):
             entries, _ = _entries(f"{root[0]}{whole[0]}</{root[1]}>")
             items[index] = _xml_item(entries[0]) if entries else None
     return items
+
+
+def _markup(text: str) -> int:
+    return text.count("<") + text.count("&")
 
 
 def _entries(document: str) -> tuple[list[dict[str, Any]], bool]:
@@ -198,4 +208,6 @@ def _plain(detail: object) -> str:
     if not isinstance(detail, dict):
         return ""
     value = text_field(detail, "value")
-    return unescape(value) if detail.get("type") == "text/plain" else strip_markup(value)
+    # RSS cannot say whether a title is markup, so a closing tag or a line break must show it.
+    is_markup = detail.get("type") != "text/plain" or re.search(r"</\w+>|<br ?/?>", value)
+    return strip_markup(value) if is_markup else unescape(value)

@@ -1,0 +1,139 @@
+import asyncio
+import json
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cruxd.sandbox.newsroom import Canned
+from cruxd.sandbox.newsroom_search import gdelt_complaint
+from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.times import DAY, HOUR
+from cruxd.streams.news.asknews import AskNews
+from cruxd.streams.news.gdelt import Gdelt, clean_query
+from cruxd.streams.news.search import Turnstile
+from cruxd.streams.news.settings import AskNewsSettings, GdeltSettings
+from tests.streams.news.desk import NOW
+
+ASKNEWS, GDELT = "/v1/news/search", "/api/v2/doc/doc"
+
+
+def asknews(desk, key="sandbox-key"):
+    return AskNews(desk.http, AskNewsSettings(url=desk.url, spacing_seconds=0), key, desk.now)
+
+
+def gdelt(desk):
+    return Gdelt(desk.http, GdeltSettings(url=desk.url, spacing_seconds=0), desk.now)
+
+
+@pytest.mark.parametrize("service", [asknews, gdelt])
+async def test_results_are_filtered_by_date_again(desk, service):
+    desk.room.asknews.ignores_dates = desk.room.gdelt.illegal_json = True
+    until = NOW - 5 * DAY
+    desk.publish("Dam planned", until - 11 * 60)
+    wanted = desk.publish("Dam opens, at last", until)
+    desk.publish("Dam bursts", until + 1)
+    [found] = await service(desk).search("Will the dam?", until - 10 * 60, until, 5)
+    assert (found.url, found.published_at, found.seen_at) == (wanted.url, until, NOW)
+    assert found.title.endswith(wanted.title) and found.fingerprints
+
+
+@pytest.mark.parametrize("service", [asknews, gdelt])
+async def test_no_news_a_limit_and_a_query_with_no_words(desk, service):
+    for number in range(3):
+        desk.publish(f"Dam story {number}")
+    assert await service(desk).search("volcano", NOW - DAY, NOW, 2) == []
+    assert len(await service(desk).search("dam", NOW - DAY, NOW, 2)) == 2
+    with pytest.raises(OutsideError):
+        await service(desk).search("?!", NOW - DAY, NOW, 2)
+
+
+@pytest.mark.parametrize(("service", "path"), [(asknews, ASKNEWS), (gdelt, GDELT)])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Canned(b"Your query was not understood."),
+        Canned(b""),
+        Canned(b"[]"),
+        Canned(b'{"error": "changed"}'),
+        Canned(b'{"articles": [{"name": 1}], "as_dicts": [{"name": 1}]}'),
+        Canned(status=429),
+    ],
+)
+async def test_an_error_is_never_no_news(desk, service, path, reply):
+    desk.room.canned[path] = reply
+    with pytest.raises(OutsideError):
+        await service(desk).search("dam", NOW - DAY, NOW, 5)
+
+
+async def test_a_bad_result_costs_only_itself(desk):
+    good = {"article_url": "https://a.example/1", "title": "Dam", "pub_date": "2026-06-10T11:00Z"}
+    rows = [None, good | {"pub_date": None}, good | {"key_points": ["One.", "Two."]}, good]
+    desk.room.canned[ASKNEWS] = Canned(json.dumps({"as_dicts": rows}).encode())
+    [found] = await asknews(desk).search("dam", NOW - DAY, NOW, 5)
+    assert found.summary == "One. Two."
+
+
+@pytest.mark.parametrize(("age", "dollars"), [(48 * HOUR, 0.025), (48 * HOUR + 1, 0.125)])
+async def test_asknews_costs_what_it_said(desk, age, dollars):
+    service = asknews(desk)
+    await service.search("dam", NOW - age, NOW, 5)
+    assert service.dollars(NOW - age) == desk.room.asknews.credits * 0.025 == dollars
+
+
+async def test_retry_after_is_honoured_without_another_request(desk):
+    service = asknews(desk)
+    desk.room.asknews.throttled = True
+    for _ in range(2):
+        with pytest.raises(OutsideError) as caught:
+            await service.search("dam", NOW - DAY, NOW, 5)
+        assert caught.value.retry_after == 30
+    assert desk.room.answered[ASKNEWS, 429] == 1
+    desk.room.asknews.throttled = False
+    desk.time += 30
+    assert await service.search("dam", NOW - DAY, NOW, 5) == []
+
+
+async def test_gdelts_throttle_is_an_error(desk):
+    desk.room.gdelt.throttled = True
+    with pytest.raises(OutsideError, match="429"):
+        await gdelt(desk).search("dam", NOW - DAY, NOW, 5)
+
+
+async def test_a_key_is_never_quoted(desk):
+    with pytest.raises(OutsideError, match="check the key in ASKNEWS_API_KEY"):
+        await asknews(desk, "hunter2").search("dam", NOW - DAY, NOW, 5)
+    desk.room.canned[ASKNEWS] = Canned(b"Failed for hunter2", status=500)
+    with pytest.raises(OutsideError, match=r"Failed for \[key\]"):
+        await asknews(desk, "hunter2").search("dam", NOW - DAY, NOW, 5)
+
+
+async def test_requests_are_spaced():
+    turnstile, times = Turnstile("service", 0.05, lambda: NOW), []
+
+    async def request():
+        async with turnstile.turn():
+            times.append(time.monotonic())
+
+    await asyncio.gather(request(), request())
+    assert times[1] - times[0] > 0.04  # a busy machine only widens the gap
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("Will the US-China talks resume?", "China talks resume"),
+        ('truce OR "peace deal" OR AI OR pact Kyiv', '(truce OR "peace deal" OR pact) Kyiv'),
+        ("talks AI OR truce", "talks truce"),
+        ('OR dam -river -"old news" site:a.example "AI" "open', "dam open"),
+    ],
+)
+def test_a_models_query_is_cleaned(written, sent):
+    assert clean_query(written) == sent
+
+
+@given(st.lists(st.text(max_size=9) | st.sampled_from(['"', " OR ", "(", "dam ", "a b"])))
+def test_a_cleaned_query_is_never_refused(pieces):
+    cleaned = clean_query("".join(pieces))
+    assert not cleaned or gdelt_complaint(cleaned) is None

@@ -5,11 +5,14 @@ import random
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import NoReturn
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.frames import DATA_OPCODES, Frame
+from websockets.protocol import Event
 
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import MINUTE, Instant, Now
@@ -21,6 +24,30 @@ MAX_FRAME_BYTES = 16 * 2**20
 TOKENS_PER_FRAME = 100  # the server hangs up on much larger subscriptions
 _PATIENCE = 3  # heartbeats to wait for a PONG, which queues behind data, or for a first snapshot
 _ALL_RESOLVED = "all subscribed assets resolved"
+
+
+class _Socket(ClientConnection):
+    """Hands over each message as it is parsed: the queue behind `recv` costs more than the fold."""
+
+    on_message: Callable[[bytes], None] | None = None
+    failure: Exception | None = None  # ours, which asyncio would only log
+    _fragments: bytearray | None = None
+
+    def process_event(self, event: Event) -> None:
+        if not isinstance(event, Frame) or event.opcode not in DATA_OPCODES:
+            super().process_event(event)
+        elif not event.fin:
+            self._fragments = self._fragments or bytearray()
+            self._fragments += event.data
+        else:
+            message = bytes(self._fragments + event.data if self._fragments else event.data)
+            self._fragments = None
+            try:
+                if self.on_message:
+                    self.on_message(message)
+            except Exception as error:
+                self.failure, self.on_message = error, None
+                self.transport.abort()
 
 
 class Connection:
@@ -125,21 +152,28 @@ class Connection:
                 ping_interval=None,  # the server wants its own PING, as text
                 close_timeout=1,
                 max_size=MAX_FRAME_BYTES,
+                create_connection=_Socket,
             )
         except (OSError, ValueError, WebSocketException) as error:
             cause = str(error).replace(self._url, place) or type(error).__name__
             return f"cannot reach {place}: {cause[:200]}", False
+        assert isinstance(socket, _Socket)
         self.up = True
-        reader = asyncio.create_task(self._read(socket))
+        socket.on_message = partial(self._on_frame, self)
+        closed = asyncio.create_task(socket.wait_closed())
+        closed.add_done_callback(lambda _: self._wake_if_up())
         try:
-            await self._write(socket, reader)
-        except ConnectionClosed as closed:
-            all_resolved = closed.rcvd is not None and closed.rcvd.reason == _ALL_RESOLVED
-            return f"{place} closed: {closed}", all_resolved
+            await self._write(socket, closed)
+        except ConnectionClosed as error:
+            if socket.failure:
+                raise socket.failure from None
+            all_resolved = error.rcvd is not None and error.rcvd.reason == _ALL_RESOLVED
+            return f"{place} closed: {error}", all_resolved
         except OutsideError as error:
             return f"{place} {error}", False
         finally:
-            reader.cancel()
+            socket.on_message = None
+            closed.cancel()
             self._forget_socket()
             await socket.close()
 
@@ -150,18 +184,7 @@ class Connection:
         while self._pings:
             self._waiting += self._pings.pop()[1]
 
-    async def _read(self, socket: ClientConnection) -> ConnectionClosed:
-        try:
-            while True:
-                self._on_frame(self, await socket.recv(decode=False))
-        except ConnectionClosed as closed:
-            return closed
-        finally:
-            self._wake.set()
-
-    async def _write(
-        self, socket: ClientConnection, reader: asyncio.Task[ConnectionClosed]
-    ) -> NoReturn:
+    async def _write(self, socket: _Socket, closed: asyncio.Task[None]) -> NoReturn:
         clock = asyncio.get_running_loop().time
         patience = _PATIENCE * self._heartbeat
         opened = clock()
@@ -169,8 +192,8 @@ class Connection:
         first = True
         while True:
             self._wake.clear()
-            if reader.done():
-                raise reader.result()
+            if closed.done():
+                raise socket.protocol.close_exc
             if self._abandon:
                 raise OutsideError(self._abandon)
             if self._pings and clock() - self._pings[0][0] >= patience:

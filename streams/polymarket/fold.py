@@ -93,12 +93,13 @@ class Fold:
         track = self.by_token.get(top.token)
         if track is None or track.watch is not watch:
             return
+        is_yes = top.token == track.tokens[0]  # the No book only mirrors the Yes book
         if top.whole_book:
             track.awaited.discard(top.token)
-        if top.token != track.tokens[0] and not top.whole_book:
-            return  # the No book only mirrors the Yes book
-        self._hear(watch, 0 if top.whole_book else top.stamp_ms)
-        if top.token != track.tokens[0] or 0 < track.stamp_ms - top.stamp_ms <= _REORDERING_MS:
+            self._hear(watch, 0)
+        elif is_yes:
+            self._hear(watch, top.stamp_ms)
+        if not is_yes or 0 < track.stamp_ms - top.stamp_ms <= _REORDERING_MS:
             return
         track.stamp_ms = top.stamp_ms
         bid, ask = top.bid, top.ask

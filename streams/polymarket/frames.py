@@ -1,13 +1,15 @@
 """Decodes the market websocket's frames into events. It never raises, whatever it is given."""
 
 from collections.abc import Hashable
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from cruxd.streams.http import excerpt
 from cruxd.streams.polymarket.units import Number, cash_micros, read_price
+
+_MAX_STAMP_MS = 2**53
 
 
 class Top(Struct, gc=False):
@@ -68,7 +70,20 @@ class _Book(_Message, tag="book"):
 
 
 class _PriceChange(_Message, tag="price_change"):
-    price_changes: list[_Leg]
+    price_changes: list[msgspec.Raw]
+
+
+class _PlainLeg(Struct, gc=False):
+    asset_id: str
+    best_bid: Annotated[float, Meta(ge=0, le=1)]
+    best_ask: Annotated[float, Meta(gt=0, le=1)]
+
+
+class _PlainChange(Struct, gc=False, tag_field="event_type", tag="price_change"):
+    """A price change with nothing odd in it, like most frames: msgspec reads and checks it all."""
+
+    price_changes: list[_PlainLeg]
+    timestamp: Annotated[int, Meta(ge=0, lt=_MAX_STAMP_MS)]
 
 
 class _BestBidAsk(_Message, tag="best_bid_ask"):
@@ -93,7 +108,7 @@ class _Envelope(Struct):
     event_type: str
 
 
-_Known: TypeAlias = _Book | _PriceChange | _BestBidAsk | _LastTrade | _MarketResolved
+_Single: TypeAlias = _Book | _BestBidAsk | _LastTrade | _MarketResolved
 
 _KNOWN_TYPES = {"book", "price_change", "best_bid_ask", "last_trade_price", "market_resolved"}
 _TEXTS: dict[bytes, list[Event]] = {
@@ -105,7 +120,9 @@ _TEXTS: dict[bytes, list[Event]] = {
 }
 _FAULTS = (ValueError, RecursionError)
 
-_decode_message = msgspec.json.Decoder(_Known).decode
+_decode_plain = msgspec.json.Decoder(_PlainChange | _Single, strict=False).decode
+_decode_message = msgspec.json.Decoder(_PriceChange | _Single).decode
+_decode_leg = msgspec.json.Decoder(_Leg).decode
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_book = msgspec.json.Decoder(_Book).decode
@@ -143,6 +160,19 @@ def decode_books(body: bytes) -> list[Top]:
 
 def _element(raw: bytes | msgspec.Raw) -> list[Event]:
     try:
+        message = _decode_plain(raw)
+        if not isinstance(message, _PlainChange):
+            return [_single_event(message)]
+    except _FAULTS:
+        return _odd_element(raw)
+    tops: list[Event] = []
+    for leg in message.price_changes:
+        tops.append(Top(leg.asset_id, leg.best_bid, leg.best_ask, message.timestamp))
+    return tops
+
+
+def _odd_element(raw: bytes | msgspec.Raw) -> list[Event]:
+    try:
         message = _decode_message(raw)
         if not isinstance(message, _PriceChange):
             return [_single_event(message)]
@@ -152,13 +182,13 @@ def _element(raw: bytes | msgspec.Raw) -> list[Event]:
     events: list[Event] = []
     for leg in message.price_changes:
         try:
-            events.append(_top(leg, stamp_ms))
-        except ValueError as error:
-            events.append(_unreadable(error, bytes(raw)))
+            events.append(_top(_decode_leg(leg), stamp_ms))
+        except _FAULTS as error:
+            events.append(_unreadable(error, bytes(leg)))
     return events
 
 
-def _single_event(message: _Book | _BestBidAsk | _LastTrade | _MarketResolved) -> Event:
+def _single_event(message: _Single) -> Event:
     match message:
         case _Book():
             return _top_of(message)
@@ -191,7 +221,7 @@ def _prices(levels: list[_Level]) -> list[float]:
 
 def _stamp(message: _Message) -> int:
     stamp_ms = int(message.timestamp or 0)
-    if not 0 <= stamp_ms < 2**53:
+    if not 0 <= stamp_ms < _MAX_STAMP_MS:
         raise ValueError("an impossible timestamp")
     return stamp_ms
 

@@ -275,9 +275,9 @@ class _TradeWalk:
         if self._after_unreadable:
             self._doubts.append((floor_hour(trade.timestamp), self.oldest))
             self._after_unreadable = False
+        self.oldest = min(self.oldest, trade.timestamp) if self.counted else trade.timestamp
         self.counted.add(key)
         self._micros[floor_hour(trade.timestamp)] += micros
-        self.oldest = min(self.oldest, trade.timestamp)
         return True
 
     def volumes(self, hours: range, exhausted: bool) -> dict[Instant, float]:

@@ -37,6 +37,17 @@ class StreamHealth(Struct, frozen=True, kw_only=True):
     last_error: str | None  # None again once every connection is delivering
 
 
+class _MinuteCount:
+    """Counts within the current minute, so that a flood is logged once in each."""
+
+    _minute = _count = 0
+
+    def add(self, now: Instant) -> int:
+        self._count = self._count + 1 if now // MINUTE == self._minute else 1
+        self._minute = now // MINUTE
+        return self._count
+
+
 class PriceStream:
     def __init__(self, http: Http, settings: PolymarketSettings, now: Now) -> None:
         self._http = http
@@ -54,7 +65,8 @@ class PriceStream:
         self._resolved: dict[str, None] = {}
         self._frames = 0
         self._unreadable = 0
-        self._recent_faults = (0, 0)  # a minute, and the unreadable events in it
+        self._recently_unreadable = _MinuteCount()
+        self._refusals = _MinuteCount()
         self._last_data_at: Instant | None = None
         self._last_error: str | None = None
 
@@ -168,7 +180,7 @@ class PriceStream:
                 self._on_resolved(event.tokens)
             elif type(event) is Refused:
                 self._last_error = f"the socket refused a subscription: {event.reason}"
-                if self._count_fault() == 1:
+                if self._refusals.add(now) == 1:
                     log.warning("subscription_refused", error=event.reason)
             elif type(event) is Unreadable:
                 self._on_unreadable(connection, event.cause)
@@ -185,7 +197,7 @@ class PriceStream:
 
     def _on_unreadable(self, connection: Connection, cause: str) -> None:
         self._unreadable += 1
-        count = self._count_fault()
+        count = self._recently_unreadable.add(self._fold.now)
         if count == 1:
             log.warning("frame_unreadable", error=cause, total=self._unreadable)
         if count >= SURGE_PER_MINUTE:
@@ -194,12 +206,6 @@ class PriceStream:
             if count == SURGE_PER_MINUTE:
                 connection.watch.doubted = True
                 log.error("frames_unreadable_surge", error=cause, total=self._unreadable)
-
-    def _count_fault(self) -> int:
-        minute, count = self._recent_faults
-        this_minute = self._fold.now // MINUTE
-        self._recent_faults = (this_minute, count + 1 if minute == this_minute else 1)
-        return self._recent_faults[1]
 
     def _on_lost(self, connection: Connection, cause: str, all_resolved: bool) -> None:
         self._fold.advance(self._now())

@@ -1,0 +1,154 @@
+from itertools import accumulate
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cruxd.state.records.times import DAY, HOUR, floor_hour
+from cruxd.state.records.world import Bar
+from cruxd.streams.polymarket.fold import LONGEST_GAP, Fold, Watch
+from cruxd.streams.polymarket.frames import Top, Trade
+from tests.streams.polymarket.rig import NOON, at
+
+
+def connect(fold, track, bid=0.39, ask=0.41):
+    watch = Watch()
+    fold.attach(track, watch)
+    fold.top(watch, Top("yes", bid, ask, 0, True))
+    fold.top(watch, Top("no", 1 - ask, 1 - bid, 0, True))
+    return watch
+
+
+def watching(silence=2 * HOUR):
+    """A fold at noon that has seen its one market since just before."""
+    fold = Fold(NOON - 1, max_spread=0.25, silence_seconds=silence)
+    watch = connect(fold, fold.add("1", ("yes", "no")))
+    fold.advance(NOON)
+    fold.take_bars()
+    fold.take_quotes()
+    return fold, watch
+
+
+def finished(fold, until):
+    fold.advance(until)
+    return [bar for bar in fold.take_bars() if bar.complete]
+
+
+@pytest.mark.parametrize(
+    ("bid", "ask", "prices"),
+    [
+        (0.3, 0.55, [0.425]),
+        (0.3, 0.551, []),
+        (0, 0.1, []),
+        (0.9, 1, []),
+        (0, 1, []),
+        (0.6, 0.5, []),
+    ],
+)
+def test_what_counts_as_a_quote(bid, ask, prices):
+    fold, watch = watching()
+    fold.top(watch, Top("yes", bid, ask, 0))
+    assert [quote.price for quote in fold.take_quotes()] == prices
+
+
+def test_an_overtaken_event_is_dropped_but_one_bad_stamp_freezes_nothing():
+    fold, watch = watching()
+    fold.top(watch, Top("yes", 0.5, 0.52, NOON * 1000 + 600))
+    fold.top(watch, Top("yes", 0.1, 0.12, NOON * 1000))
+    assert [quote.price for quote in fold.take_quotes()] == [0.51]
+    fold.top(watch, Top("yes", 0.5, 0.52, (NOON + DAY) * 1000))
+    fold.top(watch, Top("yes", 0.2, 0.22, NOON * 1000 + 700))
+    assert [quote.price for quote in fold.take_quotes()] == [0.21]
+
+
+def test_a_market_is_not_seen_until_both_snapshots_have_come():
+    fold = Fold(NOON - 1, max_spread=0.25, silence_seconds=DAY)
+    watch = Watch()
+    fold.attach(fold.add("1", ("yes", "no")), watch)
+    fold.top(watch, Top("yes", 0.39, 0.41, 0, True))
+    assert {bar.source for bar in finished(fold, at(2))} == {"blind"}
+
+
+@pytest.mark.parametrize(
+    "trade",
+    [
+        Trade("no", None, "no size", 0),
+        Trade("no", 1, "a stale feed", at(-3) * 1000),
+        Trade("no", 1, "a slow clock", at(3) * 1000),
+    ],
+    ids=lambda trade: trade.key,
+)
+def test_a_trade_that_cannot_be_placed_blinds_its_hour(trade):
+    fold, watch = watching()
+    fold.trade(watch, trade)
+    assert finished(fold, at(1)) == [Bar("1", NOON, None, 0, "blind")]
+
+
+def test_a_trade_repeated_after_the_turn_of_the_hour_counts_once():
+    fold, watch = watching()
+    for time in (at(1) - 1, at(1)):
+        fold.advance(time)
+        fold.trade(watch, Trade("yes", 3_000_000, "same", 0))
+    assert [bar.volume for bar in finished(fold, at(2))] == [3, 0]
+
+
+def test_a_small_step_back_over_the_hour_repeats_and_loses_nothing():
+    fold, _ = watching()
+    assert finished(fold, NOON - 5) == []
+    assert finished(fold, at(1)) == [Bar("1", NOON, 0.4, 0, "stream")]
+
+
+def test_a_jump_of_years_is_bounded_and_is_unsaid_by_the_jump_back():
+    fold, _ = watching(silence=600)
+    assert len(finished(fold, NOON + 9999 * DAY)) == LONGEST_GAP // HOUR + 1
+    fold.advance(NOON + 19999 * DAY)
+    assert finished(fold, at(0.5)) == []
+
+
+actions = st.one_of(
+    st.tuples(st.just("quote"), st.integers(0, 60), st.integers(0, 30)),
+    st.tuples(st.just("trade"), st.sampled_from(["yes", "no"]), st.integers(1, 10**7)),
+    st.tuples(st.sampled_from(["take", "vouch", "vouch", "vouch", "reconnect"])),
+)
+steps = st.sampled_from([0, 1, 599, 900, 900, 1800, 1800, 1801, 7200])
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(steps, actions), min_size=10, max_size=40))
+def test_bars_equal_those_worked_out_afterwards_from_the_whole_record(script):
+    silence = 1800
+    fold, watch = watching(silence)
+    times = list(accumulate((step for step, _ in script), initial=NOON))[1:]
+    books, trades, heard, drops, bars = [(NOON - 1, 39, 41)], [], [NOON - 1], [], []
+    for number, (time, (_, (kind, *values))) in enumerate(zip(times, script, strict=True)):
+        fold.advance(time)
+        if kind == "take":
+            bars += fold.take_bars()
+            continue
+        heard.append(time)
+        if kind == "quote":
+            books.append((time, values[0], sum(values) or 100))
+            fold.top(watch, Top("yes", books[-1][1] / 100, books[-1][2] / 100, time * 1000))
+        elif kind == "trade":
+            trades.append((time, values[1]))
+            for _ in range(2):
+                fold.trade(watch, Trade(*values, number, time * 1000))
+        elif kind == "vouch":
+            fold.vouch(watch)
+        else:
+            drops.append(time)
+            watch = connect(fold, fold.tracks["1"], books[-1][1] / 100, books[-1][2] / 100)
+    end = floor_hour(times[-1]) + HOUR
+    bars = [bar for bar in bars if bar.complete] + finished(fold, end)
+
+    def expected(hour):
+        instants = [hour, *(time for time in heard if hour < time < hour + HOUR), hour + HOUR]
+        longest_silence = max(i - max(time for time in heard if time < i) for i in instants)
+        if longest_silence > silence or hour in map(floor_hour, drops):
+            return Bar("1", hour, None, 0, "blind")
+        _, bid, ask = [book for book in books if book[0] < hour][-1]
+        price = (bid + ask) / 200 if 0 < bid < ask <= bid + 25 else None
+        volume = sum(micros for time, micros in trades if floor_hour(time) == hour) / 1e6
+        return Bar("1", hour, price, volume, "stream" if price else "carried")
+
+    assert bars == [expected(hour) for hour in range(NOON, end, HOUR)]

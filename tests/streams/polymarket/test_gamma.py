@@ -1,0 +1,145 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.times import DAY
+from cruxd.streams.polymarket.listing import read_market
+from tests.streams.polymarket.rig import NOON, Canned, events, rigged
+
+RECORD = {
+    "id": "1",
+    "question": "Will it rain?",
+    "conditionId": "0x" + "ab" * 31,
+    "outcomes": '["Yes", "No"]',
+    "outcomePrices": '["0.3", "0.7"]',
+    "clobTokenIds": '["11", "12"]',
+    "positionIds": ["21", "22"],
+    "active": True,
+    "acceptingOrders": True,
+    "volume": "12.5",
+    "endDate": "2026-03-02T12:00:00.41Z",
+}
+
+
+def read(**changes):
+    return read_market(RECORD | changes, NOON)
+
+
+async def test_markets_come_back_as_they_were_listed(rig):
+    listed = rig.listed(
+        2,  # one of each protocol version
+        description="Rules.",
+        event_id="9",
+        tags=("World Elections",),
+        start=NOON - DAY,
+        volume_month=1500,
+        exclusive=True,
+        label="Smith",
+    )
+    assert await rig.swept() == listed
+    await rig.exchange.trade("1", 0.4, 100)
+    moved = replace(listed[0], volume_total=20_100, volume_month=1600)
+    assert await rig.gamma.lookup(["1", "1"]) == [moved]
+
+
+@pytest.mark.parametrize("fields", [{"volume_total": 9_999}, {"end": NOON - 1}])
+async def test_the_sweep_is_filtered_on_the_server(rig, fields):
+    rig.listed(**fields)
+    assert await rig.swept() == []
+
+
+async def test_pages_shrink_until_they_are_accepted(rig):
+    rig.listed(30)
+    rig.faults.refuse_pages_over = 20
+    assert len(await rig.swept()) == 30
+    rig.faults.refuse_pages_over = 0
+    with pytest.raises(OutsideError, match="406"):
+        await rig.swept()
+
+
+async def test_a_long_lookup_is_split_and_an_empty_one_asks_nothing(rig):
+    rig.listed(130)
+    assert await rig.gamma.lookup([]) == []
+    assert len(await rig.gamma.lookup(map(str, range(200)))) == 130
+
+
+async def test_a_lookup_never_returns_a_market_that_was_not_asked_for():
+    async with rigged(
+        Canned({"/markets/keyset": {"markets": [RECORD, RECORD | {"id": 2}]}})
+    ) as rig:
+        assert [market.id for market in await rig.gamma.lookup(["2"])] == ["2"]
+        with pytest.raises(OutsideError, match="other than those asked for"):
+            await rig.gamma.lookup(["3"])
+
+
+async def test_an_unreadable_record_costs_only_itself_but_a_page_of_them_is_a_failure(logs):
+    canned = Canned({"/markets/keyset": {"markets": [RECORD, None, {"id": "2"}]}})
+    async with rigged(canned) as rig:
+        assert [market.id for market in await rig.swept()] == ["1"]
+        assert rig.gamma.unreadable == events(logs, "market_unreadable")[0]["count"] == 2
+        for answer in ({"markets": [{"id": "2"}]}, [RECORD], {"data": []}):
+            canned.answers["/markets/keyset"] = answer
+            with pytest.raises(OutsideError, match="sent no"):
+                await rig.swept()
+
+
+@pytest.mark.parametrize(
+    ("changes", "yes_token"),
+    [
+        ({}, "11"),
+        ({"version": "v1"}, "11"),
+        ({"version": "v2"}, "21"),
+        ({"version": "v3"}, None),
+        ({"version": "v2", "positionIds": None}, None),
+        ({"outcomes": ["A", "B", "C"]}, None),
+    ],
+)
+def test_tokens_are_chosen_by_version(changes, yes_token):
+    market = read(**changes)
+    assert (market.yes_token, market.tradable) == (yes_token, yes_token is not None)
+
+
+def test_a_short_condition_id_is_padded_and_strings_are_read_as_numbers():
+    market = read()
+    assert (market.condition_id, market.volume_total) == (RECORD["conditionId"] + "00", 12.5)
+
+
+def test_a_market_whose_yes_comes_second_is_turned_round():
+    market = read(outcomes='["No", "Yes"]')
+    assert (market.outcomes, market.price) == (("Yes", "No"), 0.7)
+    assert (market.yes_token, market.no_token) == ("12", "11")
+    assert read(outcomes=["no", "yes"], closed=True, outcomePrices=[1, 0]).outcome == "No"
+
+
+@pytest.mark.parametrize(
+    ("changes", "outcome"),
+    [
+        ({"outcomePrices": '["1", "0"]'}, "Yes"),
+        ({"outcomePrices": '["0.5", "0.5"]'}, "split"),
+        ({"outcomePrices": '["0", "0"]'}, None),
+        ({"outcomePrices": None}, None),
+        ({"outcomePrices": '["1", "0"]', "umaResolutionStatus": "disputed"}, None),
+    ],
+)
+def test_outcomes_of_closed_markets(changes, outcome):
+    market = read(closed=True, **changes)
+    assert (market.outcome, market.closed_at, market.tradable) == (outcome, NOON, False)
+
+
+def test_an_open_market_has_no_outcome_whatever_its_price():
+    assert read(outcomePrices='["1", "0"]').outcome is None
+
+
+@given(
+    st.sampled_from(sorted(RECORD)),
+    st.none() | st.integers() | st.floats() | st.text() | st.lists(st.text() | st.floats()),
+)
+def test_a_damaged_record_is_refused_or_harmless(field, value):
+    with suppress(ValueError):
+        market = read(**{field: value})
+        assert market.price is None or 0 <= market.price <= 1
+        assert not market.tradable or market.yes_token != market.no_token

@@ -1,0 +1,134 @@
+import pytest
+
+from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.times import DAY, HOUR, MINUTE
+from cruxd.state.records.world import Bar, Market
+from tests.streams.polymarket.rig import NOON, Canned, at, events, page, rigged
+
+MARKET = Market(id="1", question="?", condition_id="0xc", yes_token="11", no_token="12")
+
+
+def trade(hours, **changes):
+    row = {"condition_id": "0xc", "token_id": "11", "price": 0.5, "size": 2}
+    return row | {"timestamp": at(hours), "transaction_hash": f"0x{hours}"} | changes
+
+
+def bucket(start, price, seconds=300):
+    return {"timestamp": start, "price": price, "resolution_seconds": seconds}
+
+
+async def asked(route, path, answer):
+    """What a route makes of this answer for the five hours from noon, by hours after noon."""
+    async with rigged(Canned({path: answer})) as rig:
+        rig.time = at(5)
+        found = await getattr(rig.history, route)(MARKET, NOON, at(4))
+    return {(hour - NOON) // HOUR: value for hour, value in found.items()}
+
+
+async def test_bars_stop_at_the_running_hour_and_take_no_price_from_later(rig):
+    [market] = rig.listed()
+    rig.time = at(1.5)
+    await rig.exchange.quote("1", 0.59, 0.61, at=NOON + 1)
+    await rig.exchange.trade("1", 0.6, 10, at=at(1) - 1)
+    await rig.exchange.trade("1", 0.4, 10, at=at(1), yes=False)
+    assert await rig.history.bars(market, at(-2), at(9)) == [
+        Bar("1", NOON, 0.4, 6, "backfill"),
+        Bar("1", at(1), 0.6, 4, "backfill", complete=False),
+    ]
+
+
+async def test_a_settlement_is_not_a_price(rig):
+    rig.listed()
+    rig.time = at(1) - MINUTE
+    await rig.exchange.close("1", "split")
+    rig.time = at(6)
+    [market] = await rig.gamma.lookup(["1"])
+    assert await rig.history.bars(market, NOON, at(5)) == [Bar("1", NOON, 0.4, 0, "backfill")]
+
+
+async def test_only_buckets_that_ended_lately_give_a_price():
+    rows = [
+        bucket(at(-3), 0.1, seconds=3 * HOUR),  # its price may be three hours old
+        bucket(NOON, 0.2),
+        bucket(at(1) - 10, 0.5, seconds=0),
+        bucket(at(2) - 60, 0.3),  # ends after the hour
+        bucket(at(3) - 300, 1),
+        {"timestamp": "soon"},
+    ]
+    assert await asked("prices", "/v2/prices-history", page(rows)) == {1: 0.2, 2: 0.2, 3: 0.3}
+
+
+async def test_a_legacy_point_counts_up_to_a_minute_late_and_bridges_one_skipped_hour():
+    points = [{"t": NOON + 60, "p": 0.2}, {"t": at(3) + 61, "p": 0.3}]
+    answer = {"history": points}
+    assert await asked("legacy_prices", "/prices-history", answer) == {0: 0.2, 1: 0.2, 4: 0.3}
+
+
+@pytest.mark.parametrize("age_days", [70, 100])
+async def test_old_hours_come_from_coarser_buckets_and_then_from_the_legacy_route(rig, age_days):
+    [market] = rig.listed()
+    rig.time = NOON + age_days * DAY
+    assert len(await rig.history.bars(market, NOON, at(9))) == 10
+    assert rig.exchange.requests["/prices-history"] == (age_days > 90)
+
+
+async def test_a_failing_price_route_is_logged_and_an_outage_is_not_an_empty_answer(rig, logs):
+    [market] = rig.listed()
+    rig.time = at(2)
+    rig.faults.statuses["/v2/prices-history"] = 429
+    assert len(await rig.history.bars(market, NOON, at(1))) == 2
+    assert len(events(logs, "price_route_failed")) == 1
+    rig.faults.statuses["/prices-history"] = 410
+    with pytest.raises(OutsideError) as raised:
+        await rig.history.bars(market, NOON, at(1))
+    assert raised.value.retry_after == 120
+    del rig.faults.statuses["/v2/prices-history"]
+    assert await rig.history.bars(market, at(-9), at(-8)) == []
+
+
+async def test_prices_without_trades_make_no_bars(rig):
+    [market] = rig.listed(volume_total=0)
+    rig.time = at(2)
+    assert await rig.history.bars(market, NOON, at(1)) == []
+    rig.faults.statuses["/v2/trades"] = 503
+    with pytest.raises(OutsideError, match="503"):
+        await rig.history.bars(market, NOON, at(1))
+
+
+async def test_the_walk_through_trades_stops_once_it_is_past_the_first_hour(rig):
+    [market] = rig.listed()
+    rig.time, rig.faults.page_size = at(100), 1
+    for hour in range(100):
+        await rig.exchange.trade("1", 0.5, 2, at=at(hour))
+    volumes = await rig.history.volumes(market, at(80), at(81))
+    assert (volumes, rig.exchange.requests["/v2/trades"]) == ({at(80): 1, at(81): 1}, 3)
+
+
+@pytest.mark.parametrize(
+    ("answer", "volumes"),
+    [
+        (page([trade(3.5), trade(3.5), trade(1.5)]), {0: 0, 1: 1, 2: 0, 3: 1, 4: 0}),
+        (page([trade(3.5), trade(2.5)], cursor="stuck"), {3: 1, 4: 0}),
+        (page([trade(3.5), trade(2.7, size="?"), trade(2.5)]), {0: 0, 1: 0, 4: 0}),
+        (page([trade(3.5), None]), {4: 0}),
+        (page([]), {}),
+        (page([trade(5.9), trade(5.8), trade(3.5)], cursor="stuck"), {4: 0}),
+    ],
+    ids=["repeated row", "stuck cursor", "bad row", "bad last row", "empty", "our clock is slow"],
+)
+async def test_only_hours_seen_whole_have_a_volume(answer, volumes):
+    assert await asked("volumes", "/v2/trades", answer) == volumes
+
+
+@pytest.mark.parametrize(
+    ("answer", "complaint"),
+    [
+        (page([trade(1, condition_id="0xd")]), "another market"),
+        (page([trade(1), trade(2)]), "not newest first"),
+        (page([{"renamed": 1}, {"renamed": 2}]), "no trade that can be read"),
+        ([trade(1)], "unknown shape"),
+    ],
+)
+async def test_trades_that_cannot_be_trusted_are_a_failure(answer, complaint):
+    with pytest.raises(OutsideError, match=complaint):
+        await asked("volumes", "/v2/trades", answer)

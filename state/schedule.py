@@ -55,5 +55,10 @@ def failed(db: Database, job: str, now: Instant, next_at: Instant, error: str) -
     )
 
 
+def hasten(db: Database, *prefixes: str) -> None:
+    """Make due at once every job whose name starts with one of these."""
+    db.many("UPDATE schedule SET due_at = 0 WHERE job GLOB ? || '*'", zip(prefixes))
+
+
 def forget(db: Database, job: str) -> None:
     db.execute("DELETE FROM schedule WHERE job = ?", job)

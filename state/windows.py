@@ -77,6 +77,10 @@ def unfinished(db: Database) -> list[Window]:
     return _select(db, "status IN ('open', 'settling')")
 
 
+def unfinished_markets(db: Database) -> list[str]:
+    return db.column("SELECT DISTINCT market_id FROM windows WHERE status IN ('open', 'settling')")
+
+
 def needing_attention(db: Database, now: Instant) -> list[Window]:
     """Unfinished windows that are past their end, or whose market has closed."""
     return _select(
@@ -114,7 +118,7 @@ def is_verified(db: Database, window_id: int) -> bool:
     return db.value("SELECT verified_at FROM windows WHERE id = ?", window_id) is not None
 
 
-def mark_verified(db: Database, window_id: int, now: Instant) -> None:
+def mark_verified(db: Database, window_id: int, now: Instant | None) -> None:
     db.execute("UPDATE windows SET verified_at = ? WHERE id = ?", now, window_id)
 
 

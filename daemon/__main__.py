@@ -1,0 +1,3 @@
+from cruxd.daemon.cli import main
+
+main()

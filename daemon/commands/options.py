@@ -1,0 +1,70 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cruxd.state import cruxes
+from cruxd.state.cruxes import StoredCrux
+from cruxd.state.database import Database
+from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import DAY, Instant, parse_time
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+class _Time(click.ParamType[Instant]):
+    name = "time"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> Instant:
+        try:
+            return parse_time(value)
+        except ValueError as error:
+            self.fail(f"{error}.", param, ctx)
+
+
+TIME = _Time()
+
+db_option = click.option(
+    "--db", type=FILE, help="The database. By default the configuration's, or cruxd.db."
+)
+config_option = click.option(
+    "--config", type=FILE, help="The configuration. By default cruxd.toml, if there is one."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+crux_argument = click.argument(
+    "crux_id", metavar="[CRUX]", type=click.IntRange(1, 2**62), required=False
+)
+market_option = click.option("--market", metavar="ID", help="Find the crux by its market.")
+model_option = click.option("--model", metavar="NAME", help="Find the crux by its model.")
+start_option = click.option("--window-start", type=TIME, help="And by its window, if need be.")
+
+
+def database_path(db: Path | None, config: Path | None = None) -> Path:
+    if db:
+        return db
+    from cruxd.daemon.config.load import find_config, load_config  # slow to import
+
+    return load_config(find_config(config)).database_path
+
+
+def find_cruxes(
+    db: Database,
+    crux_id: int | None,
+    market: str | None,
+    model: str | None,
+    window_start: Instant | None,
+) -> list[StoredCrux]:
+    """At least one. A bare date finds the window that opened on it."""
+    found = cruxes.matching(db, crux_id=crux_id, market_id=market, model=model, since=window_start)
+    if window_start is not None:
+        found = [crux for crux in found if crux.start < window_start + DAY]
+    if not found:
+        raise UserError(
+            f"{db.path} has no such crux; the crux_scores view lists each one's crux_id, "
+            "market_id and model"
+        )
+    return found

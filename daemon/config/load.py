@@ -1,0 +1,204 @@
+"""Reads the configuration file. Every mistake is reported with its file, line and cure."""
+
+import codecs
+import difflib
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+from msgspec.structs import replace
+
+from cruxd.daemon.config.locate import Place, line_of
+from cruxd.daemon.config.settings import Config
+from cruxd.state.records.errors import UserError
+
+DEFAULT_PATH = Path("cruxd.toml")
+MAX_BYTES = 2**20
+
+_KINDS = {
+    inspect.IntType: "a whole number",
+    inspect.FloatType: "a number",
+    inspect.StrType: "text in quotes",
+    inspect.BoolType: "true or false",
+    inspect.StructType: "a table, with a heading in [brackets]",
+}
+
+
+class _Mistake(Exception):
+    def __init__(self, place: Place, message: str) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+def find_config(path: Path | None) -> Path | None:
+    return path or (DEFAULT_PATH if DEFAULT_PATH.exists() else None)
+
+
+def load_config(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    text = read_text(path)
+    try:
+        tables = tomllib.loads(text)
+        _check(tables, inspect.type_info(Config), ())
+        config = msgspec.convert(tables, Config)
+        _check_together(config)
+    except tomllib.TOMLDecodeError as error:
+        cause, _, where = str(error).rpartition(" (at ")
+        line = found[1] if (found := re.match(r"line (\d+)", where)) else text.count("\n") + 1
+        raise UserError(f"{path}, line {line}: this is not TOML ({cause}); mend it") from None
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply to be a configuration") from None
+    except _Mistake as mistake:
+        number = line_of(text, mistake.place)
+        raise UserError(f"{path}{f', line {number}' if number else ''}: {mistake}") from None
+    return _anchor_paths(config, path.parent, "database" in tables)
+
+
+def read_text(path: Path) -> str:
+    """A small text file, as any editor saves it."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}; check the path") from None
+    if len(data) > MAX_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_BYTES:,} bytes; is it the right file?")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8") from None
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def bare(kind: inspect.Type) -> inspect.Type:
+    """Without its description, and without the None that stands for a key left out."""
+    if isinstance(kind, inspect.Metadata):
+        return bare(kind.type)
+    if isinstance(kind, inspect.UnionType):
+        others = [each for each in kind.types if not isinstance(each, inspect.NoneType)]
+        return bare(others[0]) if len(others) == 1 else kind
+    return kind
+
+
+def describe(kind: inspect.Type) -> str:
+    kind = bare(kind)
+    if isinstance(kind, inspect.UnionType):
+        return " or ".join(map(describe, kind.types))
+    if isinstance(kind, inspect.LiteralType):
+        choices = ", ".join(f'"{value}"' for value in kind.values)
+        return f"one of {choices}" if len(kind.values) > 1 else choices
+    if isinstance(kind, inspect.VarTupleType):
+        if isinstance(kind.item_type, inspect.StructType):
+            return "a list of tables, each with a heading in [[double brackets]]"
+        return f"a list in [brackets], each item {describe(kind.item_type)}"
+    words = _KINDS[type(kind)]
+    if isinstance(kind, inspect.IntType | inspect.FloatType):
+        bounds = (("above", kind.gt), ("at least", kind.ge), ("at most", kind.le))
+        limits = " and ".join(
+            f"{word} {bound:,.15g}" for word, bound in bounds if bound is not None
+        )
+        return f"{words}, {limits}" if limits else words
+    if isinstance(kind, inspect.StrType) and (kind.pattern or "").startswith(("^http", "^ws")):
+        return f"an address starting with {'wss' if 'ws' in str(kind.pattern) else 'https'}://"
+    return words
+
+
+def _check(value: Any, kind: inspect.Type, place: Place) -> None:
+    """Tables are checked innermost first, so that a mistake is pinned to its own key."""
+    kind = bare(kind)
+    if isinstance(kind, inspect.VarTupleType) and isinstance(value, list):
+        for index, item in enumerate(value):
+            _check(item, kind.item_type, (*place, index))
+    if not (isinstance(kind, inspect.StructType) and isinstance(value, dict)):
+        return
+    fields = {field.name: field for field in kind.fields}
+    for key, item in value.items():
+        if key not in fields:
+            raise _Mistake((*place, key), _unknown(key, place, list(fields)))
+        _check(item, fields[key].type, (*place, key))
+    for field in msgspec.structs.fields(kind.cls):
+        inner = (*place, field.name)
+        if field.name in value and not _fits(value[field.name], field.type):
+            # The value is not repeated, since it could be a key pasted in the wrong place.
+            raise _Mistake(inner, f"{_name(inner)} must be {describe(fields[field.name].type)}")
+        if field.required and field.name not in value:
+            raise _Mistake(place, f"this [[{_name(place)}]] has no {field.name}; add one")
+    try:
+        msgspec.convert(value, kind.cls)
+    except msgspec.ValidationError as error:
+        named = next((word for word in re.findall(r"\w+", str(error)) if word in value), "")
+        raise _Mistake((*place, named), str(error)) from None
+
+
+def _fits(value: object, annotation: Any) -> bool:
+    try:
+        msgspec.convert(value, annotation)
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
+def _name(place: Place) -> str:
+    return ".".join(part for part in place if isinstance(part, str))
+
+
+def _unknown(key: str, place: Place, known: list[str]) -> str:
+    message = f"unknown key {_name((*place, key))!r}"
+    if key not in ("key", "api_key") and (home := _home_of(key)) is not None:
+        where = f"under [{home}]" if home else "above the first [table]"
+        return f"{message}; did you mean to put {key} {where}?"
+    nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)[0]
+    return f"{message}; the nearest known one is {_name((*place, nearest))!r}"
+
+
+def _home_of(key: str) -> str | None:
+    """The one table that has a key of this name: a key under the wrong heading is a common slip."""
+    config = inspect.type_info(Config)
+    assert isinstance(config, inspect.StructType)
+    homes = [""] if key == "database" else []
+    for table in config.fields:
+        kind = bare(table.type)
+        if isinstance(kind, inspect.StructType) and key in (field.name for field in kind.fields):
+            homes.append(table.name)
+    return homes[0] if len(homes) == 1 else None
+
+
+def _check_together(config: Config) -> None:
+    if config.windows.min_history_hours > config.scoring.lead_hours:
+        message = "min_history_hours is more than scoring.lead_hours, which is all that is fetched"
+        raise _Mistake(("windows", "min_history_hours"), message)
+    for table, key in (("models", "name"), ("feeds", "url")):
+        values = [getattr(entry, key) for entry in getattr(config, table)]
+        for index, value in enumerate(values):
+            if value in values[:index]:
+                message = f"an earlier [[{table}]] has the same {key}; change or remove one"
+                raise _Mistake((table, index, key), message)
+    # Routers put the maker's name in front, which makes it no other model.
+    generators = {m.model.rpartition("/")[2].lower(): m for m in config.models_in("generator")}
+    for index, model in enumerate(config.models):
+        twin = generators.get(model.model.rpartition("/")[2].lower())
+        if twin and "resolver" in model.roles and not config.resolver.allow_generator:
+            raise _Mistake(
+                ("models", index, "roles"),
+                f"the resolver {model.name} is the same model as the generator {twin.name}; "
+                "choose another, or set allow_generator = true under [resolver]",
+            )
+
+
+def _anchor_paths(config: Config, folder: Path, names_database: bool) -> Config:
+    """A path in the file is relative to the file, wherever cruxd is started."""
+
+    def anchored(path: str) -> str:
+        return str(folder / Path(path).expanduser())
+
+    return replace(
+        config,
+        database=anchored(config.database) if names_database else config.database,
+        models=tuple(replace(m, prompt=m.prompt and anchored(m.prompt)) for m in config.models),
+    )

@@ -1,0 +1,161 @@
+"""The configuration's tables. Each description is the setting's entry in the reference."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import msgspec
+from msgspec import Meta, Struct
+
+from cruxd.agents.providers import ModelSettings
+from cruxd.agents.routing import RoutingSettings
+from cruxd.state.records.benchmark import Role, Window
+from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
+from cruxd.streams.news.settings import DEFAULT_FEEDS, AskNewsSettings, FeedSettings, GdeltSettings
+from cruxd.streams.polymarket.settings import PolymarketSettings
+
+
+def about(description: str, low: float | None = None, high: float | None = None) -> Meta:
+    return Meta(description=description, ge=low, le=high)
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class WindowSettings(Table, frozen=True, kw_only=True):
+    per_day: Annotated[
+        Annotated[int, Meta(ge=0)] | Literal["all"],
+        about('The most windows that one day\'s draw opens, or "all".'),
+    ] = 10
+    min_articles: Annotated[int, about("Relevant recent articles that a market needs.", 0)] = 3
+    article_days: Annotated[int, about("How far back those, and the brief, reach.", 1, 365)] = 14
+    brief_articles: Annotated[int, about("The most articles in a brief.", 0, 100)] = 10
+    days: Annotated[int, about("A window's full length.", 1, 365)] = 30
+    min_days: Annotated[int, about("A window that would be shorter does not open.", 1, 365)] = 7
+    buffer_days: Annotated[
+        int, about("A window ends at least this long before its market's planned end.", 0, 365)
+    ] = 3
+    min_life_days: Annotated[int, about("The shortest planned life of a market.", 0)] = 60
+    min_volume: Annotated[float, about("The least traded in all, by Gamma's counter.", 0)] = 10_000
+    min_month_volume: Annotated[float, about("The least traded in the last 30 days.", 0)] = 1_000
+    min_price: Annotated[float, about("A market's price must be above this.", 0, 1)] = 0.1
+    max_price: Annotated[float, about("A market's price must be below this.", 0, 1)] = 0.9
+    min_history_hours: Annotated[int, about("The price history that a market needs.", 0)] = 24
+    answer_minutes: Annotated[int, about("How long a generator has to reply.", 1, 1440)] = 60
+    seed: Annotated[
+        int | None, about("Fixes the draws. Unset, it is random in a live run and 0 in a replay.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.min_price >= self.max_price:
+            raise ValueError("min_price must be below max_price")
+        if self.min_days > self.days:
+            raise ValueError("min_days is more than days, so no window could open; lower min_days")
+
+
+class ScoringSettings(Table, frozen=True, kw_only=True):
+    """A window keeps the ones that it opened under."""
+
+    lead_hours: Annotated[int, about("How long before a window its series starts.", 1, 360)] = 96
+    tail_hours: Annotated[int, about("How long after its end a window is final.", 1, 720)] = 72
+    average_hours: Annotated[int, about("The hours in the prior and the posterior.", 1, 168)] = 24
+    volume_hours: Annotated[int, about("Volume this near an hour backs its price.", 0, 168)] = 12
+    trusted_volume: Annotated[float, about("The volume that earns full trust.", 1e-6, 1e12)] = 1000
+    price_steps: Annotated[int, about("Prices are rounded to one part in this.", 1, 10**9)] = 1000
+    clip: Annotated[float, about("Beliefs are kept this far from 0 and 1.", 1e-15, 0.1)] = 1e-9
+    max_blind_hours: Annotated[int, about("More blind hours in a row void a window.", 0)] = 6
+    closing_hours: Annotated[int, about("From a deadline to its closing run.", 0, 720)] = 24
+    outage_days: Annotated[
+        int, about("How long after its end a window waits for a failing resolver.", 1, 365)
+    ] = 14
+
+    def __post_init__(self) -> None:
+        if self.tail_hours < self.average_hours + self.volume_hours:
+            raise ValueError("tail_hours must be at least average_hours plus volume_hours")
+        if self.lead_hours < self.average_hours:
+            raise ValueError("lead_hours must be at least average_hours")
+
+    @classmethod
+    def of(cls, window: Window) -> Self:
+        return msgspec.convert(window.settings, cls)
+
+    def first_hour(self, start: Instant) -> Instant:
+        return floor_hour(start) - self.lead_hours * HOUR
+
+    def last_scored_hour(self, end: Instant) -> Instant:
+        """The last hour that can touch a score: the last posterior's, and the volume near it."""
+        return floor_hour(end - 1) + (self.average_hours + self.volume_hours) * HOUR
+
+    def final_at(self, end: Instant) -> Instant:
+        return end + self.tail_hours * HOUR
+
+    def given_up_at(self, end: Instant) -> Instant:
+        return max(end + self.outage_days * DAY, self.final_at(end))
+
+
+class ResolverSettings(Table, frozen=True, kw_only=True):
+    max_searches: Annotated[int, about("The most searches in one run.", 1, 50)] = 10
+    allow_generator: Annotated[
+        bool, about("Let a generator's model be the resolver too, and so judge itself.")
+    ] = False
+
+
+class NewsSettings(Table, frozen=True, kw_only=True):
+    embedding_model: Annotated[
+        str, about('A Hugging Face name or a folder; "" leaves it all to full-text search.')
+    ] = "Xenova/all-MiniLM-L6-v2"
+    full_text: Annotated[bool, about("Fetch the pages of articles that the resolver reads.")] = (
+        False
+    )
+    contact: Annotated[
+        str,
+        Meta(description="An address for the User-Agent; some sites need one.", pattern="^[ -~]*$"),
+    ] = ""
+
+
+class BudgetSettings(Table, frozen=True, kw_only=True):
+    dollars: Annotated[
+        Annotated[float, Meta(ge=0)] | None, about("What the windows of one period may cost.")
+    ] = None
+    calls: Annotated[
+        Annotated[int, Meta(ge=0)] | None, about("How many model calls and searches they may make.")
+    ] = None
+    days: Annotated[int, about("The length of that period, which rolls.", 1, 36_500)] = 30
+
+
+class WebSettings(Table, frozen=True, kw_only=True):
+    listen: Annotated[str, about('HOST:PORT to serve on; "" turns it off.')] = "127.0.0.1:8780"
+
+    def __post_init__(self) -> None:
+        self.address()
+
+    def address(self) -> tuple[str, int] | None:
+        if not self.listen:
+            return None
+        host, _, port = self.listen.rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 2**16):
+            raise ValueError('listen must be HOST:PORT, such as "127.0.0.1:8780"')
+        return host.strip("[]"), int(port)
+
+
+class Config(Table, frozen=True, kw_only=True):
+    database: Annotated[str, Meta(description="The SQLite file.", min_length=1)] = "cruxd.db"
+    polymarket: PolymarketSettings = PolymarketSettings()
+    windows: WindowSettings = WindowSettings()
+    scoring: ScoringSettings = ScoringSettings()
+    resolver: ResolverSettings = ResolverSettings()
+    routing: RoutingSettings = RoutingSettings()
+    news: NewsSettings = NewsSettings()
+    asknews: AskNewsSettings | None = None
+    gdelt: GdeltSettings | None = None
+    budget: BudgetSettings = BudgetSettings()
+    web: WebSettings = WebSettings()
+    feeds: tuple[FeedSettings, ...] = DEFAULT_FEEDS
+    models: tuple[ModelSettings, ...] = ()
+
+    @property
+    def database_path(self) -> Path:
+        return Path(self.database)
+
+    def models_in(self, role: Role) -> list[ModelSettings]:
+        return [model for model in self.models if role in model.roles]

@@ -1,0 +1,86 @@
+"""What every loop works with. Live, demo and replay differ only in what they put here."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+from cruxd.agents.chat import Model
+from cruxd.daemon.archive import Archive
+from cruxd.daemon.budget import Budget
+from cruxd.daemon.config.settings import Config
+from cruxd.daemon.embedding import Embedder
+from cruxd.daemon.jobs import Jobs
+from cruxd.daemon.meter import Meter
+from cruxd.daemon.roster import Roster
+from cruxd.state.calls import Errand
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Window
+from cruxd.state.records.times import Instant, Now
+from cruxd.state.records.world import Article, Market
+
+
+class MarketSource(Protocol):
+    def catalogue(self) -> list[Market]:
+        """The markets to draw from, all of them stored."""
+
+    async def prepare(self, market: Market) -> Market:
+        """Store its recent prices, and return it as it is now. May raise OutsideError."""
+
+    def flush(self) -> None:
+        """Store whatever prices are waiting."""
+
+    def has_told_all(self, window: Window) -> bool:
+        """Whether a closure, or a price still missing, could no longer come to light."""
+
+
+class SearchService(Protocol):
+    name: str
+
+    def dollars(self, since: Instant) -> float: ...
+
+    async def search(
+        self, query: str, since: Instant, until: Instant, limit: int
+    ) -> list[Article]: ...
+
+
+class PageReader(Protocol):
+    async def fetch(self, url: str) -> str | None: ...
+
+
+class Context:
+    """Read `config` and `roster` afresh at each use: a reload replaces them."""
+
+    def __init__(self, db: Database, config: Config, roster: Roster, now: Now) -> None:
+        self.db = db
+        self.now = now
+        self.jobs = Jobs(db, now)
+        self.embedder = Embedder(config.news.embedding_model)
+        self.archive = Archive(db, self.embedder)
+        self.search_services: Sequence[SearchService] = ()
+        self.pages: PageReader | None = None
+        self._rosters: list[Roster] = []
+        self._stopping = False
+        self.adopt(config, roster)
+
+    def adopt(self, config: Config, roster: Roster) -> None:
+        """Raises UserError, with nothing changed, if a name would change its meaning."""
+        roster.register(self.db, self.now())
+        self.config = config
+        self.roster = roster
+        self.budget = Budget(self.db, config, roster, self.now)
+        self._rosters.append(roster)  # an old one may still have calls in flight
+
+    def meter(self, name: str, errand: Errand) -> Meter:
+        return Meter(self.db, self.budget, self.now, name, errand, lambda: self._stopping)
+
+    @contextmanager
+    def model(self, name: str, errand: Errand) -> Iterator[Model]:
+        meter = self.meter(name, errand)
+        with meter.watching():
+            yield self.roster.clients[name].metered(meter)
+
+    async def aclose(self) -> None:
+        self._stopping = True
+        await self.jobs.aclose()
+        for roster in self._rosters:
+            await roster.aclose()

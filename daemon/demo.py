@@ -1,0 +1,92 @@
+"""The real daemon and its real clients, against a simulated world on loopback sockets."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from cruxd.daemon.clock import VirtualClock
+from cruxd.daemon.config.settings import Config
+from cruxd.daemon.lifecycle.scoring import rescore_unfinished
+from cruxd.daemon.live import Daemon, live_daemon
+from cruxd.daemon.roster import Roster
+from cruxd.sandbox.server import serve
+from cruxd.sandbox.stage import Stage, settings_for
+from cruxd.sandbox.world import HISTORY, World
+from cruxd.state.database import Database
+from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour, parse_time
+
+START = parse_time("2030-01-01")  # no one will take these dates for a record of the past
+
+_MARKETS = 80
+_WINDOWS_A_DAY = 2
+
+
+@dataclass
+class Simulation:
+    """A world on its servers. It goes on whether or not a daemon is watching."""
+
+    stage: Stage
+    clock: VirtualClock
+    url: str
+
+    def config(self, **tables: Any) -> Config:
+        """Points at this world's servers. The keys of `tables` are added to those tables."""
+        merged = settings_for(self.url)
+        for name, table in tables.items():
+            merged[name] = merged.get(name, {}) | table if isinstance(table, dict) else table
+        return msgspec.convert(merged, Config)
+
+    async def pass_time(self, until: Instant, daemon: Daemon | None = None) -> None:
+        """Move the world on. A daemon's socket hears it, but its loops do not run."""
+        while (at := self.stage.next_at()) is not None and at <= until:
+            self.clock.time = max(at, self.clock.time)
+            await self.stage.play()
+            if daemon:
+                await daemon.polymarket.stream.caught_up()
+        self.clock.time = until
+
+    async def step(self, daemon: Daemon, until: Instant) -> None:
+        """Run the daemon at this instant, and move on to the next at which it has work."""
+        await daemon.service.step()
+        await daemon.polymarket.stream.caught_up()
+        retry_at = daemon.lifecycle.asking.next_retry() or until
+        await self.pass_time(min(floor_hour(self.clock.time) + HOUR, retry_at, until), daemon)
+
+    async def run(self, daemon: Daemon, until: Instant) -> None:
+        while self.clock.time < until:
+            await self.step(daemon, until)
+        await daemon.service.step()
+
+
+@asynccontextmanager
+async def simulation(world: World, clock: VirtualClock) -> AsyncIterator[Simulation]:
+    """`clock` must stand at the world's start; its history is played first."""
+    start = clock.time
+    stage = Stage(world, clock)
+    async with serve(*stage.parts()) as url:
+        simulated = Simulation(stage, clock, url)
+        clock.time = start - HISTORY
+        await simulated.pass_time(start)
+        yield simulated
+
+
+async def demo(
+    db: Database,
+    clock: VirtualClock,
+    seed: int,
+    days: int,
+    after_step: Callable[[Instant], Awaitable[None]],
+    rescore_every: int = 5 * DAY,
+) -> None:
+    last = clock.time + days * DAY
+    async with simulation(World(seed, clock.time, days, _MARKETS), clock) as simulated:
+        config = simulated.config(windows={"per_day": _WINDOWS_A_DAY, "seed": seed})
+        async with live_daemon(db, config, Roster(config), clock, rescore_every) as daemon:
+            while clock.time < last:
+                await simulated.step(daemon, last)
+                await after_step(clock.time)
+            await daemon.service.step()
+            rescore_unfinished(db, last)

@@ -1,0 +1,101 @@
+"""Outside work that runs beside the loops: each job once at a time, and retried with backoff."""
+
+import asyncio
+import math
+import zlib
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+
+import structlog
+from msgspec import Struct
+
+from cruxd.state import schedule
+from cruxd.state.database import Database, StorageError
+from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.times import HOUR, MINUTE, Instant, Now, format_time
+
+log = structlog.get_logger()
+
+
+class Backoff(Struct, frozen=True):
+    first: int = MINUTE
+    longest: int = 6 * HOUR
+
+
+class Postponed(OutsideError):
+    """The work was not tried, for a reason that has been logged already."""
+
+
+class Jobs:
+    """A job is named `kind:subject`. Whether it is wanted is read from the database each tick."""
+
+    def __init__(self, db: Database, now: Now) -> None:
+        self._db = db
+        self._now = now
+        self._running: dict[str, asyncio.Task[None]] = {}
+
+    def start(
+        self,
+        job: str,
+        work: Callable[[], Awaitable[None]],
+        backoff: Backoff = Backoff(),  # noqa: B008
+        fields: Mapping[str, object] | None = None,
+    ) -> None:
+        """Does nothing if the job is running, or is waiting after a failure."""
+        if job not in self._running and schedule.is_due(self._db, job, self._now()):
+            task = asyncio.create_task(self._run(job, work, backoff, fields or {}), name=job)
+            task.add_done_callback(lambda _: self._running.pop(job))
+            self._running[job] = task
+
+    def cancel(self, job: str) -> None:
+        if task := self._running.get(job):
+            task.cancel()
+
+    def depths(self) -> dict[str, int]:
+        return Counter(job.partition(":")[0] for job in self._running)
+
+    async def drain(self) -> bool:
+        """Wait for every running job. True if there were any."""
+        running = list(self._running.values())
+        if running:
+            await asyncio.wait(running)
+        return bool(running)
+
+    async def aclose(self) -> None:
+        for task in self._running.values():
+            task.cancel()
+        await self.drain()
+
+    async def _run(
+        self,
+        job: str,
+        work: Callable[[], Awaitable[None]],
+        backoff: Backoff,
+        fields: Mapping[str, object],
+    ) -> None:
+        try:
+            await work()
+            schedule.forget(self._db, job)
+        except Exception as error:
+            with suppress(StorageError):  # the loops report a full disk
+                retry_at = record_failure(self._db, job, error, backoff, self._now())
+                about = {**fields, "job": job, "error": str(error), "retry": format_time(retry_at)}
+                if not isinstance(error, OutsideError):
+                    # One odd reply must not take down every other window with it.
+                    log.exception("job_crashed", **about)
+                elif not isinstance(error, Postponed):
+                    log.warning("job_failed", **about)
+
+
+def record_failure(
+    db: Database, job: str, error: Exception, backoff: Backoff, now: Instant
+) -> Instant:
+    """Return when to try again. The jitter comes from the name, so a seeded run repeats itself."""
+    failures = schedule.get(db, job).failures
+    wait = min(backoff.first << min(failures, 20), backoff.longest)
+    wait -= zlib.crc32(f"{job}/{failures}".encode()) % (wait // 4 + 1)
+    asked = error.retry_after if isinstance(error, OutsideError) else None
+    retry_at = now + max(wait, math.ceil(asked or 0))
+    schedule.failed(db, job, now, retry_at, str(error))
+    return retry_at

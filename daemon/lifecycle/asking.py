@@ -1,0 +1,105 @@
+"""Asks each generator for its crux, and seals what it says."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import structlog
+
+from cruxd.agents.audit import audit
+from cruxd.agents.generator import generate, read_answer
+from cruxd.daemon.context import Context
+from cruxd.daemon.jobs import Backoff
+from cruxd.daemon.lifecycle.scoring import rescore
+from cruxd.state import calls, cruxes, schedule, windows
+from cruxd.state.calls import Errand
+from cruxd.state.cruxes import StoredCrux
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Answer
+from cruxd.state.records.times import MINUTE, Instant, format_time
+
+log = structlog.get_logger()
+
+_RETRY = Backoff(5, 5 * MINUTE)
+
+
+class Asking:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    async def tick(self) -> None:
+        ctx = self._ctx
+        for crux in cruxes.asking(ctx.db):
+            if self._seal_reply(crux):
+                continue
+            if ctx.now() >= self._due_at(crux):
+                self._miss(crux)
+            elif crux.model in ctx.roster.generators:
+                ctx.jobs.start(_job(crux), partial(self._ask, crux), _RETRY, crux.log_fields())
+
+    def next_retry(self) -> Instant | None:
+        """When a virtual clock must next stop for a generator that has not answered."""
+        db, now = self._ctx.db, self._ctx.now()
+        times = [
+            time
+            for crux in cruxes.asking(db)
+            for time in (schedule.get(db, _job(crux)).due_at, self._due_at(crux))
+        ]
+        return min((time for time in times if time > now), default=None)
+
+    async def _ask(self, crux: StoredCrux) -> None:
+        ctx = self._ctx
+        template = ctx.roster.generators[crux.model].template
+        assert template is not None
+        window, brief = windows.get(ctx.db, crux.window_id), windows.brief(ctx.db, crux.window_id)
+        with ctx.model(crux.model, Errand("generate", window.id, crux.id)) as model:
+            await generate(model, template, window, brief)
+        self._seal_reply(cruxes.get(ctx.db, crux.id))
+
+    def _seal_reply(self, crux: StoredCrux) -> bool:
+        """Works from the stored call, so that a crash just after a reply gives no second try."""
+        db = self._ctx.db
+        reply = calls.generator_reply(db, crux.id)
+        if crux.status != "asking" or reply is None or reply.finished_at > self._due_at(crux):
+            return False
+        answer = read_answer(reply.text, reply.finish_reason, windows.get(db, crux.window_id))
+        seal(db, crux, answer, reply.finished_at, call_id=reply.id)
+        return True
+
+    def _miss(self, crux: StoredCrux) -> None:
+        db = self._ctx.db
+        error = schedule.get(db, _job(crux)).error
+        self._ctx.jobs.cancel(_job(crux))
+        with db.transaction():
+            cruxes.miss(db, crux.id, self._ctx.now())
+            schedule.forget(db, _job(crux))
+        log.warning("crux_missed", **crux.log_fields(), error=error or "no reply in time")
+
+    def _due_at(self, crux: StoredCrux) -> Instant:
+        return crux.start + self._ctx.config.windows.answer_minutes * MINUTE
+
+
+def seal(
+    db: Database,
+    crux: StoredCrux,
+    answer: Answer,
+    at: Instant,
+    *,
+    call_id: int | None = None,
+    recorded: bool = False,
+) -> None:
+    window = windows.get(db, crux.window_id)
+    flags: Sequence[str] = audit(answer.question, answer.criteria, window.question)
+    with db.transaction():
+        cruxes.seal(db, crux.id, answer, at, flags=flags, call_id=call_id, recorded=recorded)
+        if answer.invalid:
+            rescore(db, window, at)
+    if answer.invalid:
+        log.info("crux_invalid", **crux.log_fields(), reason=answer.invalid)
+    else:
+        deadline = format_time(answer.deadline or 0)
+        about = {"question": answer.question, "deadline": deadline, "flags": list(flags)}
+        log.info("crux_sealed", **crux.log_fields(), **about)
+
+
+def _job(crux: StoredCrux) -> str:
+    return f"generate:{crux.id}"

@@ -1,0 +1,53 @@
+"""Opens a window: its frozen text and brief, a row for each generator, and its reservation."""
+
+from collections.abc import Sequence
+
+import msgspec
+import structlog
+
+from cruxd.daemon.config.settings import ScoringSettings
+from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle.scoring import rescore
+from cruxd.state import cruxes, spending, windows
+from cruxd.state.records.benchmark import Window
+from cruxd.state.records.times import Instant, format_time
+from cruxd.state.records.world import Article, Market
+
+log = structlog.get_logger()
+
+
+def open_window(
+    ctx: Context,
+    market: Market,
+    start: Instant,
+    end: Instant,
+    relevant: Sequence[Article],
+    scoring: ScoringSettings,
+) -> Window:
+    db, now = ctx.db, ctx.now()
+    brief = relevant[: ctx.config.windows.brief_articles]
+    window = Window(
+        market_id=market.id,
+        start=start,
+        end=end,
+        question=market.question,
+        description=market.description,
+        planned_end=market.end,
+        event_id=market.event_id,
+        settings=msgspec.structs.asdict(scoring),
+    )
+    with db.transaction():
+        window = windows.add(db, window, brief, now)
+        for generator in ctx.roster.generators.values():
+            cruxes.add(db, window.id, generator.model_id)
+        spending.reserve(db, window.id, ctx.budget.estimate().reservation)
+        rescore(db, window, now)
+    log.info(
+        "window_opened",
+        market=market.id,
+        window=window.id,
+        question=market.question,
+        end=format_time(end),
+        brief=len(brief),
+    )
+    return window

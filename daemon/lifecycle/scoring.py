@@ -1,0 +1,132 @@
+"""Derives a window's baselines and scores, and the scoreboard, from the stored facts."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+
+from cruxd.daemon.config.settings import ScoringSettings
+from cruxd.scoring.beliefs import Beliefs, Candidates
+from cruxd.scoring.prices import trusted_prices
+from cruxd.scoring.t_test import paired_p_value, t_interval
+from cruxd.state import cruxes, prices, scores, windows
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Window
+from cruxd.state.records.times import HOUR, Instant, floor_hour
+from cruxd.state.scores import Baselines, CruxScore, Result, Standing
+
+
+def pivot_of(resolved_at: Instant) -> Instant:
+    """The last whole hour strictly before the resolution."""
+    return floor_hour(resolved_at - 1)
+
+
+class WindowPrices:
+    """A window's series as of `now`, under the settings that it opened with."""
+
+    def __init__(self, db: Database, window: Window, now: Instant) -> None:
+        self.window = window
+        self.rules = rules = ScoringSettings.of(window)
+        last_hour = floor_hour(min(now, rules.final_at(window.end)))
+        self.series = prices.series(db, window.market_id, rules.first_hour(window.start), last_hour)
+        trusted = trusted_prices(
+            self.series.prices,
+            self.series.volumes,
+            volume_hours=rules.volume_hours,
+            trusted_volume=rules.trusted_volume,
+            price_steps=rules.price_steps,
+        )
+        self.beliefs = Beliefs(trusted, rules.average_hours, rules.clip)
+        quote = prices.quote(db, window.market_id)
+        self._quote = quote.price if quote else None
+
+    def candidates(self) -> Candidates:
+        first, last = floor_hour(self.window.start), pivot_of(self.window.end)
+        return self.beliefs.candidates(self.series.index(first), self.series.index(last))
+
+    def baselines(self) -> Baselines:
+        candidates = self.candidates()
+        if not len(candidates.kl):
+            return Baselines(hours=0)
+        best = int(candidates.kl.argmax())
+        reaches_end = candidates.pivots[-1] == self.series.index(pivot_of(self.window.end))
+        return Baselines(
+            hours=len(candidates.kl),
+            random_kl=float(candidates.kl.mean()),
+            oracle_kl=float(candidates.kl[best]),
+            oracle_pivot=self.series.hour(int(candidates.pivots[best])),
+            deadline_kl=float(candidates.kl[-1]) if reaches_end else None,
+        )
+
+    def score(self, resolved_at: Instant | None, sealed_at: Instant) -> CruxScore:
+        """Zero for a crux with no time, or with one at or before its seal."""
+        if resolved_at is None or resolved_at <= sealed_at:
+            return CruxScore()
+        pivot = pivot_of(resolved_at)
+        score = self.beliefs.score(self.series.index(pivot), self._quote)
+        early_prior = pivot - (self.rules.average_hours - 1) * HOUR < sealed_at
+        return CruxScore(pivot, score.prior, score.posterior, score.kl, early_prior)
+
+
+def compute(
+    db: Database,
+    window: Window,
+    now: Instant,
+    other_times: Mapping[int, Instant | None] | None = None,
+) -> tuple[Baselines, dict[int, CruxScore]]:
+    """`other_times` stands in for the times of the verdicts in force, by crux."""
+    window_prices = WindowPrices(db, window, now)
+    times = scores.resolution_times(db, window.id) | dict(other_times or {})
+    return window_prices.baselines(), {
+        crux.id: window_prices.score(times.get(crux.id), crux.sealed_at)
+        for crux in cruxes.of_window(db, window.id)
+        if crux.sealed_at is not None and (crux.id in times or crux.fault)
+    }
+
+
+def rescore(db: Database, window: Window, now: Instant) -> dict[int, CruxScore]:
+    baselines, crux_scores = compute(db, window, now)
+    scores.save(db, window.id, baselines, crux_scores, now)
+    return crux_scores
+
+
+def rescore_unfinished(db: Database, now: Instant) -> None:
+    with db.transaction():
+        for window in windows.unfinished(db):
+            rescore(db, window, now)
+
+
+def rank(db: Database) -> None:
+    scores.save_standings(db, standings(scores.final_results(db)))
+
+
+def standings(results: Iterable[Result]) -> list[Standing]:
+    """The paper's Table 1, best first."""
+    by_model = defaultdict(list)
+    for result in results:
+        by_model[result.model].append(result)
+    table = [_standing(model, rows) for model, rows in by_model.items()]
+    return sorted(table, key=lambda row: (row.voi_kl is None, -(row.voi_kl or 0), row.model))
+
+
+def _standing(model: str, rows: list[Result]) -> Standing:
+    counted = [row for row in rows if row.status != "missed"]
+    kl, random_kl = [row.kl for row in counted], [row.random_kl for row in counted]
+    ci_low, ci_high = t_interval(kl) or (None, None)
+    return Standing(
+        model=model,
+        n=len(counted),
+        voi_kl=_mean(kl),
+        ci_low=ci_low,
+        ci_high=ci_high,
+        p_value=paired_p_value(kl, random_kl),
+        random_kl=_mean(random_kl),
+        oracle_kl=_mean([row.oracle_kl for row in counted]),
+        resolved=sum(row.status == "resolved" for row in counted),
+        missed=len(rows) - len(counted),
+        voi_kl_audited=_mean([0.0 if row.flagged else row.kl for row in counted]),
+        no_coverage=sum(row.no_coverage for row in counted),
+    )
+
+
+def _mean(values: list[float]) -> float | None:
+    return fmean(values) if values else None

@@ -1,0 +1,111 @@
+"""Puts the daemon together on the real clients. The demo uses it too, on a virtual clock."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from cruxd.daemon.config.secrets import require_secret
+from cruxd.daemon.config.settings import Config
+from cruxd.daemon.context import Context, SearchService
+from cruxd.daemon.lifecycle.draw import Draw
+from cruxd.daemon.lifecycle.loops import Lifecycle
+from cruxd.daemon.roster import Roster
+from cruxd.daemon.service import Loop, Service
+from cruxd.daemon.sources.feeds import Feeds
+from cruxd.daemon.sources.polymarket import Polymarket
+from cruxd.state import pulse
+from cruxd.state.database import Database
+from cruxd.state.records.times import HOUR, Now
+from cruxd.streams.http import Http
+from cruxd.streams.news.asknews import AskNews
+from cruxd.streams.news.fulltext import FullText
+from cruxd.streams.news.gdelt import Gdelt
+
+
+class Daemon:
+    def __init__(self, ctx: Context, http: Http, rescore_every: int) -> None:
+        self.ctx = ctx
+        self.polymarket = Polymarket(ctx, http)
+        self.feeds = Feeds(ctx, http)
+        self.draw = Draw(ctx, self.polymarket, self._obstacle)
+        self.lifecycle = Lifecycle(ctx, self.polymarket, rescore_every)
+        self.service = Service(
+            [
+                *self.polymarket.loops(),
+                Loop("feeds", self.feeds.tick),
+                Loop("draw", self.draw.tick),
+                *self.lifecycle.loops(),
+                Loop("pulse", self._beat, 5),
+            ],
+            ctx.jobs,
+        )
+
+    def _obstacle(self) -> str | None:
+        roles = ("generator", "resolver")
+        if lacking := [role for role in roles if not self.ctx.config.models_in(role)]:
+            return (
+                f"no {' and no '.join(lacking)} is registered, so prices and news are recorded "
+                "but no window opens; list [[models]] in the configuration (see `cruxd init`)"
+            )
+        return self.polymarket.obstacle() or self.feeds.obstacle()
+
+    async def _beat(self) -> None:
+        health = self.polymarket.stream.health()
+        beat = pulse.Pulse(
+            at=self.ctx.now(),
+            waiting_for=self._obstacle(),
+            jobs=self.ctx.jobs.depths(),
+            markets_followed=health.markets_followed,
+            markets_seen=health.markets_seen,
+            stream_error=health.last_error,
+            unreadable={
+                "frames": health.unreadable,
+                "markets": self.polymarket.gamma.unreadable,
+                "feed items": self.feeds.unreadable,
+            },
+            budget_dollars=self.ctx.config.budget.dollars,
+            budget_calls=self.ctx.config.budget.calls,
+            budget_days=self.ctx.config.budget.days,
+        )
+        pulse.save(self.ctx.db, beat)
+
+
+def search_services(config: Config, http: Http, now: Now) -> list[SearchService]:
+    services: list[SearchService] = []
+    if config.asknews:
+        key = require_secret(config.asknews.api_key_env, "[asknews]")
+        services.append(AskNews(http, config.asknews, key, now))
+    if config.gdelt:
+        services.append(Gdelt(http, config.gdelt, now))
+    return services
+
+
+@asynccontextmanager
+async def live_context(
+    db: Database, config: Config, roster: Roster, now: Now
+) -> AsyncIterator[tuple[Context, Http]]:
+    async with AsyncExitStack() as stack:
+        http = await stack.enter_async_context(Http(now, contact=config.news.contact))
+        services = search_services(config, http, now)
+        pages = None
+        if config.news.full_text:
+            pages = await stack.enter_async_context(FullText(now, config.news.contact))
+        ctx = Context(db, config, roster, now)
+        ctx.search_services, ctx.pages = services, pages
+        stack.push_async_callback(ctx.aclose)
+        yield ctx, http
+
+
+@asynccontextmanager
+async def live_daemon(
+    db: Database, config: Config, roster: Roster, now: Now, rescore_every: int = HOUR
+) -> AsyncIterator[Daemon]:
+    """The price stream runs at once; the loops wait for `service.run` or `service.step`."""
+    async with live_context(db, config, roster, now) as (ctx, http):
+        daemon = Daemon(ctx, http, rescore_every)
+        async with asyncio.TaskGroup() as tasks:
+            stream = tasks.create_task(daemon.polymarket.stream.run(), name="stream")
+            try:
+                yield daemon
+            finally:
+                stream.cancel()

@@ -1,0 +1,100 @@
+"""Plays a tape through the lifecycle, on a virtual clock."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from contextlib import aclosing
+
+from cruxd.daemon.clock import VirtualClock
+from cruxd.daemon.config.settings import Config
+from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle.draw import Draw
+from cruxd.daemon.lifecycle.loops import Lifecycle
+from cruxd.daemon.lifecycle.recorded import Script
+from cruxd.daemon.lifecycle.scoring import rescore_unfinished
+from cruxd.daemon.roster import Roster
+from cruxd.daemon.service import Loop, Service
+from cruxd.daemon.sources.tape import TapeSource
+from cruxd.state import meta, schedule
+from cruxd.state.database import Database
+from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_hour, format_time
+from cruxd.streams.tapes.playback import Playback
+from cruxd.streams.tapes.tape import Tape
+
+_LONGEST_REAL_WAIT = 2 * MINUTE
+
+
+def span(tape: Tape, until: Instant | None) -> tuple[Instant, Instant]:
+    first = min([tape.first, *(window.start for window in tape.windows or ())])
+    if until is not None and until < first:
+        raise UserError(
+            f"--until is before the tape begins, at {format_time(first)}; give a later time"
+        )
+    return first, tape.last if until is None else min(until, tape.last)
+
+
+async def replay(
+    db: Database,
+    tape: Tape,
+    config: Config,
+    roster: Roster,
+    clock: VirtualClock,
+    last: Instant,
+    progress: Callable[[Instant], None] = lambda _: None,
+) -> None:
+    """From the clock's time through `last`. A database that holds the tape's start is continued."""
+    playback = Playback(tape)
+    if reached := _reached(db, tape, last):
+        clock.time = reached
+        playback.advance(reached)
+    async with aclosing(Context(db, config, roster, clock)) as ctx:
+        meta.put(db, "tape", _digest(tape))
+        source = TapeSource(ctx, playback)
+        lifecycle = Lifecycle(ctx, source, rescore_every=7 * DAY)
+        script = Script(ctx, tape)
+        opening = script.tick if tape.windows is not None else Draw(ctx, source).tick
+        service = Service([Loop("opening", opening), *lifecycle.loops()], ctx.jobs)
+        follows_news = roster.judge("resolver") is not None
+        while True:
+            now = clock.time
+            source.play(running=now == last or now == script.next_at() or now % DAY == 0)
+            await service.step()
+            if now == last:
+                break
+            meta.put(db, "clock", now)
+            progress(now)
+            stops = (
+                last,
+                floor_hour(now) + HOUR,
+                script.next_at(),
+                lifecycle.asking.next_retry(),
+                playback.next_article_at() if follows_news else None,
+            )
+            await _honour_retry_after(db, now)
+            clock.time = min(stop for stop in stops if stop is not None)
+        rescore_unfinished(db, last)
+        meta.put(db, "clock", last)
+        progress(last)
+
+
+def _reached(db: Database, tape: Tape, last: Instant) -> Instant:
+    if meta.get(db, "tape") not in (None, _digest(tape)):
+        raise UserError(f"{db.path} holds a replay of another tape; choose another file")
+    if meta.clock(db) > last:
+        raise UserError(
+            f"{db.path} has been played up to {format_time(meta.clock(db))} already; "
+            "choose another file, or a later --until"
+        )
+    return meta.clock(db)
+
+
+def _digest(tape: Tape) -> str:
+    facts = (tape.markets, tape.windows, tape.cruxes, tape.readings[::1000], len(tape.news))
+    return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+async def _honour_retry_after(db: Database, now: Instant) -> None:
+    """The clock is virtual, but a provider that asked for a short rest is real."""
+    rests = [attempts.due_at - now for attempts in schedule.with_prefix(db, "model:")]
+    await asyncio.sleep(max((rest for rest in rests if rest <= _LONGEST_REAL_WAIT), default=0))

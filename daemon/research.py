@@ -1,0 +1,102 @@
+"""News for a brief or for the resolver: our archive, widened by any outside searches."""
+
+from collections.abc import Sequence
+
+import msgspec
+import structlog
+
+from cruxd.daemon.context import Context, SearchService
+from cruxd.daemon.jobs import Postponed
+from cruxd.state import articles
+from cruxd.state.calls import Errand
+from cruxd.state.database import to_json
+from cruxd.state.records.benchmark import Exchange
+from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.times import DAY, Instant, format_time
+from cruxd.state.records.world import Article
+
+log = structlog.get_logger()
+
+_RESULTS = 10
+_PAGES_A_SEARCH = 3
+
+
+async def relevant_articles(
+    ctx: Context, question: str, description: str, until: Instant | None = None
+) -> list[Article]:
+    """Enough to fill a brief and to tell whether a market is covered. `until` is now if None."""
+    settings = ctx.config.windows
+    since = (until or ctx.now()) - settings.article_days * DAY
+    await _search_outside(ctx, Errand("search"), question, since, until or ctx.now())
+    limit = max(settings.brief_articles, settings.min_articles)
+    return await ctx.archive.relevant(question, description, since, until or ctx.now(), limit)
+
+
+class Searches:
+    """The resolver's search tool for one run. It remembers how the outside searches went."""
+
+    def __init__(
+        self, ctx: Context, errand: Errand, gap: tuple[Instant, Instant] | None = None
+    ) -> None:
+        self._ctx = ctx
+        self._errand = errand
+        self._gap = gap
+        self.gap_filled = gap is None
+        self.complete = not ctx.search_services
+
+    async def __call__(self, query: str, since: Instant, until: Instant) -> list[Article]:
+        ctx = self._ctx
+        outside = await _search_outside(ctx, self._errand, query, since, until)
+        self.complete |= outside is not None
+        in_gap = None
+        if self._gap:  # searched apart, or the rest of the month would crowd its few reports out
+            in_gap = await _search_outside(ctx, self._errand, query, *self._gap)
+            self.gap_filled |= in_gap is not None
+        stored = await ctx.archive.search(query, since, until, _RESULTS)
+        ordered = [*stored, *(in_gap or [])[: _RESULTS // 2], *(outside or [])]
+        return await with_text(ctx, list({article.id: article for article in ordered}.values()))
+
+
+async def with_text(ctx: Context, found: Sequence[Article]) -> list[Article]:
+    """The same articles with any full text, which is fetched for the first few if allowed."""
+    for article in found[:_PAGES_A_SEARCH]:
+        if ctx.pages and not articles.text_was_sought(ctx.db, article.id):
+            text = await ctx.pages.fetch(article.url)
+            articles.save_text(ctx.db, article.id, text or "", ctx.now())
+    return articles.get(ctx.db, (article.id for article in found))
+
+
+async def _search_outside(
+    ctx: Context, errand: Errand, query: str, since: Instant, until: Instant
+) -> list[Article] | None:
+    """The results, as stored; None if no service answered, which is not the same as no news."""
+    found: list[Article] | None = None
+    for service in ctx.search_services:
+        try:
+            results = await _metered_search(ctx, service, errand, query, since, until)
+        except OutsideError as error:
+            if not isinstance(error, Postponed):
+                log.warning("search_failed", service=service.name, error=str(error))
+        else:
+            found = [*(found or []), *articles.keep_found(ctx.db, results)]
+    return found
+
+
+async def _metered_search(
+    ctx: Context, service: SearchService, errand: Errand, query: str, since: Instant, until: Instant
+) -> list[Article]:
+    meter = ctx.meter(service.name, errand)
+    request = to_json({"query": query, "since": format_time(since), "until": format_time(until)})
+    exchange = Exchange(request=request, error="interrupted")
+    with meter.watching():
+        call_id = await meter.reserve(None, service.dollars(since))
+        try:
+            results = await service.search(query, since, until, _RESULTS)
+            exchange = Exchange(request=request, response=to_json([a.url for a in results]))
+        except OutsideError as error:
+            refused = 0.0 if error.status else None
+            exchange = msgspec.structs.replace(exchange, error=str(error), dollars=refused)
+            raise
+        finally:
+            await meter.settle(call_id, exchange)
+    return results

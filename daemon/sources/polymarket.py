@@ -1,0 +1,162 @@
+"""The live market source: discovery, the followed markets' prices, and their closures."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import structlog
+from msgspec.structs import replace
+
+from cruxd.daemon.config.settings import ScoringSettings
+from cruxd.daemon.context import Context
+from cruxd.daemon.jobs import Backoff, record_failure
+from cruxd.daemon.lifecycle.draw import next_candidates
+from cruxd.daemon.service import Loop
+from cruxd.daemon.sources.backfill import Backfill
+from cruxd.state import markets, prices, schedule, windows
+from cruxd.state.records.benchmark import Window
+from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.times import DAY, MINUTE, format_time
+from cruxd.state.records.world import Bar, Market, Quote
+from cruxd.streams.http import Http
+from cruxd.streams.polymarket.gamma import Gamma
+from cruxd.streams.polymarket.history import History
+from cruxd.streams.polymarket.stream import PriceStream
+
+log = structlog.get_logger()
+
+DISCOVERY = "gamma:discovery"
+_CLOSURES = "gamma:closures"
+_OUTCOMES = "gamma:outcomes"
+_RETRY = Backoff(10, 30 * MINUTE)
+_DISPUTES_LAST = 30 * DAY
+
+
+class Polymarket:
+    def __init__(self, ctx: Context, http: Http) -> None:
+        settings = ctx.config.polymarket
+        self._ctx = ctx
+        self.gamma = Gamma(http, settings, ctx.now)
+        self.stream = PriceStream(http, settings, ctx.now)
+        self._backfill = Backfill(ctx, History(http, settings, ctx.now))
+        self._candidates: set[str] = set()
+        self._followed: set[str] | None = None
+        # Taken from the stream but not yet stored, which matters when the disk is full.
+        self._bars: list[Bar] = []
+        self._quotes: dict[str, Quote] = {}
+        # The cause of a failure may be what the operator restarted us to mend.
+        schedule.hasten(ctx.db, "gamma:", "history:", "draw")
+
+    def loops(self) -> list[Loop]:
+        return [
+            Loop("catalogue", self._keep_catalogue),
+            Loop("recording", self._record),
+            Loop("quiet_books", self.stream.check_quiet, 5),
+            Loop("backfill", self._backfill.tick, 5),
+        ]
+
+    def obstacle(self) -> str | None:
+        discovery = schedule.get(self._ctx.db, DISCOVERY)
+        if (discovery.succeeded_at or 0) >= self._listings_expire():
+            return None
+        return "Gamma has not listed the markets yet"
+
+    def catalogue(self) -> list[Market]:
+        return markets.listed_since(self._ctx.db, self._listings_expire())
+
+    async def prepare(self, market: Market) -> Market:
+        found = await self.gamma.lookup([market.id])
+        if not found:
+            return replace(market, tradable=False)
+        # A look-up need not carry the tags and the event that the listing did.
+        fresh = found[0]
+        fresh = replace(fresh, tags=fresh.tags or market.tags, event_id=market.event_id)
+        self._save([fresh])
+        if fresh.tradable:
+            await self._backfill.recent(fresh)
+        return fresh
+
+    def flush(self) -> None:
+        self._bars += self.stream.take_bars()
+        self._quotes |= {quote.market_id: quote for quote in self.stream.take_quotes()}
+        if self._bars or self._quotes:
+            with self._ctx.db.transaction():
+                prices.save_bars(self._ctx.db, self._bars)
+                prices.save_quotes(self._ctx.db, self._quotes.values())
+            self._bars, self._quotes = [], {}
+
+    def has_told_all(self, window: Window) -> bool:
+        db = self._ctx.db
+        rules = ScoringSettings.of(window)
+        final_at = rules.final_at(window.end)
+        # Gamma may have dropped the market altogether; it is enough that Gamma answered.
+        asked_since = (schedule.get(db, _CLOSURES).succeeded_at or 0) >= final_at
+        if not asked_since and self._ctx.now() < rules.given_up_at(window.end):
+            return False
+        return self._backfill.has_tried_enough(window)
+
+    def _listings_expire(self) -> int:
+        return self._ctx.now() - DAY - self._ctx.config.polymarket.discovery_minutes * MINUTE
+
+    async def _record(self) -> None:
+        db = self._ctx.db
+        self.flush()
+        wanted = self._candidates.union(windows.unfinished_markets(db))
+        if wanted != self._followed:
+            self.stream.follow(markets.get(db, wanted))
+            prices.keep_quotes(db, wanted)
+            self._followed = wanted
+
+    async def _keep_catalogue(self) -> None:
+        ctx = self._ctx
+        if self.stream.take_resolved():
+            schedule.hasten(ctx.db, _CLOSURES)
+        discovery = ctx.config.polymarket.discovery_minutes * MINUTE
+        for job, work, every in (
+            (DISCOVERY, self._discover, discovery),
+            (_CLOSURES, self._check_closures, discovery // 12),
+            (_OUTCOMES, self._check_outcomes, DAY),
+        ):
+            if schedule.is_due(ctx.db, job, ctx.now()):
+                ctx.jobs.start(job.replace(":", "_"), partial(self._periodic, job, work, every))
+
+    async def _periodic(self, job: str, work: Callable[[], Awaitable[None]], every: int) -> None:
+        ctx = self._ctx
+        began = ctx.now()
+        try:
+            await work()
+        except OutsideError as error:
+            retry_at = record_failure(ctx.db, job, error, _RETRY, ctx.now())
+            log.warning("gamma_failed", error=str(error), retry=format_time(retry_at))
+        else:
+            schedule.succeeded(ctx.db, job, began, began + every)
+
+    async def _discover(self) -> None:
+        ctx, settings = self._ctx, self._ctx.config.windows
+        ends_after = ctx.now() + (settings.min_days + settings.buffer_days) * DAY
+        listed = 0
+        try:
+            async for page in self.gamma.sweep(settings.min_volume, ends_after):
+                self._save(page)
+                listed += len(page)
+        finally:  # a sweep that broke off still leaves markets to follow
+            self._candidates = {m.id for m in await next_candidates(ctx, self.catalogue())}
+        log.info("markets_discovered", listed=listed, candidates=len(self._candidates))
+
+    async def _check_closures(self) -> None:
+        await self._look_up(windows.unfinished_markets(self._ctx.db))
+
+    async def _check_outcomes(self) -> None:
+        await self._look_up(
+            markets.awaiting_outcome(self._ctx.db, self._ctx.now() - _DISPUTES_LAST)
+        )
+
+    async def _look_up(self, ids: list[str]) -> None:
+        if ids:
+            self._save(await self.gamma.lookup(ids))
+
+    def _save(self, found: list[Market]) -> None:
+        for market in markets.save(self._ctx.db, found, self._ctx.now()):
+            if market.closed_at is None:
+                log.warning("market_reopened", market=market.id)
+            else:
+                log.info("market_closed", market=market.id, outcome=market.outcome)

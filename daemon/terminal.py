@@ -1,0 +1,95 @@
+"""Printing for people. Text from markets, news and models is never markup or a control code."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from cruxd.state.meta import Mode
+from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, format_time
+
+MODE_LABELS: dict[Mode, str] = {
+    "live": "Live run.",
+    "demo": "SIMULATED: a made-up world with stand-in models. It says nothing of any real model.",
+    "replay": "REPLAY of a recorded tape. It proves nothing about contamination.",
+}
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_PIPE_WIDTH = 200  # so that a table in a file or a pipe is never folded
+
+
+def plain(text: str) -> str:
+    """On one line."""
+    return printable(" ".join(text.split()))
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def console(*, stderr: bool = False) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else _PIPE_WIDTH
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    console().print(printable(text), style=style, soft_wrap=True)
+
+
+def say_mode(mode: Mode) -> None:
+    if mode != "live":
+        say(MODE_LABELS[mode], "bold yellow")
+
+
+def say_fields(fields: Iterable[tuple[str, object]]) -> None:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, value in fields:
+        if value not in (None, ""):
+            grid.add_row(Text(plain(label)), Text(printable(str(value))))
+    _print_trimmed(grid)
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """The first `left` columns hold text; the rest hold figures."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column, heading in enumerate(headings):
+        table.add_column(heading, justify="left" if column < left else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text("-" if cell is None else plain(str(cell))) for cell in row))
+    _print_trimmed(table)
+
+
+def _print_trimmed(table: Table) -> None:
+    out = console()
+    with out.capture() as captured:
+        out.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def figure(value: float | None, places: int = 4) -> str:
+    return "-" if value is None else f"{value:.{places}f}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def when(time: Instant, now: Instant) -> str:
+    """Such as `2026-01-31T09:00:00Z (in 3 days)`."""
+    gap = abs(time - now)
+    unit, noun = next(
+        pair
+        for pair in ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (1, "second"))
+        if gap >= 2 * pair[0] or pair[0] == 1
+    )
+    span = counted(round(gap / unit), noun)
+    return (
+        f"{format_time(time)} ({f'in {span}' if time > now else f'{span} ago' if gap else 'now'})"
+    )

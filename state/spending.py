@@ -1,0 +1,116 @@
+"""What windows were expected to cost, and what they did."""
+
+from typing import Self
+
+from msgspec import Struct
+
+from cruxd.state.calls import Errand
+from cruxd.state.database import Database
+from cruxd.state.records.times import Instant
+
+
+class Cost(Struct, frozen=True):
+    dollars: float = 0.0
+    calls: float = 0.0
+
+    def __add__(self, other: "Cost") -> Self:
+        return type(self)(self.dollars + other.dollars, self.calls + other.calls)
+
+    def __sub__(self, other: "Cost") -> Self:
+        return self + other * -1
+
+    def __mul__(self, factor: float) -> Self:
+        return type(self)(self.dollars * factor, self.calls * factor)
+
+
+class Usage(Struct, frozen=True):
+    """For one crux and one purpose: how many calls it takes, and the size of each."""
+
+    calls: float
+    input_tokens: float
+    output_tokens: float
+
+
+class Bill(Struct, frozen=True):
+    name: str
+    purpose: str
+    calls: int
+    failed: int
+    input_tokens: int
+    output_tokens: int
+    dollars: float
+    unpriced: int
+
+
+def reserve(db: Database, window_id: int, cost: Cost) -> None:
+    db.insert("reservations", window_id=window_id, dollars=cost.dollars, calls=cost.calls)
+
+
+def left_for(db: Database, window_id: int | None) -> Cost:
+    sql = (
+        "SELECT dollars - spent_dollars, calls - spent_calls FROM reservations WHERE window_id = ?"
+    )
+    return Cost(*(db.row(sql, window_id) or ()))
+
+
+def charged(db: Database, since: Instant) -> Cost:
+    """What counts against the period that began at `since`.
+
+    A window is charged whole to the day it opens: its reservation, or what it has spent if that
+    is more or it has finished. An older window is charged only while it runs over.
+    """
+    windows = db.rows(
+        """SELECT total(iif(unfinished, max(dollars, spent_dollars), spent_dollars) - old * dollars),
+            total(iif(unfinished, max(calls, spent_calls), spent_calls) - old * calls)
+        FROM reservations JOIN (
+            SELECT id, status IN ('open', 'settling') AS unfinished, start < ?1 AS old FROM windows
+            WHERE start >= ?1 OR status IN ('open', 'settling')
+        ) ON id = window_id""",
+        since,
+    )[0]
+    sql = "SELECT total(dollars), count(*) FROM calls WHERE window_id IS NULL AND started_at >= ?"
+    return Cost(*windows) + Cost(*db.rows(sql, since)[0])
+
+
+def committed(db: Database) -> Cost:
+    """Reserved for unfinished windows, and not yet spent."""
+    return Cost(
+        *db.rows(
+            """SELECT total(max(dollars - spent_dollars, 0)), total(max(calls - spent_calls, 0))
+            FROM windows JOIN reservations ON window_id = id WHERE status IN ('open', 'settling')"""
+        )[0]
+    )
+
+
+def answered_calls(db: Database, errand: Errand) -> int:
+    sql = "SELECT count(*) FROM calls WHERE crux_id = ? AND purpose = ? AND error IS NULL"
+    return int(db.value(sql, errand.crux_id, errand.purpose))
+
+
+def measured_usage(db: Database, windows: int) -> dict[str, Usage]:
+    """By purpose, over the latest so many final windows; nothing until there are that many."""
+    recent = "(SELECT id FROM windows WHERE status = 'final' ORDER BY end DESC LIMIT ?1)"
+    found, cruxes = db.rows(
+        f"""SELECT count(DISTINCT window_id), count(*) FROM cruxes
+        WHERE window_id IN {recent} AND call_id IS NOT NULL""",
+        windows,
+    )[0]
+    if found < windows:
+        return {}
+    rows = db.rows(
+        f"""SELECT purpose, count(*) * 1.0 / ?2, avg(input_tokens), avg(output_tokens) FROM calls
+        WHERE window_id IN {recent} AND input_tokens > 0 GROUP BY purpose""",
+        windows,
+        cruxes,
+    )
+    return {purpose: Usage(*figures) for purpose, *figures in rows}
+
+
+def bills(db: Database, since: Instant = 0) -> list[Bill]:
+    rows = db.rows(
+        """SELECT name, purpose, count(*), count(error), coalesce(sum(input_tokens), 0),
+            coalesce(sum(output_tokens), 0), total(dollars), sum(dollars IS NULL)
+        FROM calls WHERE started_at >= ? GROUP BY 1, 2 ORDER BY 7 DESC, 1, 2""",
+        since,
+    )
+    return [Bill(*row) for row in rows]

@@ -15,6 +15,7 @@ from cruxd.daemon.sources.feeds import Feeds
 from cruxd.daemon.sources.polymarket import Polymarket
 from cruxd.state import pulse
 from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Role
 from cruxd.state.records.times import HOUR, Now
 from cruxd.streams.http import Http
 from cruxd.streams.news.asknews import AskNews
@@ -41,7 +42,7 @@ class Daemon:
         )
 
     def _obstacle(self) -> str | None:
-        roles = ("generator", "resolver")
+        roles: tuple[Role, ...] = ("generator", "resolver")
         if lacking := [role for role in roles if not self.ctx.config.models_in(role)]:
             return (
                 f"no {' and no '.join(lacking)} is registered, so prices and news are recorded "

@@ -6,7 +6,7 @@ import msgspec
 
 from cruxd.state import ledger
 from cruxd.state.database import Database, to_json
-from cruxd.state.records.benchmark import Answer, Crux, CruxStatus
+from cruxd.state.records.benchmark import Answer, Board, Crux, CruxStatus
 from cruxd.state.records.times import Instant
 
 
@@ -16,6 +16,7 @@ class StoredCrux(msgspec.Struct, frozen=True, kw_only=True):
     market_id: str
     start: Instant
     model: str
+    board: Board
     status: CruxStatus
     sealed_at: Instant | None
     question: str | None
@@ -54,8 +55,8 @@ class StoredCrux(msgspec.Struct, frozen=True, kw_only=True):
         }
 
 
-def add(db: Database, window_id: int, model_id: int) -> int:
-    return db.insert("cruxes", window_id=window_id, model_id=model_id)
+def add(db: Database, window_id: int, model_id: int, board: Board = "closed") -> int:
+    return db.insert("cruxes", window_id=window_id, model_id=model_id, board=board)
 
 
 def seal(
@@ -171,7 +172,7 @@ def _select(db: Database, condition: str, *params: object) -> list[StoredCrux]:
     rows = db.rows(
         f"""SELECT c.id, c.window_id, w.market_id, w.start, m.name AS model, c.status, c.sealed_at,
             c.question, c.criteria, c.background, c.rationale, c.deadline, c.fault, c.flags,
-            c.call_id, c.recorded, c.verdict_id, c.closed_at
+            c.call_id, c.recorded, c.verdict_id, c.closed_at, c.board
         FROM cruxes c JOIN windows w ON w.id = c.window_id JOIN models m ON m.id = c.model_id
         WHERE {condition} ORDER BY +c.id""",
         *params,

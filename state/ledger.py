@@ -23,14 +23,15 @@ FACTS: dict[Kind, tuple[str, ...]] = {
         LEFT JOIN templates t ON t.digest = r.template WHERE r.id = ?1""",
     ),
     "window": (
-        """SELECT market_id, start, end, question, description, planned_end, event_id, settings
+        """SELECT market_id, start, end, question, description, planned_end, event_id, settings,
+            alternatives
         FROM windows WHERE id = ?1""",
         """SELECT a.url, a.source, a.title, a.summary, a.published_at, a.seen_at
         FROM briefs b JOIN articles a ON a.id = b.article_id
         WHERE b.window_id = ?1 ORDER BY b.position""",
     ),
     "crux": (
-        """SELECT c.window_id, c.model_id, m.name, c.sealed_at, c.question, c.criteria,
+        """SELECT c.window_id, c.model_id, m.name, c.board, c.sealed_at, c.question, c.criteria,
             c.background, c.rationale, c.deadline, c.fault, c.flags, c.recorded,
             b.request, b.response
         FROM cruxes c JOIN models m ON m.id = c.model_id
@@ -47,10 +48,10 @@ FACTS: dict[Kind, tuple[str, ...]] = {
     "window_change": (
         """SELECT window_id, status, void_reason, first_hour, last_hour, at
         FROM window_changes WHERE id = ?1""",
-        """SELECT b.hour, b.price, b.volume, b.source
-        FROM window_changes c JOIN windows w ON w.id = c.window_id
+        """SELECT b.market_id, b.hour, b.price, b.volume, b.source
+        FROM window_changes c JOIN window_markets w ON w.window_id = c.window_id
         JOIN bars b ON b.market_id = w.market_id AND b.hour BETWEEN c.first_hour AND c.last_hour
-        WHERE c.id = ?1 ORDER BY b.hour""",
+        WHERE c.id = ?1 ORDER BY b.market_id, b.hour""",
     ),
 }
 

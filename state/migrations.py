@@ -1,7 +1,8 @@
 """Brings a file up to this release's format.
 
-Each `sql/NNN_*.sql` runs once, in order, and its number is the format version. A released one
-is never edited. Views are made afresh after migrating, so a changed view needs a new number too.
+Each `sql/NNN_*.sql` runs once, in order of name; NNN is the format version that it belongs to. A
+released format is never edited. Views are made afresh after migrating, so a changed view needs a
+new number too.
 """
 
 import sqlite3

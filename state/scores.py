@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from cruxd.state.database import Database
-from cruxd.state.records.benchmark import CruxStatus
+from cruxd.state.records.benchmark import Board, CruxStatus
 from cruxd.state.records.times import Instant
 
 
@@ -30,6 +30,7 @@ class CruxScore(Struct, frozen=True):
 class Result(Struct, frozen=True):
     """One model's row in one final window."""
 
+    crux_id: int
     model: str
     status: CruxStatus
     kl: float
@@ -98,31 +99,35 @@ def resolution_times(db: Database, window_id: int) -> dict[int, Instant | None]:
     return {row[0]: row[1] for row in rows}
 
 
-def final_results(db: Database) -> list[Result]:
+def final_results(db: Database, board: Board = "closed") -> list[Result]:
     """As in the paper, a window with no candidate hour has no baseline and is left out."""
     rows = db.rows(
-        """SELECT m.name, c.status, coalesce(s.kl, 0), c.flags != '[]' OR s.early_prior IS 1,
-            v.failure IS 'no_coverage', b.random_kl, b.oracle_kl
+        """SELECT c.id, m.name, c.status, coalesce(s.kl, 0),
+            c.flags != '[]' OR s.early_prior IS 1, v.failure IS 'no_coverage',
+            b.random_kl, b.oracle_kl
         FROM windows w JOIN baselines b ON b.window_id = w.id
         JOIN cruxes c ON c.window_id = w.id JOIN models m ON m.id = c.model_id
         LEFT JOIN scores s ON s.crux_id = c.id LEFT JOIN verdicts v ON v.id = c.verdict_id
-        WHERE w.status = 'final' AND b.hours > 0"""
+        WHERE w.status = 'final' AND b.hours > 0 AND c.board = ?""",
+        board,
     )
     return [Result(*row) for row in rows]
 
 
-def save_standings(db: Database, standings: Iterable[Standing]) -> None:
+def save_standings(db: Database, board: Board, standings: Iterable[Standing]) -> None:
     with db.transaction():
-        db.execute("DELETE FROM standings")
+        db.execute("DELETE FROM standings WHERE board = ?", board)
         for standing in standings:
-            db.insert("standings", **asdict(standing))
+            db.insert("standings", board=board, **asdict(standing))
 
 
-def standings(db: Database) -> list[Standing]:
+def standings(db: Database, board: Board = "closed") -> list[Standing]:
+    columns = ", ".join(Standing.__struct_fields__)
     return [
-        Standing(**row) for row in db.rows("SELECT * FROM standings ORDER BY voi_kl DESC, model")
+        Standing(**row) for row in db.rows(f"SELECT {columns} FROM boards WHERE board = ?", board)
     ]
 
 
-def live_standings(db: Database) -> list[dict[str, Any]]:
-    return [dict(row) for row in db.rows("SELECT * FROM scoreboard_live")]
+def live_standings(db: Database, board: Board = "closed") -> list[dict[str, Any]]:
+    sql = "SELECT model, n, open, voi_so_far FROM boards_live WHERE board = ?"
+    return [dict(row) for row in db.rows(sql, board)]

@@ -60,7 +60,8 @@ def charged(db: Database, since: Instant) -> Cost:
     is more or it has finished. An older window is charged only while it runs over.
     """
     windows = db.rows(
-        """SELECT total(iif(unfinished, max(dollars, spent_dollars), spent_dollars) - old * dollars),
+        """SELECT
+            total(iif(unfinished, max(dollars, spent_dollars), spent_dollars) - old * dollars),
             total(iif(unfinished, max(calls, spent_calls), spent_calls) - old * calls)
         FROM reservations JOIN (
             SELECT id, status IN ('open', 'settling') AS unfinished, start < ?1 AS old FROM windows

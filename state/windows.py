@@ -1,12 +1,13 @@
 """Windows and their briefs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
 from cruxd.state import articles, ledger, prices
 from cruxd.state.database import Database, to_json
-from cruxd.state.records.benchmark import VoidReason, Window, WindowStatus
+from cruxd.state.records.benchmark import Alternative, VoidReason, Window, WindowStatus
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article
 
@@ -25,7 +26,10 @@ def add(db: Database, window: Window, brief: Sequence[Article], now: Instant) ->
             planned_end=window.planned_end,
             event_id=window.event_id,
             settings=to_json(window.settings),
+            alternatives=to_json(window.alternatives),
         )
+        for market_id in window.market_ids:
+            db.insert("window_markets", window_id=window_id, market_id=market_id)
         for position, article in enumerate(brief):
             db.insert("briefs", window_id=window_id, position=position, article_id=article.id)
         ledger.append(db, "window", window_id, now)
@@ -56,7 +60,8 @@ def change(
         sql = "UPDATE windows SET status = ?, void_reason = ? WHERE id = ?"
         db.execute(sql, status, void_reason, window.id)
         if last_hour is not None:
-            prices.freeze(db, window.market_id, last_hour)
+            for market_id in window.market_ids:
+                prices.freeze(db, market_id, last_hour)
         ledger.append(db, "window_change", change_id, now)
     return msgspec.structs.replace(window, status=status, void_reason=void_reason)
 
@@ -78,7 +83,10 @@ def unfinished(db: Database) -> list[Window]:
 
 
 def unfinished_markets(db: Database) -> list[str]:
-    return db.column("SELECT DISTINCT market_id FROM windows WHERE status IN ('open', 'settling')")
+    return db.column(
+        """SELECT DISTINCT m.market_id FROM windows w JOIN window_markets m ON m.window_id = w.id
+        WHERE w.status IN ('open', 'settling')"""
+    )
 
 
 def needing_attention(db: Database, now: Instant) -> list[Window]:
@@ -86,7 +94,8 @@ def needing_attention(db: Database, now: Instant) -> list[Window]:
     return _select(
         db,
         """status IN ('open', 'settling') AND (end <= ? OR EXISTS (
-            SELECT 1 FROM closures WHERE market_id = windows.market_id))""",
+            SELECT 1 FROM window_markets JOIN closures USING (market_id)
+            WHERE window_id = windows.id))""",
         now,
     )
 
@@ -144,8 +153,16 @@ def void_counts(db: Database) -> dict[str, int]:
 def _select(db: Database, condition: str, *params: object) -> list[Window]:
     rows = db.rows(
         f"""SELECT id, market_id, start, end, question, description, planned_end, event_id,
-            settings, status, void_reason
+            status, void_reason, settings, alternatives
         FROM windows WHERE {condition} ORDER BY +id""",  # so that the condition picks the index
         *params,
     )
-    return [Window(**{**row, "settings": msgspec.json.decode(row["settings"])}) for row in rows]
+    return [_from_row(**row) for row in rows]
+
+
+def _from_row(settings: str, alternatives: str, **columns: Any) -> Window:
+    return Window(
+        settings=msgspec.json.decode(settings),
+        alternatives=msgspec.json.decode(alternatives, type=tuple[Alternative, ...]),
+        **columns,
+    )

@@ -1,4 +1,4 @@
-"""The two last words on a verdict: the closing run and the timestamp verifier. Neither writes one."""
+"""The last words on a verdict: the closing run and the timestamp verifier. Neither stores it."""
 
 from collections.abc import Mapping
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from statistics import fmean
+from typing import get_args
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.scoring.beliefs import Beliefs, Candidates
@@ -10,7 +11,7 @@ from cruxd.scoring.prices import trusted_prices
 from cruxd.scoring.t_test import paired_p_value, t_interval
 from cruxd.state import cruxes, prices, scores, windows
 from cruxd.state.database import Database
-from cruxd.state.records.benchmark import Window
+from cruxd.state.records.benchmark import Board, Window
 from cruxd.state.records.times import HOUR, Instant, floor_hour
 from cruxd.state.scores import Baselines, CruxScore, Result, Standing
 
@@ -96,7 +97,8 @@ def rescore_unfinished(db: Database, now: Instant) -> None:
 
 
 def rank(db: Database) -> None:
-    scores.save_standings(db, standings(scores.final_results(db)))
+    for board in get_args(Board):
+        scores.save_standings(db, board, standings(scores.final_results(db, board)))
 
 
 def standings(results: Iterable[Result]) -> list[Standing]:

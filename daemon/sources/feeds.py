@@ -42,9 +42,7 @@ class Feeds:
 
     def _states(self) -> dict[FeedSettings, FeedState]:
         stored = articles.feed_states(self._ctx.db)
-        listed = {
-            f: stored.pop(f.key, None) or FeedState(url=f.key) for f in self._ctx.config.feeds
-        }
+        listed = {f: stored.pop(f.key, FeedState(url=f.key)) for f in self._ctx.config.feeds}
         if stored:
             articles.keep_feed_states(self._ctx.db, (state.url for state in listed.values()))
         return listed

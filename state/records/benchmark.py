@@ -16,6 +16,15 @@ Precision: TypeAlias = Literal["stated", "convention", "date_only", "deadline"]
 # The paper's three kinds (Appendix L), and one for subjects that our sources never mention.
 Failure: TypeAlias = Literal["data_availability", "temporal", "observability", "no_coverage"]
 Role: TypeAlias = Literal["generator", "resolver", "screener", "verifier", "forecaster"]
+# Scores on one board are never ranked against those on another. `closed` is the paper's.
+Board: TypeAlias = Literal["closed", "open", "categorical"]
+
+
+class Alternative(Struct, frozen=True):
+    """One of an event's mutually exclusive outcomes, and the market that prices it."""
+
+    market_id: str
+    label: str
 
 
 class Window(Struct, frozen=True, kw_only=True):
@@ -29,6 +38,7 @@ class Window(Struct, frozen=True, kw_only=True):
     planned_end: Instant | None = None
     event_id: str | None = None
     settings: dict[str, float] = {}  # the scoring settings that it opened under
+    alternatives: tuple[Alternative, ...] = ()  # of a categorical window, its own market first
     status: WindowStatus = "open"
     void_reason: VoidReason | None = None
     id: int = 0
@@ -36,6 +46,10 @@ class Window(Struct, frozen=True, kw_only=True):
     @property
     def last_day(self) -> Instant:
         return floor_day(self.end - 1)
+
+    @property
+    def market_ids(self) -> list[str]:
+        return [each.market_id for each in self.alternatives] or [self.market_id]
 
 
 class Answer(Struct, frozen=True, kw_only=True):

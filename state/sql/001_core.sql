@@ -153,6 +153,7 @@ CREATE TABLE windows (
     planned_end INTEGER,
     event_id TEXT,
     settings TEXT NOT NULL,
+    alternatives TEXT NOT NULL DEFAULT '[]',
     status TEXT NOT NULL DEFAULT 'open',  -- as in its last window_changes row
     void_reason TEXT,
     verified_at INTEGER,
@@ -160,6 +161,13 @@ CREATE TABLE windows (
 ) STRICT;
 CREATE INDEX windows_by_status ON windows (status, end);
 CREATE INDEX windows_by_start ON windows (start);
+
+-- The markets that a window is scored on: its own, or all of a categorical one's alternatives.
+CREATE TABLE window_markets (
+    window_id INTEGER NOT NULL REFERENCES windows,
+    market_id TEXT NOT NULL REFERENCES markets,
+    PRIMARY KEY (window_id, market_id)
+) STRICT, WITHOUT ROWID;
 
 CREATE TABLE window_changes (
     id INTEGER PRIMARY KEY,
@@ -184,6 +192,7 @@ CREATE TABLE cruxes (
     id INTEGER PRIMARY KEY,
     window_id INTEGER NOT NULL REFERENCES windows,
     model_id INTEGER NOT NULL REFERENCES models,
+    board TEXT NOT NULL CHECK (board IN ('closed', 'open', 'categorical')),
     -- Written once, at the seal.
     sealed_at INTEGER,
     question TEXT,
@@ -302,7 +311,8 @@ CREATE TABLE scores (
 ) STRICT;
 
 CREATE TABLE standings (
-    model TEXT PRIMARY KEY,
+    board TEXT NOT NULL,
+    model TEXT NOT NULL,
     n INTEGER NOT NULL,
     voi_kl REAL,
     ci_low REAL,
@@ -313,7 +323,8 @@ CREATE TABLE standings (
     resolved INTEGER NOT NULL,
     missed INTEGER NOT NULL,
     voi_kl_audited REAL,
-    no_coverage INTEGER NOT NULL
+    no_coverage INTEGER NOT NULL,
+    PRIMARY KEY (board, model)
 ) STRICT;
 
 CREATE TRIGGER cruxes_stay_sealed

@@ -2,10 +2,24 @@ CREATE VIEW scoreboard AS
 SELECT model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, resolved, missed,
     voi_kl_audited, no_coverage
 FROM standings
+WHERE board = 'closed'
 ORDER BY voi_kl DESC, model;
 
 CREATE VIEW scoreboard_live AS
-SELECT m.name AS model,
+SELECT model, n, open, voi_so_far
+FROM boards_live
+WHERE board = 'closed'
+ORDER BY voi_so_far DESC, model;
+
+CREATE VIEW boards AS
+SELECT board, model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, resolved, missed,
+    voi_kl_audited, no_coverage
+FROM standings
+ORDER BY board, voi_kl DESC, model;
+
+CREATE VIEW boards_live AS
+SELECT c.board,
+    m.name AS model,
     sum(c.status != 'missed') AS n,
     sum(c.status IN ('asking', 'open')) AS open,
     total(s.kl) / sum(c.status != 'missed') AS voi_so_far
@@ -14,8 +28,8 @@ JOIN windows w ON w.id = c.window_id
 JOIN models m ON m.id = c.model_id
 LEFT JOIN scores s ON s.crux_id = c.id
 WHERE w.status != 'void'
-GROUP BY m.name
-ORDER BY voi_so_far DESC, model;
+GROUP BY c.board, m.name
+ORDER BY c.board, voi_so_far DESC, model;
 
 CREATE VIEW crux_scores AS
 SELECT w.market_id,
@@ -39,7 +53,9 @@ SELECT w.market_id,
     coalesce(
         c.fault, iif(c.status = 'invalid', 'its event came at or before the seal', v.reason)
     ) AS reason,
-    v.author AS resolver,
+    (SELECT author FROM verdicts WHERE crux_id = c.id AND stage != 'verifier' ORDER BY id DESC)
+        AS resolver,
+    c.board,
     c.criteria AS resolution_criteria,
     c.id AS crux_id,
     w.id AS window_id
@@ -61,6 +77,7 @@ SELECT w.market_id,
     b.oracle_kl,
     strftime('%Y-%m-%dT%H:%M:%SZ', b.oracle_pivot, 'unixepoch') AS oracle_pivot,
     b.deadline_kl,
+    iif(w.alternatives = '[]', 'binary', 'categorical') AS kind,
     w.event_id,
     k.outcome AS market_outcome,
     w.id AS window_id

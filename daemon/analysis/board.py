@@ -1,0 +1,124 @@
+"""The scoreboard with the statistics that a board watched daily needs: see docs/statistics.md."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from cruxd.scoring.contests import Entrant, Windows, judge_board
+from cruxd.scoring.fixed_effects import adjusted_scores
+from cruxd.scoring.means import best_five_share, clustered_interval
+from cruxd.scoring.voi import Floats
+from cruxd.state import analysis, scores
+from cruxd.state.analysis import Cell
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Board
+from cruxd.state.records.times import DAY
+from cruxd.state.scores import Standing
+
+# There is no "loses": a claim that is not won stays open.
+TimingVerdict: TypeAlias = Literal["beats", "undecided"]
+
+
+class ModelRow(Standing, frozen=True, kw_only=True):
+    """The paper's columns, then ours. A model that missed every window has none of ours."""
+
+    events: int = 0
+    clustered_low: float | None = None  # None: too few windows or events to trust an interval
+    clustered_high: float | None = None
+    timing: TimingVerdict | None = None  # against random timing and the deadline
+    timing_e_value: float | None = None
+    timing_more_windows: int | None = None  # 0 once won; None if no win is in sight
+    group: int | None = None  # from 1; ranks and adjusted scores compare only within a group
+    rank_best: int | None = None
+    rank_worst: int | None = None
+    tied_with: tuple[str, ...] = ()
+    adjusted_kl: float | None = None
+    deadline_kl: float | None = None
+    best_five_share: float | None = None
+
+
+class HeadToHead(Struct, frozen=True):
+    """Two models on the windows that both have, by audited scores."""
+
+    leader: str
+    trailer: str
+    n: int
+    gap: float
+    e_value: float
+    won: bool
+    more_windows: int | None  # 0 once won; None if no win is in sight
+
+
+class Analysis(Struct, frozen=True):
+    board: Board
+    models: list[ModelRow]  # by group, and within one by the paper's score
+    pairs: list[HeadToHead]  # only those that share a window
+    groups: int
+
+
+def analyse(db: Database, board: Board = "closed") -> Analysis:
+    """Nothing here is random, so the same windows always give the same figures."""
+    with db.transaction():
+        standings, cells = scores.standings(db, board), analysis.cells(db, board)
+    ranked = [standing for standing in standings if standing.n]
+    idle = [ModelRow(**asdict(standing)) for standing in standings if not standing.n]
+    if not ranked:
+        return Analysis(board, idle, [], 0)
+
+    names = [standing.model for standing in ranked]
+    windows, entrants, kl = _tabulate(cells, names)
+    judged, adjusted = judge_board(windows, entrants), adjusted_scores(kl)
+    rows = []
+    for index, standing in enumerate(ranked):
+        own = ~np.isnan(kl[index])
+        timing, rank = judged.against_timing[index], judged.ranks[index]
+        low, high = clustered_interval(kl[index, own], windows.events[own]) or (None, None)
+        deadlines = windows.deadline_kl[own & ~np.isnan(windows.deadline_kl)]
+        rows.append(
+            ModelRow(
+                **asdict(standing),
+                events=len(np.unique(windows.events[own])),
+                clustered_low=low,
+                clustered_high=high,
+                timing="beats" if timing and timing.won else "undecided",
+                timing_e_value=timing.e_value if timing else None,
+                timing_more_windows=timing.more_windows if timing else None,
+                group=rank.group + 1,
+                rank_best=rank.best,
+                rank_worst=rank.worst,
+                tied_with=tuple(names[other] for other in rank.tied_with),
+                adjusted_kl=adjusted[index].score,
+                deadline_kl=float(deadlines.mean()) if len(deadlines) else None,
+                best_five_share=best_five_share(kl[index, own]),
+            )
+        )
+    rows.sort(key=lambda row: row.group or 0)
+    pairs = [
+        HeadToHead(names[pair.leader], names[pair.trailer], **vars(pair.contest))
+        for pair in judged.pairs
+    ]
+    return Analysis(board, rows + idle, pairs, len({row.group for row in rows}))
+
+
+def _tabulate(cells: Sequence[Cell], names: Sequence[str]) -> tuple[Windows, list[Entrant], Floats]:
+    """The windows, each model's audited results, and the paper's scores as models by windows."""
+    one_each = list({cell.window_id: cell for cell in cells}.values())
+    windows = Windows(
+        random_kl=np.array([cell.random_kl for cell in one_each]),
+        deadline_kl=np.array([cell.deadline_kl for cell in one_each], dtype=float),
+        oracle_kl=np.array([cell.oracle_kl for cell in one_each]),
+        events=np.unique([cell.event for cell in one_each], return_inverse=True)[1],
+        last_days=np.array([(cell.end - 1) // DAY for cell in one_each]),
+    )
+    row = {name: index for index, name in enumerate(names)}
+    column = {cell.window_id: index for index, cell in enumerate(one_each)}
+    at = [row[cell.model] for cell in cells], [column[cell.window_id] for cell in cells]
+    kl = np.full((len(names), len(one_each)), np.nan)
+    audited, days = kl.copy(), np.zeros(kl.shape, dtype=np.int64)
+    kl[at] = [cell.kl for cell in cells]
+    audited[at] = [0.0 if cell.flagged else cell.kl for cell in cells]
+    days[at] = [(cell.end - 1 if cell.pivot is None else cell.pivot) // DAY for cell in cells]
+    return windows, [Entrant(*results) for results in zip(audited, days, strict=True)], kl

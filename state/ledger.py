@@ -6,66 +6,95 @@ digests, so a kind's queries never change: a new fact gets a new kind.
 
 import hashlib
 import json
-from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
 
-Kind: TypeAlias = Literal["registration", "window", "crux", "verdict", "window_change"]
 
-FACTS: dict[Kind, tuple[str, ...]] = {
-    "registration": (
-        """SELECT m.id, m.name, m.provider, m.model, m.max_tokens, m.reasoning,
-            r.roles, t.text, r.at
-        FROM registrations r JOIN models m ON m.id = r.model_id
-        LEFT JOIN templates t ON t.digest = r.template WHERE r.id = ?1""",
+class Kind(Struct, frozen=True):
+    table: str  # an entry's subject is the `id` of one of its rows
+    queries: tuple[str, ...]  # what the digest covers, given that id
+    chained: str = "true"  # which of the table's rows must have an entry
+
+
+# Verifying and citing work from this table alone, so a new kind needs only a line here.
+KINDS = {
+    "registration": Kind(
+        "registrations",
+        (
+            """SELECT m.id, m.name, m.provider, m.model, m.max_tokens, m.reasoning,
+                r.roles, t.text, r.at
+            FROM registrations r JOIN models m ON m.id = r.model_id
+            LEFT JOIN templates t ON t.digest = r.template WHERE r.id = ?1""",
+        ),
     ),
-    "window": (
-        """SELECT market_id, start, end, question, description, planned_end, event_id, settings,
-            alternatives
-        FROM windows WHERE id = ?1""",
-        """SELECT a.url, a.source, a.title, a.summary, a.published_at, a.seen_at
-        FROM briefs b JOIN articles a ON a.id = b.article_id
-        WHERE b.window_id = ?1 ORDER BY b.position""",
+    "window": Kind(
+        "windows",
+        (
+            """SELECT market_id, start, end, question, description, planned_end, event_id,
+                settings, alternatives
+            FROM windows WHERE id = ?1""",
+            """SELECT a.url, a.source, a.title, a.summary, a.published_at, a.seen_at
+            FROM briefs b JOIN articles a ON a.id = b.article_id
+            WHERE b.window_id = ?1 ORDER BY b.position""",
+        ),
     ),
-    "crux": (
-        """SELECT c.window_id, c.model_id, m.name, c.board, c.sealed_at, c.question, c.criteria,
-            c.background, c.rationale, c.deadline, c.fault, c.flags, c.recorded,
-            b.request, b.response
-        FROM cruxes c JOIN models m ON m.id = c.model_id
-        LEFT JOIN call_bodies b ON b.call_id = c.call_id WHERE c.id = ?1""",
+    "crux": Kind(
+        "cruxes",
+        (
+            """SELECT c.window_id, c.model_id, m.name, c.board, c.sealed_at, c.question,
+                c.criteria, c.background, c.rationale, c.deadline, c.fault, c.flags, c.recorded,
+                b.request, b.response
+            FROM cruxes c JOIN models m ON m.id = c.model_id
+            LEFT JOIN call_bodies b ON b.call_id = c.call_id WHERE c.id = ?1""",
+        ),
+        chained="status != 'asking' OR sealed_at IS NOT NULL",
     ),
-    "verdict": (
-        """SELECT crux_id, resolution, resolved_at, rule, precision, failure, event_group, reason,
-            stage, author, supersedes, made_at
-        FROM verdicts WHERE id = ?1""",
-        """SELECT a.url, a.title, a.seen_at, c.quote
-        FROM citations c JOIN articles a ON a.id = c.article_id
-        WHERE c.verdict_id = ?1 ORDER BY c.position""",
+    "verdict": Kind(
+        "verdicts",
+        (
+            """SELECT crux_id, resolution, resolved_at, rule, precision, failure, event_group,
+                reason, stage, author, supersedes, made_at
+            FROM verdicts WHERE id = ?1""",
+            """SELECT a.url, a.title, a.seen_at, c.quote
+            FROM citations c JOIN articles a ON a.id = c.article_id
+            WHERE c.verdict_id = ?1 ORDER BY c.position""",
+        ),
     ),
-    "window_change": (
-        """SELECT window_id, status, void_reason, first_hour, last_hour, at
-        FROM window_changes WHERE id = ?1""",
-        """SELECT b.market_id, b.hour, b.price, b.volume, b.source
-        FROM window_changes c JOIN window_markets w ON w.window_id = c.window_id
-        JOIN bars b ON b.market_id = w.market_id AND b.hour BETWEEN c.first_hour AND c.last_hour
-        WHERE c.id = ?1 ORDER BY b.market_id, b.hour""",
+    "window_change": Kind(
+        "window_changes",
+        (
+            """SELECT window_id, status, void_reason, first_hour, last_hour, at
+            FROM window_changes WHERE id = ?1""",
+            """SELECT b.market_id, b.hour, b.price, b.volume, b.source
+            FROM window_changes c JOIN window_markets w ON w.window_id = c.window_id
+            JOIN bars b ON b.market_id = w.market_id AND b.hour BETWEEN c.first_hour AND c.last_hour
+            WHERE c.id = ?1 ORDER BY b.market_id, b.hour""",
+        ),
+    ),
+    "closure": Kind(
+        "closures",
+        ("SELECT market_id, closed_at, outcome, noted_at FROM closures WHERE id = ?1",),
+        chained="""EXISTS (
+            SELECT 1 FROM window_markets m
+            JOIN ledger l ON l.kind = 'window' AND l.subject = m.window_id
+            WHERE m.market_id = closures.market_id AND l.at < noted_at)""",
     ),
 }
 
 
 class Entry(Struct, frozen=True):
     position: int
-    kind: Kind
+    kind: str
     subject: int
     at: Instant
     digest: str
     hash: str
 
 
-def append(db: Database, kind: Kind, subject: int, now: Instant) -> None:
+def append(db: Database, kind: str, subject: int, now: Instant) -> None:
     last = head(db)
     position, previous = (last.position + 1, last.hash) if last else (1, origin(db))
     digest = digest_of(db, kind, subject)
@@ -85,13 +114,19 @@ def head(db: Database) -> Entry | None:
     return Entry(**row) if row else None
 
 
+def find(db: Database, hash_start: str) -> list[Entry]:
+    sql = "SELECT * FROM ledger WHERE substr(hash, 1, length(?1)) = ?1"
+    return [Entry(**row) for row in db.rows(sql, hash_start)]
+
+
 def origin(db: Database) -> str:
     """The chain starts from the mode, so that a replay cannot be relabelled as a live run."""
     return _sha256(["cruxd", db.value("SELECT value FROM meta WHERE key = 'mode'")])
 
 
-def digest_of(db: Database, kind: Kind, subject: int) -> str:
-    return _sha256([[tuple(row) for row in db.rows(query, subject)] for query in FACTS[kind]])
+def digest_of(db: Database, kind: str, subject: int) -> str:
+    queries = KINDS[kind].queries
+    return _sha256([[tuple(row) for row in db.rows(query, subject)] for query in queries])
 
 
 def link(previous: str, position: int, kind: str, subject: int, at: Instant, digest: str) -> str:

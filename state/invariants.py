@@ -1,0 +1,137 @@
+"""What must hold in every sound file. Each query finds the rows that break one rule."""
+
+from collections.abc import Iterator
+
+from cruxd.state.database import Database
+from cruxd.state.records.times import Instant
+
+_CRUXES = "SELECT 'crux ' || c.id FROM cruxes c JOIN windows w ON w.id = c.window_id"
+_VERDICTS = "SELECT 'verdict ' || v.id FROM verdicts v JOIN cruxes c ON c.id = v.crux_id"
+_WINDOWS = "SELECT 'window ' || w.id FROM windows w"
+# The ledger's order tells a registration from an opening in the same second.
+_WAS_GENERATOR = """EXISTS (SELECT 1 FROM json_each((
+    SELECT r.roles FROM registrations r
+    JOIN ledger l ON l.kind = 'registration' AND l.subject = r.id
+    WHERE r.model_id = m.id
+        AND l.position < (SELECT position FROM ledger WHERE kind = 'window' AND subject = w.id)
+    ORDER BY r.id DESC LIMIT 1)) WHERE value = 'generator')"""
+
+RULES = {
+    "has no row, though it was a generator at the opening": f"""
+        SELECT 'window ' || w.id || ', model ' || m.name FROM windows w, models m
+        WHERE NOT EXISTS (SELECT 1 FROM cruxes WHERE window_id = w.id AND model_id = m.id)
+            AND {_WAS_GENERATOR}""",
+    "belongs to a model that was no generator at the opening": f"""
+        {_CRUXES} JOIN models m ON m.id = c.model_id
+        WHERE m.provider != 'recorded' AND NOT {_WAS_GENERATOR}""",
+    "has a brief with an article first seen after its start": f"""
+        {_WINDOWS} WHERE EXISTS (SELECT 1 FROM briefs b JOIN articles a ON a.id = b.article_id
+            WHERE b.window_id = w.id AND a.seen_at > w.start)""",
+    "has a status that its history does not give": f"""
+        {_WINDOWS} LEFT JOIN window_changes h
+            ON h.id = (SELECT max(id) FROM window_changes WHERE window_id = w.id)
+        WHERE w.status != coalesce(h.status, 'open') OR w.void_reason IS NOT h.void_reason""",
+    "was settling before its end, or final before its last prices": f"""
+        {_WINDOWS} JOIN window_changes h ON h.window_id = w.id
+        WHERE h.status = 'settling' AND h.at < w.end
+            OR h.status = 'final'
+                AND h.at < w.end + 3600 * json_extract(w.settings, '$.tail_hours')""",
+    "is final, but its prices are not frozen": f"""
+        {_WINDOWS} JOIN window_changes h ON h.window_id = w.id AND h.status = 'final'
+        JOIN window_markets k ON k.window_id = w.id
+        LEFT JOIN frozen_bars f ON f.market_id = k.market_id
+        WHERE coalesce(f.through, 0) < h.last_hour""",
+    "has no baselines": f"{_WINDOWS} WHERE w.id NOT IN (SELECT window_id FROM baselines)",
+    "is undecided in a final window": f"""
+        {_CRUXES} WHERE w.status = 'final' AND c.status IN ('asking', 'open')""",
+    "has a status that its answer and its verdict do not give": f"""
+        {_CRUXES} LEFT JOIN verdicts v ON v.id = c.verdict_id
+        WHERE c.status != CASE
+            WHEN c.sealed_at IS NULL THEN iif(c.closed_at IS NULL, 'asking', 'missed')
+            WHEN c.fault IS NOT NULL THEN 'invalid'
+            WHEN v.id IS NULL THEN 'open'
+            WHEN v.resolved_at IS NULL THEN 'unresolvable'
+            WHEN v.resolved_at > c.sealed_at THEN 'resolved'
+            ELSE 'invalid' END""",
+    "was sealed before its window opened": f"{_CRUXES} WHERE c.sealed_at < w.start",
+    "is usable, but has no deadline within its window": f"""
+        {_CRUXES} WHERE c.sealed_at IS NOT NULL AND c.fault IS NULL
+            AND NOT coalesce(c.deadline BETWEEN w.start AND w.end - 1, false)""",
+    "was not sealed from its model's first completed reply": f"""
+        {_CRUXES} JOIN models m ON m.id = c.model_id
+        WHERE c.sealed_at IS NOT NULL AND m.provider != 'recorded' AND NOT EXISTS (
+            SELECT 1 FROM calls k WHERE k.id = c.call_id AND k.finished_at = c.sealed_at
+            AND k.id = (SELECT min(id) FROM calls JOIN call_bodies ON call_id = id
+                WHERE crux_id = c.id AND purpose = 'generate' AND text IS NOT NULL))""",
+    "has a verdict in force that is not its latest": f"""
+        {_CRUXES} WHERE c.verdict_id IS NOT (SELECT max(id) FROM verdicts WHERE crux_id = c.id)""",
+    "is on a crux with no usable answer": f"""
+        {_VERDICTS} WHERE c.sealed_at IS NULL OR c.fault IS NOT NULL""",
+    "has a time past the deadline, or later than it was made": f"""
+        {_VERDICTS} WHERE v.resolved_at > min(c.deadline, v.made_at)""",
+    "does not supersede the one before it": f"""
+        {_VERDICTS} WHERE v.supersedes IS NOT
+            (SELECT max(id) FROM verdicts WHERE crux_id = c.id AND id < v.id)""",
+    "has a bar off the hour, or with an impossible price or volume": """
+        SELECT DISTINCT 'market ' || market_id FROM bars
+        WHERE hour % 3600 OR price NOT BETWEEN 0 AND 1 OR volume < 0""",
+}
+
+
+def damage(db: Database) -> list[str]:
+    """What SQLite itself finds wrong with the pages, indexes and constraints."""
+    return [line for line in db.column("PRAGMA integrity_check") if line != "ok"]
+
+
+def broken_rules(db: Database) -> Iterator[tuple[str, str]]:
+    """Each offender, and what is wrong with it."""
+    for table, row, parent, _ in db.rows("PRAGMA foreign_key_check"):
+        yield f"{table} row {row}" if row else table, f"refers to a missing row of {parent}"
+    for wrong, query in RULES.items():
+        for subject in db.column(query):
+            yield subject, wrong
+
+
+def search_index_is_whole(db: Database) -> bool:
+    """FTS5's own check needs to write, so this indexes the news again, aside, and compares."""
+    definition = db.value("SELECT sql FROM sqlite_master WHERE name = 'articles_fts'")
+    tables = {
+        "fresh": definition.partition("USING")[2].replace("content = 'articles'", "content = ''"),
+        "fresh_terms": "fts5vocab (temp, fresh, row)",
+        "stored_terms": "fts5vocab (main, articles_fts, row)",
+    }
+    try:
+        for name, module in tables.items():
+            db.execute(f"CREATE VIRTUAL TABLE temp.{name} USING {module}")
+        db.execute(
+            "INSERT INTO fresh (rowid, title, summary) SELECT id, title, summary FROM articles"
+        )
+        return not db.value(
+            """SELECT EXISTS (SELECT * FROM fresh_terms EXCEPT SELECT * FROM stored_terms)
+                OR EXISTS (SELECT * FROM stored_terms EXCEPT SELECT * FROM fresh_terms)"""
+        )
+    finally:
+        for name in reversed(tables):
+            db.execute(f"DROP TABLE IF EXISTS temp.{name}")
+
+
+def first_loose_hour(
+    db: Database, window_id: int, first_hour: Instant, shared_from: Instant
+) -> Instant | None:
+    """The first hour of a window's series that can be rewritten without its being scored again.
+
+    A backfill scores its own window at once, but not another on the same market: an earlier one
+    that was still settling, or a later one, whose series may reach back to `shared_from`.
+    """
+    return db.value(  # type: ignore[no-any-return]
+        """WITH own AS (SELECT market_id FROM window_markets WHERE window_id = ?1)
+        SELECT min(hour) FROM bars
+        WHERE market_id IN own AND hour >= ?2 AND (source = 'blind' OR NOT complete
+            OR source IN ('backfill', 'carried') AND (hour >= ?3 OR hour <= (
+                SELECT max(w.end + 3600 * json_extract(w.settings, '$.tail_hours'))
+                FROM window_markets other JOIN windows w ON w.id = other.window_id
+                WHERE other.market_id IN own AND w.id < ?1)))""",
+        window_id,
+        first_hour,
+        shared_from,
+    )

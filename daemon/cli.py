@@ -25,6 +25,7 @@ _COMMANDS = {
     "explain": "explain",
     "serve": "serve",
     "publish": "publish",
+    "analyse": "analyse",
     "report": "report",
     "export": "export",
     "verify": "verify",

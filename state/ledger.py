@@ -68,9 +68,15 @@ KINDS = {
         (
             """SELECT window_id, status, void_reason, first_hour, last_hour, at
             FROM window_changes WHERE id = ?1""",
+            # A first hour with no price of its own carries an earlier one, which is covered too.
             """SELECT b.market_id, b.hour, b.price, b.volume, b.source
             FROM window_changes c JOIN window_markets w ON w.window_id = c.window_id
-            JOIN bars b ON b.market_id = w.market_id AND b.hour BETWEEN c.first_hour AND c.last_hour
+            JOIN bars b ON b.market_id = w.market_id AND b.hour <= c.last_hour
+            AND b.hour >= coalesce(
+                (SELECT max(e.hour) FROM bars f JOIN bars e ON e.market_id = f.market_id
+                WHERE f.market_id = w.market_id AND f.hour = c.first_hour
+                    AND e.hour <= f.hour AND e.price IS NOT NULL),
+                c.first_hour)
             WHERE c.id = ?1 ORDER BY b.market_id, b.hour""",
         ),
     ),

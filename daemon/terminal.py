@@ -46,6 +46,15 @@ def say_mode(mode: Mode) -> None:
         say(MODE_LABELS[mode], "bold yellow")
 
 
+def say_heading(text: str) -> None:
+    say(f"\n{plain(text)}", "bold")
+
+
+def say_quoted(text: str) -> None:
+    """Each line is marked, so that none of it can pass for our own."""
+    say("\n".join(f"  > {line}".rstrip() for line in text.splitlines() or [""]))
+
+
 def say_fields(fields: Iterable[tuple[str, object]]) -> None:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)

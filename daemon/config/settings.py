@@ -27,6 +27,9 @@ class WindowSettings(Table, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=0)] | Literal["all"],
         about('The most windows that one day\'s draw opens, or "all".'),
     ] = 10
+    categorical_per_day: Annotated[
+        int, about("Further windows a day on events with several exclusive outcomes.", 0)
+    ] = 0
     min_articles: Annotated[int, about("Relevant recent articles that a market needs.", 0)] = 3
     article_days: Annotated[int, about("How far back those, and the brief, reach.", 1, 365)] = 14
     brief_articles: Annotated[int, about("The most articles in a brief.", 0, 100)] = 10

@@ -7,13 +7,14 @@ from the eligible, and yet only a few need the costly checks: price history and 
 import asyncio
 import hashlib
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 
 import structlog
 
 from cruxd.daemon.context import Context, MarketSource
 from cruxd.daemon.jobs import Backoff
-from cruxd.daemon.lifecycle import eligibility
+from cruxd.daemon.lifecycle import categorical, eligibility
 from cruxd.daemon.lifecycle.eligibility import Holds
 from cruxd.daemon.lifecycle.opening import open_window
 from cruxd.daemon.research import relevant_articles
@@ -23,6 +24,8 @@ from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_day, flo
 from cruxd.state.records.world import Market
 
 log = structlog.get_logger()
+
+Lot: TypeAlias = Sequence[Market]  # one market, or the alternatives of one event
 
 _RETRY = Backoff(MINUTE, HOUR)
 _FAILURES_TO_PAUSE = 5  # with so many in a row it is the service, not the market
@@ -37,16 +40,16 @@ class Draw:
         self._ctx = ctx
         self._source = source
         self._obstacle = obstacle
-        self.waiting_for: str | None = None
+        self._waiting_for: str | None = None
 
     async def tick(self) -> None:
         day = floor_day(self._ctx.now())
         if draws.is_finished(self._ctx.db, day):
             return
         obstacle = self._obstacle()
-        if obstacle and obstacle != self.waiting_for:
-            log.warning("draw_waiting", reason=obstacle)
-        self.waiting_for = obstacle
+        if obstacle and obstacle != self._waiting_for:
+            log.info("draw_waiting", reason=obstacle)
+        self._waiting_for = obstacle
         if not obstacle:
             self._ctx.jobs.start("draw", lambda: self._draw(day), _RETRY)
 
@@ -55,62 +58,95 @@ class Draw:
         ctx = self._ctx
         seed = draws.begin(ctx.db, day, _seed_for(ctx, day), ctx.now())
         results = await _cheap_results(ctx, catalogue := self._source.catalogue(), ctx.now())
-        passed = [market for market in catalogue if market.id not in results]
-        results |= {window.market_id: "opened" for window in windows.started_since(ctx.db, day)}
-        holds = Holds(windows.unfinished(ctx.db), ctx.now())
-        failure, failures_in_a_row = None, 0
-        for market in eligibility.in_draw_order(passed, seed):
-            if market.id in results:
-                continue
-            if self._is_full(day) or failures_in_a_row >= _FAILURES_TO_PAUSE:
-                results[market.id] = "not_drawn"
-                continue
-            try:
-                results[market.id] = holds.rejection(market) or await self._try(market, day)
-                failures_in_a_row = 0
-            except OutsideError as error:
-                results[market.id] = "unreachable"
-                failure, failures_in_a_row = error, failures_in_a_row + 1
-            if results[market.id] == "opened":
-                holds.add(market)
-        if failure and not self._is_full(day):
+        passed = eligibility.in_draw_order((m for m in catalogue if m.id not in results), seed)
+        # Events go first, or their own markets' windows would nearly always hold them.
+        event_results, event_failure = await self._fill(_events(ctx, catalogue, seed), day)
+        market_results, failure = await self._fill([[market] for market in passed], day)
+        results = results | event_results | market_results
+        opened = windows.started_since(ctx.db, day)
+        results |= {window.market_id: "opened" for window in opened}
+        if failure := failure or event_failure:
             draws.record(ctx.db, day, results, finished=None)
             raise failure
         draws.record(ctx.db, day, results, finished=ctx.now())
         if "budget" in results.values():
             log.warning("budget_spent", day=format_day(day))
-        opened = list(results.values()).count("opened")
-        log.info("draw_finished", day=format_day(day), markets=len(results), opened=opened)
+        log.info("draw_finished", day=format_day(day), markets=len(results), opened=len(opened))
 
-    def _is_full(self, day: Instant) -> bool:
-        ctx = self._ctx
-        limit = ctx.config.windows.per_day
+    async def _fill(
+        self, lots: Sequence[Lot], day: Instant
+    ) -> tuple[dict[str, str], OutsideError | None]:
+        """Each lot's result, and any failure that left the day's quota unfilled."""
+        holds = Holds(windows.unfinished(self._ctx.db), self._ctx.now())
+        results: dict[str, str] = {}
+        failure, failures_in_a_row = None, 0
+        full = not lots or self._is_full(lots[0], day)
+        for lot in lots:
+            if full or failures_in_a_row >= _FAILURES_TO_PAUSE:
+                result = "not_drawn"
+            elif not (result := holds.rejection(lot[0]) or ""):
+                try:
+                    result, failures_in_a_row = await self._try(lot, day), 0
+                except OutsideError as error:
+                    result, failure = "unreachable", error
+                    failures_in_a_row += 1
+                if result == "opened":
+                    holds.add(lot[0])
+                full = self._is_full(lot, day)
+            results[lot[0].id] = result
+        return results, None if full else failure
+
+    def _is_full(self, lot: Lot, day: Instant) -> bool:
+        """Whether the day has room for no more lots of this kind."""
+        ctx, is_event = self._ctx, len(lot) > 1
         if floor_day(ctx.now()) != day:
             return True
-        return limit != "all" and len(windows.started_since(ctx.db, day)) >= limit
+        limit = ctx.config.windows.categorical_per_day if is_event else ctx.config.windows.per_day
+        alike = [w for w in windows.started_since(ctx.db, day) if bool(w.alternatives) == is_event]
+        return limit != "all" and len(alike) >= limit
 
-    async def _try(self, market: Market, day: Instant) -> str:
-        ctx = self._ctx
-        settings, scoring = ctx.config.windows, ctx.config.scoring
+    async def _try(self, lot: Lot, day: Instant) -> str:
+        ctx, settings = self._ctx, self._ctx.config.windows
         if not ctx.budget.can_open():
             return "budget"
-        market = await self._source.prepare(market)
-        now = ctx.now()
-        recent = prices.series(ctx.db, market.id, scoring.first_hour(now), floor_hour(now))
-        rejection = eligibility.market_rejection(market, now, settings)
-        if rejection := rejection or eligibility.history_rejection(recent, settings):
+        lot = [await self._source.prepare(market) for market in lot]
+        if rejection := self._fresh_rejection(lot):
             return rejection
+        market, alternatives = categorical.as_one(lot) if len(lot) > 1 else (lot[0], ())
         relevant = []
         if ctx.roster.generators:
-            relevant = await relevant_articles(ctx, market.question, market.description)
+            subject = " ".join(each.question for each in lot)
+            relevant = await relevant_articles(ctx, subject, market.description)
             if len(relevant) < settings.min_articles:
                 return "few_articles"
         if floor_day(start := ctx.now()) != day or self._obstacle():
             return "not_drawn"
         assert market.end is not None
         end = eligibility.window_end(start, market.end, settings)
-        open_window(ctx, market, start, end, relevant, scoring)
+        open_window(ctx, market, start, end, relevant, ctx.config.scoring, alternatives)
         return "opened"
+
+    def _fresh_rejection(self, lot: Lot) -> str | None:
+        """The rules again, on markets and prices that have just been fetched."""
+        ctx, now = self._ctx, self._ctx.now()
+        settings = ctx.config.windows
+        rules = categorical.alternative_rules(settings) if len(lot) > 1 else settings
+        hours = ctx.config.scoring.first_hour(now), floor_hour(now)
+        latest = []
+        for market in lot:
+            recent = prices.series(ctx.db, market.id, *hours)
+            rejection = eligibility.market_rejection(market, now, rules)
+            if rejection := rejection or eligibility.history_rejection(recent, rules):
+                return rejection
+            latest += recent.prices[-1:]
+        return categorical.prices_rejection(latest, settings) if len(lot) > 1 else None
+
+
+def _events(ctx: Context, catalogue: list[Market], seed: str) -> list[Lot]:
+    if not ctx.config.windows.categorical_per_day:
+        return []
+    found = {lot[0]: lot for lot in categorical.events(catalogue, ctx.now(), ctx.config.windows)}
+    return [found[first] for first in eligibility.in_draw_order(found, seed)]
 
 
 async def next_candidates(ctx: Context, catalogue: list[Market]) -> list[Market]:

@@ -9,7 +9,7 @@ from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.scoring import rescore
 from cruxd.state import cruxes, spending, windows
-from cruxd.state.records.benchmark import Window
+from cruxd.state.records.benchmark import Alternative, Window
 from cruxd.state.records.times import Instant, format_time
 from cruxd.state.records.world import Article, Market
 
@@ -23,6 +23,7 @@ def open_window(
     end: Instant,
     relevant: Sequence[Article],
     scoring: ScoringSettings,
+    alternatives: tuple[Alternative, ...] = (),
 ) -> Window:
     db, now = ctx.db, ctx.now()
     brief = relevant[: ctx.config.windows.brief_articles]
@@ -35,11 +36,14 @@ def open_window(
         planned_end=market.end,
         event_id=market.event_id,
         settings=msgspec.structs.asdict(scoring),
+        alternatives=alternatives,
     )
     with db.transaction():
         window = windows.add(db, window, brief, now)
         for generator in ctx.roster.generators.values():
-            cruxes.add(db, window.id, generator.model_id)
+            cruxes.add(
+                db, window.id, generator.model_id, "categorical" if alternatives else "closed"
+            )
         spending.reserve(db, window.id, ctx.budget.estimate().reservation)
         rescore(db, window, now)
     log.info(

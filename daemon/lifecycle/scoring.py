@@ -7,10 +7,12 @@ from typing import get_args
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.scoring.beliefs import Beliefs, Candidates
+from cruxd.scoring.categorical import JointBeliefs
 from cruxd.scoring.prices import trusted_prices
 from cruxd.scoring.t_test import paired_p_value, t_interval
 from cruxd.state import cruxes, prices, scores, windows
 from cruxd.state.database import Database
+from cruxd.state.prices import Series
 from cruxd.state.records.benchmark import Board, Window
 from cruxd.state.records.times import HOUR, Instant, floor_hour
 from cruxd.state.scores import Baselines, CruxScore, Result, Standing
@@ -21,28 +23,48 @@ def pivot_of(resolved_at: Instant) -> Instant:
     return floor_hour(resolved_at - 1)
 
 
+def window_series(db: Database, window: Window, last_hour: Instant) -> list[Series]:
+    """One for each of the window's markets, all from the first hour at which each has a price."""
+    first_hour = ScoringSettings.of(window).first_hour(window.start)
+    found = [prices.series(db, market, first_hour, last_hour) for market in window.market_ids]
+    shared = max(series.first_hour for series in found)
+    return [
+        Series(shared, *(hours[s.index(shared) :] for hours in (s.prices, s.volumes, s.blind)))
+        for s in found
+    ]
+
+
 class WindowPrices:
-    """A window's series as of `now`, under the settings that it opened with."""
+    """A window's series as of `now`, under the settings that it opened with.
+
+    `series` and `beliefs` are its own market's. A categorical window is scored on `joint`.
+    """
 
     def __init__(self, db: Database, window: Window, now: Instant) -> None:
         self.window = window
         self.rules = rules = ScoringSettings.of(window)
         last_hour = floor_hour(min(now, rules.final_at(window.end)))
-        self.series = prices.series(db, window.market_id, rules.first_hour(window.start), last_hour)
+        self.all_series = window_series(db, window, last_hour)
+        outcomes = [self._beliefs(series) for series in self.all_series]
+        self.series, self.beliefs = self.all_series[0], outcomes[0]
+        self.joint = JointBeliefs(outcomes, 1 / rules.price_steps) if window.alternatives else None
+        latest = (prices.quote(db, market_id) for market_id in window.market_ids)
+        self.quotes = [quote.price if quote else None for quote in latest]
+
+    def _beliefs(self, series: Series) -> Beliefs:
         trusted = trusted_prices(
-            self.series.prices,
-            self.series.volumes,
-            volume_hours=rules.volume_hours,
-            trusted_volume=rules.trusted_volume,
-            price_steps=rules.price_steps,
+            series.prices,
+            series.volumes,
+            volume_hours=self.rules.volume_hours,
+            trusted_volume=self.rules.trusted_volume,
+            price_steps=self.rules.price_steps,
         )
-        self.beliefs = Beliefs(trusted, rules.average_hours, rules.clip)
-        quote = prices.quote(db, window.market_id)
-        self._quote = quote.price if quote else None
+        return Beliefs(trusted, self.rules.average_hours, self.rules.clip)
 
     def candidates(self) -> Candidates:
         first, last = floor_hour(self.window.start), pivot_of(self.window.end)
-        return self.beliefs.candidates(self.series.index(first), self.series.index(last))
+        beliefs = self.joint or self.beliefs
+        return beliefs.candidates(self.series.index(first), self.series.index(last))
 
     def baselines(self) -> Baselines:
         candidates = self.candidates()
@@ -63,8 +85,11 @@ class WindowPrices:
         if resolved_at is None or resolved_at <= sealed_at:
             return CruxScore()
         pivot = pivot_of(resolved_at)
-        score = self.beliefs.score(self.series.index(pivot), self._quote)
         early_prior = pivot - (self.rules.average_hours - 1) * HOUR < sealed_at
+        index = self.series.index(pivot)
+        if self.joint:
+            return CruxScore(pivot, kl=self.joint.kl(index, self.quotes), early_prior=early_prior)
+        score = self.beliefs.score(index, self.quotes[0])
         return CruxScore(pivot, score.prior, score.posterior, score.kl, early_prior)
 
 

@@ -4,9 +4,9 @@ import structlog
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context, MarketSource
-from cruxd.daemon.lifecycle.scoring import rank, rescore
+from cruxd.daemon.lifecycle.scoring import rank, rescore, window_series
 from cruxd.scoring.prices import longest_run
-from cruxd.state import cruxes, markets, prices, scores, windows
+from cruxd.state import cruxes, markets, scores, windows
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import VoidReason, Window
 from cruxd.state.records.times import HOUR, Instant
@@ -43,8 +43,8 @@ class Settling:
         db = self._ctx.db
         rules = ScoringSettings.of(window)
         final_at = rules.final_at(window.end)
-        closed_at = markets.first_closure(db, window.market_id, window.start)
-        if closed_at is not None and closed_at < final_at:
+        closures = (markets.first_closure(db, each, window.start) for each in window.market_ids)
+        if any(closed_at is not None and closed_at < final_at for closed_at in closures):
             return void(db, window, "market_closed", now).status
         if window.status == "open" and now >= window.end:
             window = windows.change(db, window, "settling", now)
@@ -63,9 +63,10 @@ class Settling:
 
 def has_price_gap(db: Database, window: Window) -> bool:
     rules = ScoringSettings.of(window)
-    hours = rules.first_hour(window.start), rules.last_scored_hour(window.end)
-    series = prices.series(db, window.market_id, *hours)
-    return not series.prices or longest_run(series.blind) > rules.max_blind_hours
+    return any(
+        not series.prices or longest_run(series.blind) > rules.max_blind_hours
+        for series in window_series(db, window, rules.last_scored_hour(window.end))
+    )
 
 
 def is_decided(db: Database, window: Window) -> bool:

@@ -3,6 +3,7 @@
 from functools import partial
 
 import structlog
+from msgspec import Struct
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
@@ -22,24 +23,39 @@ _RETRY = Backoff(MINUTE, 3 * HOUR)
 _AT_ONCE = 4
 
 
+class _Leg(Struct, frozen=True):
+    """One of the markets that a window is scored on."""
+
+    window: Window
+    market_id: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.window.id}:{self.market_id}"
+
+
 class Backfill:
     def __init__(self, ctx: Context, history: History) -> None:
         self._ctx = ctx
         self._history = history
-        self._whole_through: dict[int, Instant] = {}  # by window, to save reading its hours again
+        self._whole_through: dict[str, Instant] = {}  # by leg, to save reading its hours again
 
     async def tick(self) -> None:
         ctx = self._ctx
-        unfinished = windows.unfinished(ctx.db)
+        legs = [leg for window in windows.unfinished(ctx.db) for leg in _legs(window)]
         last_hour = self._last_whole_hour()
-        self._whole_through = {w.id: self._whole_through.get(w.id, 0) for w in unfinished}
-        for window in unfinished:
-            if self._whole_through[window.id] >= last_hour:
+        self._whole_through = {leg.key: self._whole_through.get(leg.key, 0) for leg in legs}
+        for leg in legs:
+            if self._whole_through[leg.key] >= last_hour:
                 continue
             if ctx.jobs.depths().get("backfill", 0) >= _AT_ONCE:
                 return
-            if self._is_due(window) and (missing := self._missing(window)):
-                ctx.jobs.start(f"backfill:{window.id}", partial(self._fill, window, missing))
+            if (missing := self._missing(leg)) and self._is_due(leg):
+                ctx.jobs.start(f"backfill:{leg.key}", partial(self._fill, leg, missing))
+
+    def rewind(self) -> None:
+        """Read every hour again, since some that passed for seen have been taken back."""
+        self._whole_through.clear()
 
     async def recent(self, market: Market) -> None:
         """The hours before a window that may be about to open."""
@@ -52,60 +68,66 @@ class Backfill:
         prices.save_bars(ctx.db, (b if b.hour <= last_hour else _unfinished(b) for b in bars))
 
     def has_tried_enough(self, window: Window) -> bool:
+        return all(map(self._has_tried_enough, _legs(window)))
+
+    def _has_tried_enough(self, leg: _Leg) -> bool:
         """After a stop, one failed request must not void every window: it has to fail for a day."""
-        rules = ScoringSettings.of(window)
-        last_needed = rules.last_scored_hour(window.end)
-        if not any(hour <= last_needed for hour in self._missing(window)):
+        rules, end = ScoringSettings.of(leg.window), leg.window.end
+        if not any(hour <= rules.last_scored_hour(end) for hour in self._missing(leg)):
             return True
-        attempts = schedule.get(self._ctx.db, _attempts(window))
-        if attempts.tried_at < rules.final_at(window.end):
+        attempts = schedule.get(self._ctx.db, _attempts(leg))
+        if attempts.tried_at < rules.final_at(end):
             return False
         return attempts.failing_since is None or attempts.failing_since <= self._ctx.now() - DAY
 
-    def _is_due(self, window: Window) -> bool:
-        attempts, now = schedule.get(self._ctx.db, _attempts(window)), self._ctx.now()
-        final_at = ScoringSettings.of(window).final_at(window.end)
+    def _is_due(self, leg: _Leg) -> bool:
+        attempts, now = schedule.get(self._ctx.db, _attempts(leg)), self._ctx.now()
+        final_at = ScoringSettings.of(leg.window).final_at(leg.window.end)
         return attempts.due_at <= now or attempts.tried_at < final_at <= now
 
     def _last_whole_hour(self) -> Instant:
         return floor_hour(self._ctx.now() - _INDEXING_LAG) - HOUR
 
-    def _missing(self, window: Window) -> list[Instant]:
-        db, rules = self._ctx.db, ScoringSettings.of(window)
+    def _missing(self, leg: _Leg) -> list[Instant]:
+        db, window, rules = self._ctx.db, leg.window, ScoringSettings.of(leg.window)
         last_hour = min(self._last_whole_hour(), floor_hour(rules.final_at(window.end)))
-        first_hour = self._whole_through.get(window.id, 0) + HOUR
+        first_hour = self._whole_through.get(leg.key, 0) + HOUR
         if first_hour == HOUR:
-            lead = prices.series(db, window.market_id, rules.first_hour(window.start), last_hour)
+            lead = prices.series(db, leg.market_id, rules.first_hour(window.start), last_hour)
             first_hour = min(lead.first_hour, floor_hour(window.start))
-        first_hour = max(first_hour, prices.frozen_through(db, window.market_id) + HOUR)
-        missing = prices.unseen_hours(db, window.market_id, first_hour, last_hour)
-        self._whole_through[window.id] = missing[0] - HOUR if missing else last_hour
+        first_hour = max(first_hour, prices.frozen_through(db, leg.market_id) + HOUR)
+        missing = prices.unseen_hours(db, leg.market_id, first_hour, last_hour)
+        self._whole_through[leg.key] = missing[0] - HOUR if missing else last_hour
         return missing
 
-    async def _fill(self, window: Window, missing: list[Instant]) -> None:
+    async def _fill(self, leg: _Leg, missing: list[Instant]) -> None:
         ctx, db = self._ctx, self._ctx.db
-        about = {"market": window.market_id, "window": window.id}
+        about = {"market": leg.market_id, "window": leg.window.id}
         # Until something better comes, these hours must not pass for seen ones.
-        prices.save_bars(db, (Bar(window.market_id, hour, None, 0.0, "blind") for hour in missing))
+        prices.save_bars(db, (Bar(leg.market_id, hour, None, 0.0, "blind") for hour in missing))
         try:
-            market = markets.get(db, [window.market_id])[0]
+            market = markets.get(db, [leg.market_id])[0]
             bars = await self._history.bars(market, missing[0], missing[-1])
         except OutsideError as error:
-            retry_at = record_failure(db, _attempts(window), error, _RETRY, ctx.now())
+            retry_at = record_failure(db, _attempts(leg), error, _RETRY, ctx.now())
             log.warning("backfill_failed", **about, error=str(error), retry=format_time(retry_at))
             return
         left = len(set(missing).difference(bar.hour for bar in bars))
         with db.transaction():
             prices.save_bars(db, bars)
             # An empty answer may fill in later, but is not worth asking for again at once.
-            schedule.succeeded(db, _attempts(window), ctx.now(), ctx.now() + (HOUR if left else 0))
-            rescore(db, windows.get(db, window.id), ctx.now())
+            schedule.succeeded(db, _attempts(leg), ctx.now(), ctx.now() + (HOUR if left else 0))
+            rescore(db, windows.get(db, leg.window.id), ctx.now())
         if left < len(missing):
             log.info("backfilled", **about, hours=len(missing) - left, still_blind=left)
 
 
-def _attempts(window: Window) -> str:
-    return f"history:{window.id}"
+def _legs(window: Window) -> list[_Leg]:
+    return [_Leg(window, market_id) for market_id in window.market_ids]
+
+
+def _attempts(leg: _Leg) -> str:
+    return f"history:{leg.key}"
 
 
 def _unfinished(bar: Bar) -> Bar:

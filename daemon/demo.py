@@ -20,8 +20,8 @@ from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour, parse_time
 
 START = parse_time("2030-01-01")  # no one will take these dates for a record of the past
 
-_MARKETS = 80
-_WINDOWS_A_DAY = 2
+_MARKETS = 45
+_WINDOWS_A_DAY = 1
 
 
 @dataclass

@@ -65,6 +65,7 @@ def settings_for(url: str) -> dict[str, Any]:
             "discovery_minutes": 24 * 60,
         },
         "news": {"embedding_model": ""},
+        "routing": {"headlines_per_crux": 10, "screens_per_crux": 5},  # the world has little news
         "web": {"listen": ""},
         "feeds": [{"url": f"{url}/feeds/{feed}.xml"} for feed in FEEDS],
         "models": [

@@ -77,6 +77,11 @@ class Embedder:
             )
 
 
+def try_local(model: str) -> Vectors | None:
+    """One vector from the files on disk, or None if they have yet to be downloaded."""
+    return _Encoder(model).encode(["A trial."]) if _local_files(model) else None
+
+
 class _Encoder:
     def __init__(self, model: str) -> None:
         # Official onnxruntime builds upload telemetry unless this is set before the import.

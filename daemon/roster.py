@@ -40,8 +40,8 @@ class Roster:
         listed = self._config.models_in(role) or self._config.models_in("resolver")
         return listed[0].name if listed else None
 
-    def register(self, db: Database, now: Instant) -> None:
-        """Bring the register into line, all or nothing. A model no longer listed is retired."""
+    def changes(self, db: Database) -> list[tuple[Identity, tuple[Role, ...], Template | None]]:
+        """What the register lacks. Raises UserError if a name would change its meaning."""
         known = models.registered(db)
         changes: list[tuple[Identity, tuple[Role, ...], Template | None]] = []
         for settings in self._config.models:
@@ -54,6 +54,11 @@ class Roster:
         for name, before in known.items():
             if before.roles and name not in self.clients:
                 changes.append((before.identity, (), before.template))
+        return changes
+
+    def register(self, db: Database, now: Instant) -> None:
+        """Bring the register into line, all or nothing. A model no longer listed is retired."""
+        changes = self.changes(db)
         with db.transaction():
             for identity, roles, template in changes:
                 models.register(db, identity, roles, template, now)

@@ -13,6 +13,7 @@ from cruxd.daemon.roster import Roster
 from cruxd.daemon.service import Loop, Service
 from cruxd.daemon.sources.feeds import Feeds
 from cruxd.daemon.sources.polymarket import Polymarket
+from cruxd.daemon.stamping import Stamping
 from cruxd.state import pulse
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Role
@@ -36,6 +37,7 @@ class Daemon:
                 Loop("feeds", self.feeds.tick),
                 Loop("draw", self.draw.tick),
                 *self.lifecycle.loops(),
+                Loop("stamping", Stamping(ctx, http).tick, 2),
                 Loop("pulse", self._beat, 5),
             ],
             ctx.jobs,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from cruxd.state import ledger
 from cruxd.state.database import Database, to_json
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Market
@@ -32,13 +33,15 @@ def save(db: Database, markets: Iterable[Market], now: Instant) -> list[Market]:
             )
             if (was_closed, was_outcome) != (market.closed_at is not None, market.outcome):
                 changed.append(market)
-                db.insert(
+                closure_id = db.insert(
                     "closures",
                     market_id=market.id,
                     closed_at=market.closed_at,
                     outcome=market.outcome,
                     noted_at=now,
                 )
+                if db.value("SELECT 1 FROM window_markets WHERE market_id = ?", market.id):
+                    ledger.append(db, "closure", closure_id, now)
     return changed
 
 

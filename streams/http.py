@@ -70,18 +70,20 @@ class Http:
         *,
         headers: Mapping[str, str] | None = None,
         json: object = None,
+        data: bytes | None = None,
         max_bytes: int = MAX_BODY_BYTES,
         follow_redirects: bool = True,
     ) -> Response:
-        """GET, or POST if `json` is given. A status of 400 or more is a failure."""
+        """GET, or POST if `json` or `data` is given. A status of 400 or more is a failure."""
         place = without_secrets(url)
         try:
             async with self._session.request(
-                "GET" if json is None else "POST",
+                "GET" if json is None and data is None else "POST",
                 url,
                 params=params,
                 headers=headers,
                 json=json,
+                data=data,
                 allow_redirects=follow_redirects,
             ) as reply:
                 body = await _read_at_most(reply, max_bytes, place)

@@ -10,6 +10,7 @@ from cruxd.agents.providers import ModelSettings
 from cruxd.agents.routing import RoutingSettings
 from cruxd.state.records.benchmark import Role, Window
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
+from cruxd.streams.news.identity import is_web_address
 from cruxd.streams.news.settings import DEFAULT_FEEDS, AskNewsSettings, FeedSettings, GdeltSettings
 from cruxd.streams.polymarket.settings import PolymarketSettings
 
@@ -126,6 +127,17 @@ class BudgetSettings(Table, frozen=True, kw_only=True):
     days: Annotated[int, about("The length of that period, which rolls.", 1, 36_500)] = 30
 
 
+class ProofSettings(Table, frozen=True, kw_only=True):
+    authority_url: Annotated[
+        str,
+        about('An RFC 3161 authority that stamps the ledger\'s head; with "" it is only logged.'),
+    ] = ""
+
+    def __post_init__(self) -> None:
+        if self.authority_url and not is_web_address(self.authority_url):
+            raise ValueError("authority_url is not a web address; write it as https://example.org/")
+
+
 class WebSettings(Table, frozen=True, kw_only=True):
     listen: Annotated[str, about('HOST:PORT to serve on; "" turns it off.')] = "127.0.0.1:8780"
 
@@ -152,6 +164,7 @@ class Config(Table, frozen=True, kw_only=True):
     asknews: AskNewsSettings | None = None
     gdelt: GdeltSettings | None = None
     budget: BudgetSettings = BudgetSettings()
+    proof: ProofSettings = ProofSettings()
     web: WebSettings = WebSettings()
     feeds: tuple[FeedSettings, ...] = DEFAULT_FEEDS
     models: tuple[ModelSettings, ...] = ()

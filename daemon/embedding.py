@@ -26,8 +26,9 @@ _RETRY_S = 1_800.0
 class Embedder:
     """`model` is a Hugging Face name or a folder with the same files; "" turns embedding off."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, download_wait_s: float | None = None) -> None:
         self.model = model
+        self._download_wait_s = download_wait_s
         self._encoder: _Encoder | None = None
         self._download: Future[None] | None = None
         self._retry_at = 0.0
@@ -58,7 +59,7 @@ class Embedder:
     async def _load(self) -> None:
         if self._download is None and not await asyncio.to_thread(_local_files, self.model):
             self._download = _start_download(self.model)
-            give_up_at = time.monotonic() + _DOWNLOAD_WAIT_S
+            give_up_at = time.monotonic() + (self._download_wait_s or _DOWNLOAD_WAIT_S)
             while not self._download.done() and time.monotonic() < give_up_at:  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
         if self._download is not None:

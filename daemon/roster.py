@@ -98,6 +98,19 @@ class Roster:
         return kept
 
 
+class GuestRoster(Roster):
+    """For a command that calls a model while the daemon is stopped. No model's roles change."""
+
+    def register(self, db: Database, now: Instant) -> None:
+        """A name that signs a verdict must keep its meaning, so a new one is entered, roleless."""
+        known = models.registered(db)
+        with db.transaction():
+            for settings in self._config.models:
+                identity = _identity(settings, known.get(settings.name))
+                if settings.name not in known:
+                    models.register(db, identity, (), None, now)
+
+
 def _own_template(settings: ModelSettings) -> Template | None:
     if not settings.prompt:
         return None

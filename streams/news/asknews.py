@@ -10,11 +10,10 @@ from cruxd.state.records.world import Article
 from cruxd.streams.http import Http
 from cruxd.streams.news.parse import Item, text_field
 from cruxd.streams.news.search import Turnstile, read_results, within
-from cruxd.streams.news.settings import AskNewsSettings
+from cruxd.streams.news.settings import ARCHIVE_CREDITS, RECENT_CREDITS, AskNewsSettings
 from cruxd.streams.news.text import one_line
 
 _RECENT = 48 * HOUR  # anything older is in the archive
-_RECENT_CREDITS, _ARCHIVE_CREDITS = 1, 5
 _MAX_QUERY_CHARS = 400
 _MAX_RESULTS = 10  # the default page, which is the one whose price we know
 
@@ -31,7 +30,7 @@ class AskNews:
 
     def dollars(self, since: Instant) -> float:
         """What one search that reaches back to `since` costs."""
-        used = _ARCHIVE_CREDITS if self._needs_archive(since) else _RECENT_CREDITS
+        used = ARCHIVE_CREDITS if self._needs_archive(since) else RECENT_CREDITS
         return used * self._settings.dollars_per_credit
 
     async def search(self, query: str, since: Instant, until: Instant, limit: int) -> list[Article]:

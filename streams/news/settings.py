@@ -6,6 +6,8 @@ from msgspec import Meta, Struct
 
 from cruxd.streams.news.identity import feed_key, is_web_address
 
+RECENT_CREDITS, ARCHIVE_CREDITS = 1, 5  # what AskNews charges for one search
+
 
 def _check_url(url: str) -> None:
     if not is_web_address(url):

@@ -1,0 +1,1 @@
+"""Measures a resolver, or routing alone, on labelled cases."""

@@ -1,6 +1,7 @@
 """Sentence vectors from a small local model, which the daemon can do without."""
 
 import asyncio
+import hashlib
 import os
 import threading
 import time
@@ -15,7 +16,9 @@ from cruxd.agents.routing import Vectors
 
 log = structlog.get_logger()
 
-_FILES = ("tokenizer.json", "onnx/model.onnx")
+_TOKENIZER = "tokenizer.json"
+# The first that a model has is used. Quantised weights are a quarter the size and twice as quick.
+_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
 _MAX_TOKENS = 128
 _MAX_CHARACTERS = 2_000
 _BATCH = 16
@@ -26,8 +29,9 @@ _RETRY_S = 1_800.0
 class Embedder:
     """`model` is a Hugging Face name or a folder with the same files; "" turns embedding off."""
 
-    def __init__(self, model: str, download_wait_s: float | None = None) -> None:
+    def __init__(self, model: str, download_wait_s: float | None = None, threads: int = 1) -> None:
         self.model = model
+        self._threads = threads
         self._download_wait_s = download_wait_s
         self._encoder: _Encoder | None = None
         self._download: Future[None] | None = None
@@ -45,7 +49,7 @@ class Embedder:
                     await self._load()
             if self._encoder is None:
                 return None
-            vectors = await _in_batches(self._encoder, texts)
+            vectors = await _in_batches(self._encoder, texts, self._threads)
         except Exception as error:  # the hub, the tokenizer and the runtime share no narrower base
             self._encoder = None
             self._retry_at = time.monotonic() + _RETRY_S
@@ -55,6 +59,15 @@ class Embedder:
             self._complained = False
             log.info("embedding_restored", model=self.model)
         return vectors
+
+    async def fingerprint(self) -> str | None:
+        """A digest of the model's files, or None while it cannot be had."""
+        if await self.embed([""]) is None:
+            return None
+        digest = hashlib.sha256()
+        for path in _local_files(self.model):
+            digest.update(await asyncio.to_thread(Path(path).read_bytes))
+        return digest.hexdigest()
 
     async def _load(self) -> None:
         if self._download is None and not await asyncio.to_thread(_local_files, self.model):
@@ -102,6 +115,9 @@ class _Encoder:
             weights_file, options, providers=["CPUExecutionProvider"]
         )
 
+    def lengths(self, texts: list[str]) -> list[int]:
+        return [sum(each.attention_mask) for each in self._tokenizer.encode_batch(texts)]
+
     def encode(self, texts: list[str]) -> Vectors:
         encodings = self._tokenizer.encode_batch(texts)
         ids = np.array([each.ids for each in encodings], dtype=np.int64)
@@ -114,31 +130,38 @@ class _Encoder:
         return np.asarray(sums / np.maximum(lengths, 1e-9), dtype=np.float32)
 
 
-async def _in_batches(encoder: _Encoder, texts: Sequence[str]) -> Vectors:
+async def _in_batches(encoder: _Encoder, texts: Sequence[str], threads: int) -> Vectors:
     """Texts of like length share a batch, for less padding. Shutdown waits for just one."""
     clean = [text[:_MAX_CHARACTERS].encode(errors="replace").decode() for text in texts]
-    order = np.argsort([len(text) for text in clean], kind="stable")
-    batches = [
-        await asyncio.to_thread(encoder.encode, [clean[i] for i in order[first : first + _BATCH]])
-        for first in range(0, len(order), _BATCH)
-    ]
+    order = np.arange(len(clean))
+    if len(clean) > _BATCH:
+        order = np.argsort(await asyncio.to_thread(encoder.lengths, clean), kind="stable")
+    slots = asyncio.Semaphore(threads)
+
+    async def encode(first: int) -> Vectors:
+        async with slots:
+            batch = [clean[i] for i in order[first : first + _BATCH]]
+            return await asyncio.to_thread(encoder.encode, batch)
+
+    batches = await asyncio.gather(*map(encode, range(0, len(order), _BATCH)))
     return np.concatenate(batches)[np.argsort(order)]
 
 
 def _local_files(model: str) -> list[str]:
-    """The model's files, or none if they have yet to be downloaded."""
+    """The model's tokenizer and weights, or nothing if they have yet to be downloaded."""
     folder = Path(model).expanduser()
     if folder.is_dir() or model.startswith(("/", ".", "~")):
-        if not all((folder / name).is_file() for name in _FILES):
-            raise FileNotFoundError(f"{folder} must hold {' and '.join(_FILES)}")
-        return [str(folder / name) for name in _FILES]
+        weights = [folder / name for name in _WEIGHTS if (folder / name).is_file()]
+        if not (weights and (folder / _TOKENIZER).is_file()):
+            raise FileNotFoundError(f"{folder} must hold {_TOKENIZER} and {' or '.join(_WEIGHTS)}")
+        return [str(folder / _TOKENIZER), str(weights[0])]
 
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     from huggingface_hub import try_to_load_from_cache
 
-    cached = [try_to_load_from_cache(model, name) for name in _FILES]
-    paths = [path for path in cached if isinstance(path, str)]
-    return paths if len(paths) == len(_FILES) else []
+    tokenizer, *choices = (try_to_load_from_cache(model, name) for name in (_TOKENIZER, *_WEIGHTS))
+    cached = [path for path in choices if isinstance(path, str)]
+    return [tokenizer, cached[0]] if cached and isinstance(tokenizer, str) else []
 
 
 def _start_download(model: str) -> Future[None]:
@@ -148,11 +171,15 @@ def _start_download(model: str) -> Future[None]:
     def download() -> None:
         try:
             from huggingface_hub import hf_hub_download
+            from huggingface_hub.errors import RemoteEntryNotFoundError
             from huggingface_hub.utils.tqdm import disable_progress_bars
 
             disable_progress_bars()  # they would break up the JSON log
-            for name in _FILES:
-                hf_hub_download(model, name)
+            hf_hub_download(model, _TOKENIZER)
+            try:
+                hf_hub_download(model, _WEIGHTS[0])
+            except RemoteEntryNotFoundError:
+                hf_hub_download(model, _WEIGHTS[1])
             outcome.set_result(None)
         except Exception as error:
             outcome.set_exception(error)

@@ -4,12 +4,12 @@ import csv
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales run the full-width ones
 
 
 def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     writer = csv.writer(file)
-    writer.writerow(columns)
+    writer.writerow(map(_as_text, columns))
     writer.writerows(map(_as_text, row) for row in rows)
 
 

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from asn1crypto import tsp
 from cryptography import x509
 from rfc3161_client import (
     HashAlgorithm,
@@ -82,7 +83,7 @@ def read_anchors(path: Path) -> list[x509.Certificate]:
 
 def _read(reply: bytes, message: bytes) -> TimeStampResponse:
     try:
-        stamp = decode_timestamp_response(reply)
+        stamp = decode_timestamp_response(_in_order(reply))
         status = stamp.status
         imprint = stamp.tst_info.message_imprint.message if status == PKIStatus.GRANTED else None
     except ValueError:
@@ -93,6 +94,19 @@ def _read(reply: bytes, message: bytes) -> TimeStampResponse:
     if imprint != hashlib.sha256(message).digest():
         raise OtherMessage("is for another hash")
     return stamp
+
+
+def _in_order(reply: bytes) -> bytes:
+    """Some authorities send their certificates unsorted, which a strict DER parser refuses.
+
+    The signature does not cover their order.
+    """
+    try:
+        listed = tsp.TimeStampResp.load(reply)["time_stamp_token"]["content"]["certificates"]
+        each = [certificate.dump() for certificate in listed]
+    except (ValueError, TypeError, LookupError):
+        return reply
+    return reply.replace(b"".join(each), b"".join(sorted(each)))
 
 
 def _time(stamp: TimeStampResponse) -> Instant:

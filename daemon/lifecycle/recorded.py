@@ -21,6 +21,7 @@ from cruxd.state.cruxes import StoredCrux
 from cruxd.state.records.benchmark import Answer, Rule, Verdict, Window
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import Instant
+from cruxd.state.records.world import Market
 from cruxd.streams.tapes.tape import Tape, TapeCrux, TapeWindow
 
 _Cue: TypeAlias = tuple[Instant, Callable[[], Awaitable[None]]]
@@ -74,14 +75,17 @@ class Script:
         ctx = self._ctx
         if windows.find(ctx.db, recorded.market_id, recorded.start):
             return
-        market = self._tape.markets[recorded.market_id].market
-        if not markets.get(ctx.db, [market.id]):  # the window comes before its first reading
-            markets.save(ctx.db, [replace(market, closed_at=None, outcome=None)], ctx.now())
+        for market_id in [each.market_id for each in recorded.alternatives] or [recorded.market_id]:
+            if not markets.get(ctx.db, [market_id]):  # the window comes before its first reading
+                unknown = self._tape.markets[market_id].market
+                markets.save(ctx.db, [replace(unknown, closed_at=None, outcome=None)], ctx.now())
+        market = _as_frozen(self._tape.markets[recorded.market_id].market, recorded)
         relevant = []
         if ctx.roster.generators:
             relevant = await relevant_articles(ctx, market.question, market.description)
         scoring = _scoring(self._tape, recorded, ctx.config)
-        open_window(ctx, market, recorded.start, recorded.end, relevant, scoring)
+        start, end = recorded.start, recorded.end
+        open_window(ctx, market, start, end, relevant, scoring, recorded.alternatives)
 
     async def _seal(self, recorded: TapeCrux) -> None:
         db, now = self._ctx.db, self._ctx.now()
@@ -92,7 +96,7 @@ class Script:
             known = models.registered(db).get(recorded.model)
             identity = models.Identity(recorded.model, "recorded", recorded.model)
             model_id = known.model_id if known else models.register(db, identity, (), None, now)
-            crux = cruxes.get(db, cruxes.add(db, window.id, model_id))
+            crux = cruxes.get(db, cruxes.add(db, window.id, model_id, recorded.board))
             windows.mark_verified(db, window.id, None)  # it may be sealed after the others closed
             if recorded.status == "missed":
                 cruxes.miss(db, crux.id, now)
@@ -109,7 +113,13 @@ class Script:
         elif recorded.resolution == "No":
             how = "no_deadline" if recorded.resolved_at == crux.deadline else "no_irreversible"
         verdict = Verdict(
-            resolution=recorded.resolution, resolved_at=recorded.resolved_at, rule=how
+            resolution=recorded.resolution,
+            resolved_at=recorded.resolved_at if recorded.resolution else None,
+            rule=recorded.rule or how,
+            precision=recorded.precision,
+            failure=recorded.failure,
+            event_group=recorded.event_group,
+            reason=recorded.reason,
         )
         rule(self._ctx.db, crux, verdict, "recorded", "tape", self._ctx.now())
 
@@ -125,12 +135,26 @@ class Script:
         return window, next((crux for crux in rows if crux.model == recorded.model), None)
 
 
+def _as_frozen(market: Market, recorded: TapeWindow) -> Market:
+    return replace(
+        market,
+        question=recorded.question or market.question,
+        description=recorded.description or market.description,
+        event_id=recorded.event_id or market.event_id,
+        end=recorded.planned_end or market.end,
+    )
+
+
 def _answer(recorded: TapeCrux, window: Window) -> Answer:
     deadline = deadline_of(recorded.end_date, window)
-    fault = "the tape records it as invalid" if recorded.status == "invalid" else None
+    fault = None
+    if recorded.status == "invalid":
+        fault = recorded.reason or "the tape records it as invalid"
     return Answer(
         question=recorded.question,
         criteria=recorded.criteria,
+        background=recorded.background,
+        rationale=recorded.rationale,
         deadline=deadline,
         invalid=fault or deadline_fault(deadline, window),
     )

@@ -51,9 +51,9 @@ class _Track:
 
     def bar(self, hour: Instant, *, complete: bool) -> Bar | None:
         opening = self._opening
-        if opening is None or self.closed_by(hour - 1):
+        if opening is None or opening.gap == "unwatched" or self.closed_by(hour - 1):
             return None
-        seen = hour - opening.time <= READING_HOLDS
+        seen = not opening.gap and hour - opening.time <= READING_HOLDS
         if seen and opening.price is not None:
             return Bar(self.market.id, hour, opening.price, self._volume_hour, "tape", complete)
         if not self._priced:
@@ -94,6 +94,7 @@ class Playback:
         self._articles = tape.articles()
         self._next_article = next(self._articles, None)
         self._tracks: dict[str, _Track] = {}
+        self._unfinished = {(w.market_id, w.start) for w in tape.windows or () if w.unfinished}
         self._closing: list[_Track] = []  # known, and with a closure still to be told
 
     def advance(self, now: Instant, running: bool = False) -> Happenings:
@@ -121,6 +122,9 @@ class Playback:
     def catalogue(self, now: Instant) -> list[Market]:
         """Every market known so far. Advance to `now` first."""
         return [track.as_of(now) for track in self._tracks.values()]
+
+    def leaves_unfinished(self, market_id: str, window_start: Instant) -> bool:
+        return (market_id, window_start) in self._unfinished
 
     def next_article_at(self) -> Instant | None:
         return self._next_article.seen_at if self._next_article else None

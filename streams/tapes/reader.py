@@ -1,5 +1,6 @@
 """Reads a tape's folder, and checks all of it before anything is played."""
 
+import re
 from collections.abc import Callable, Hashable, Sequence
 from datetime import UTC
 from operator import attrgetter
@@ -9,12 +10,20 @@ from typing import Literal, get_args
 
 import structlog
 
-from cruxd.state.records.benchmark import Resolution, VoidReason
+from cruxd.state.records.benchmark import (
+    Alternative,
+    Board,
+    Failure,
+    Precision,
+    Resolution,
+    Rule,
+    VoidReason,
+)
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import Instant, end_of_day, format_time, parse_datetime
 from cruxd.state.records.world import Article, Market, Outcome
 from cruxd.streams.rows import AmbiguousRow, BadRow, Row, read_rows
-from cruxd.streams.tapes.tape import Reading, Tape, TapeCrux, TapeMarket, TapeWindow
+from cruxd.streams.tapes.tape import Gap, Reading, Tape, TapeCrux, TapeMarket, TapeWindow
 
 __all__ = ["Reading", "Tape", "TapeCrux", "TapeMarket", "TapeWindow", "read_tape"]
 
@@ -22,6 +31,7 @@ log = structlog.get_logger()
 
 _PRICE_COLUMNS = ("market_id", "time", "price", "volume")
 _STATUSES: tuple[Literal["invalid", "missed"], ...] = ("invalid", "missed")
+_GAPS = get_args(Gap)
 _SKIPS_LOGGED = 5  # for each file
 
 
@@ -104,6 +114,12 @@ def _read_windows(path: Path, markets: dict[str, TapeMarket]) -> list[TapeWindow
             end=row.time("end"),
             void_reason=row.optional_choice("void_reason", get_args(VoidReason)),
             settings=row.numbers("settings"),
+            unfinished=row.optional_choice("unfinished", ("true", "false")) == "true",
+            alternatives=_alternatives(row, markets),
+            question=row.optional_text("question"),
+            description=row.optional_text("description"),
+            event_id=row.optional_text("event_id"),
+            planned_end=row.optional_time("planned_end"),
             line=row.line,
         )
         if window.end <= window.start:
@@ -111,6 +127,18 @@ def _read_windows(path: Path, markets: dict[str, TapeMarket]) -> list[TapeWindow
         _refuse_repeat(row, (window.market_id, window.start), lines, "window")
         windows.append(window)
     return sorted(windows, key=attrgetter("start"))
+
+
+def _alternatives(row: Row, markets: dict[str, TapeMarket]) -> tuple[Alternative, ...]:
+    ids = [_known(row, written, markets) for written in row.texts("alternatives")]
+    if not ids:
+        return ()
+    if len(ids) < 2 or len(set(ids)) < len(ids) or ids[0] != _market_id(row, markets):
+        raise row.error("alternatives must list two or more markets, each once, its own first")
+    labels = row.texts("labels") or [markets[market_id].market.question for market_id in ids]
+    if len(labels) != len(ids):
+        raise row.error(f"{len(ids)} alternatives have {len(labels)} labels; give one for each")
+    return tuple(map(Alternative, ids, labels))
 
 
 def _read_cruxes(
@@ -134,6 +162,7 @@ def _read_cruxes(
 
 def _crux(row: Row, window: TapeWindow) -> TapeCrux:
     status = row.optional_choice("status", _STATUSES)
+    usual_board: Board = "categorical" if window.alternatives else "closed"
     crux = TapeCrux(
         market_id=window.market_id,
         window_start=window.start,
@@ -146,7 +175,25 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
         recorded="resolution" in row,
         resolution=row.optional_choice("resolution", get_args(Resolution)),
         resolved_at=row.optional_time("resolved_at"),
+        board=row.optional_choice("board", get_args(Board)) or usual_board,
+        flags=row.texts("flags") if "flags" in row else None,
+        background=row.optional_text("background") or "",
+        rationale=row.optional_text("rationale") or "",
+        rule=row.optional_choice("rule", get_args(Rule)),
+        precision=row.optional_choice("precision", get_args(Precision)),
+        failure=row.optional_choice("failure", get_args(Failure)),
+        event_group=row.optional_text("event_group"),
+        reason=row.optional_text("reason") or "",
     )
+    if (crux.board == "categorical") != bool(window.alternatives):
+        raise row.error(
+            f"board is {crux.board}, but its window has {len(window.alternatives)} alternatives; "
+            "correct it or leave it out"
+        )
+    if not all(re.fullmatch(r"[a-z_]+", flag) for flag in crux.flags or ()):
+        raise row.error("flags must be names such as restates_market; correct them")
+    if crux.failure and crux.resolution:
+        raise row.error(f"failure is for an unresolvable crux, not a {crux.resolution}; remove one")
     if crux.sealed_at < window.start:
         raise row.error("sealed_at is before window_start; correct it or leave it out")
     if crux.resolution and crux.resolved_at is None:
@@ -178,7 +225,10 @@ def _read_prices(path: Path, markets: dict[str, TapeMarket]) -> tuple[list[Readi
         price = row.optional_number("price")
         if price is not None and not 0 <= price <= 1:
             raise row.error(f"price is {price:g}; it must be between 0 and 1")
-        reading = Reading(market_id, time, price, _volume(row, "volume"))
+        gap = row.optional_choice("gap", _GAPS) if "gap" in row else None
+        reading = Reading(market_id, time, price, _volume(row, "volume"), gap)
+        if gap and (price is not None or reading.volume):
+            raise row.error("a gap has a price or a volume; remove one or the other")
         if series[market_id].setdefault(time, reading) != reading:
             raise row.error("an earlier row has other figures for this market and time; remove one")
 
@@ -237,8 +287,12 @@ def _take_good_rows(path: Path, columns: Sequence[str], take: Callable[[Row], No
 
 
 def _market_id(row: Row, markets: dict[str, TapeMarket]) -> str:
-    written = row.text("market_id")
-    if known := markets.get(written) or markets.get(written.removesuffix(".0")):
+    return _known(row, row.text("market_id"), markets)
+
+
+def _known(row: Row, written: str, markets: dict[str, TapeMarket]) -> str:
+    # An apostrophe is what keeps a spreadsheet from running a cell.
+    if known := markets.get(written) or markets.get(written.removesuffix(".0").removeprefix("'")):
         return known.market.id  # one string for all of a market's readings
     raise row.error(f"market {written[:60]!r} is unknown; add it to markets.jsonl")
 

@@ -2,13 +2,24 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from cruxd.state.records.benchmark import Resolution, VoidReason
+from cruxd.state.records.benchmark import (
+    Alternative,
+    Board,
+    Failure,
+    Precision,
+    Resolution,
+    Rule,
+    VoidReason,
+)
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article, Market
+
+# Until its next reading, the market's hours are blind, or it has none.
+Gap: TypeAlias = Literal["blind", "unwatched"]
 
 
 class TapeMarket(Struct, frozen=True):
@@ -21,6 +32,7 @@ class Reading(Struct, frozen=True, gc=False):
     time: Instant
     price: float | None  # None: the market was seen, and had no quote
     volume: float
+    gap: Gap | None = None
 
 
 class TapeWindow(Struct, frozen=True, kw_only=True):
@@ -29,6 +41,13 @@ class TapeWindow(Struct, frozen=True, kw_only=True):
     end: Instant
     void_reason: VoidReason | None = None
     settings: dict[str, float] = {}  # as written: the daemon knows which names are valid
+    unfinished: bool = False  # it was not final when the tape was made, so it does not become so
+    alternatives: tuple[Alternative, ...] = ()
+    # As frozen at the opening, where that is not what the market says now.
+    question: str | None = None
+    description: str | None = None
+    event_id: str | None = None
+    planned_end: Instant | None = None
     line: int = 0
 
 
@@ -44,6 +63,15 @@ class TapeCrux(Struct, frozen=True, kw_only=True):
     recorded: bool = False  # the tape gives the verdict, so no resolver is asked
     resolution: Resolution | None = None  # recorded and None: unresolvable
     resolved_at: Instant | None = None
+    board: Board = "closed"
+    flags: tuple[str, ...] | None = None  # None: the audit decides
+    background: str = ""
+    rationale: str = ""
+    rule: Rule | None = None
+    precision: Precision | None = None
+    failure: Failure | None = None
+    event_group: str | None = None
+    reason: str = ""  # for the verdict, or for the status
 
 
 class Tape(Struct, frozen=True, kw_only=True):

@@ -1,0 +1,1 @@
+"""Running unattended: signals, systemd, health, metrics and alerts."""

@@ -5,7 +5,6 @@ import math
 import zlib
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
 
 import structlog
 from msgspec import Struct
@@ -16,6 +15,8 @@ from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import HOUR, MINUTE, Instant, Now, format_time
 
 log = structlog.get_logger()
+
+_STORAGE_PAUSE = 30  # seconds
 
 
 class Backoff(Struct, frozen=True):
@@ -34,6 +35,7 @@ class Jobs:
         self._db = db
         self._now = now
         self._running: dict[str, asyncio.Task[None]] = {}
+        self._paused_until: dict[str, Instant] = {}  # backoffs that a full disk could not store
 
     def start(
         self,
@@ -43,7 +45,10 @@ class Jobs:
         fields: Mapping[str, object] | None = None,
     ) -> None:
         """Does nothing if the job is running, or is waiting after a failure."""
-        if job not in self._running and schedule.is_due(self._db, job, self._now()):
+        now = self._now()
+        if job in self._running or now < self._paused_until.get(job, 0):
+            return
+        if schedule.is_due(self._db, job, now):
             task = asyncio.create_task(self._run(job, work, backoff, fields or {}), name=job)
             task.add_done_callback(lambda _: self._running.pop(job))
             self._running[job] = task
@@ -74,18 +79,31 @@ class Jobs:
         backoff: Backoff,
         fields: Mapping[str, object],
     ) -> None:
+        self._paused_until.pop(job, None)
         try:
-            await work()
-            schedule.forget(self._db, job)
-        except Exception as error:
-            with suppress(StorageError):  # the loops report a full disk
-                retry_at = record_failure(self._db, job, error, backoff, self._now())
-                about = {**fields, "job": job, "error": str(error), "retry": format_time(retry_at)}
-                if not isinstance(error, OutsideError):
-                    # One odd reply must not take down every other window with it.
-                    log.exception("job_crashed", **about)
-                elif not isinstance(error, Postponed):
-                    log.warning("job_failed", **about)
+            try:
+                await work()
+                schedule.forget(self._db, job)
+            except StorageError:
+                raise
+            except Exception as error:
+                self._note_failure(job, error, backoff, fields)
+        except StorageError as error:
+            # Not the job's fault, so it is not counted. But its requests would be made again at
+            # every tick, and a model's would be paid for.
+            self._paused_until[job] = self._now() + max(backoff.first, _STORAGE_PAUSE)
+            log.error("storage_failed", loop=job.partition(":")[0], error=str(error))
+
+    def _note_failure(
+        self, job: str, error: Exception, backoff: Backoff, fields: Mapping[str, object]
+    ) -> None:
+        retry_at = record_failure(self._db, job, error, backoff, self._now())
+        about = {**fields, "job": job, "error": str(error), "retry": format_time(retry_at)}
+        if not isinstance(error, OutsideError):
+            # One odd reply must not take down every other window with it.
+            log.exception("job_crashed", **about)
+        elif not isinstance(error, Postponed):
+            log.warning("job_failed", **about)
 
 
 def record_failure(

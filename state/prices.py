@@ -25,12 +25,16 @@ class Series(Struct, frozen=True):
 
 
 def save_bars(db: Database, bars: Iterable[Bar]) -> None:
-    """An hour once seen whole is never replaced, and neither is one that a final score used."""
+    """An hour once seen whole is replaced only when the stream retracts it with a blind bar.
+
+    One that a final score used is never replaced.
+    """
     db.many(
         """INSERT INTO bars SELECT ?1, ?2, ?3, ?4, ?5, ?6
         WHERE ?2 > coalesce((SELECT through FROM frozen_bars WHERE market_id = ?1), -1)
         ON CONFLICT DO UPDATE SET price = ?3, volume = ?4, source = ?5, complete = ?6
-        WHERE source = 'blind' OR NOT complete AND (?6 OR ?5 != 'blind')""",
+        WHERE source = 'blind' OR NOT complete AND (?6 OR ?5 != 'blind')
+            OR source IN ('stream', 'carried') AND ?5 = 'blind' AND ?6""",
         ((b.market_id, b.hour, b.price, b.volume, b.source, b.complete) for b in bars),
     )
 

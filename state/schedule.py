@@ -15,6 +15,11 @@ class Attempts(Struct, frozen=True):
     failures: int = 0
     error: str | None = None
 
+    def has_failed_for(self, seconds: int, now: Instant) -> bool:
+        """It must have been tried lately too: a failure from before a stop proves nothing."""
+        since = self.failing_since
+        return since is not None and since <= now - seconds <= self.tried_at
+
 
 def get(db: Database, job: str) -> Attempts:
     row = db.row("SELECT * FROM schedule WHERE job = ?", job)

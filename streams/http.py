@@ -14,6 +14,7 @@ from yarl import URL
 
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, Now
+from cruxd.streams.news.identity import feed_key
 
 log = structlog.get_logger()
 
@@ -131,7 +132,8 @@ class Http:
     def _note_deprecation(self, place: str, headers: CIMultiDictProxy[str]) -> None:
         if place not in self._deprecated and ("Deprecation" in headers or "Sunset" in headers):
             self._deprecated.add(place)
-            log.warning("route_deprecated", url=place, sunset=headers.get("Sunset"))
+            # A feed's path may hold its key.
+            log.warning("route_deprecated", url=feed_key(place), sunset=headers.get("Sunset"))
 
 
 def without_secrets(url: str) -> str:

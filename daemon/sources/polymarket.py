@@ -15,7 +15,7 @@ from cruxd.daemon.sources.backfill import Backfill
 from cruxd.state import markets, prices, schedule, windows
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OutsideError
-from cruxd.state.records.times import DAY, MINUTE, format_time
+from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
 from cruxd.state.records.world import Bar, Market, Quote
 from cruxd.streams.http import Http
 from cruxd.streams.polymarket.gamma import Gamma
@@ -82,6 +82,10 @@ class Polymarket:
             with self._ctx.db.transaction():
                 prices.save_bars(self._ctx.db, self._bars)
                 prices.save_quotes(self._ctx.db, self._quotes.values())
+            # A blind bar that comes late takes back an hour that the backfill may have passed.
+            ended_by = self._ctx.now() - HOUR - MINUTE
+            if any(bar.source == "blind" and bar.hour < ended_by for bar in self._bars):
+                self._backfill.rewind()
             self._bars, self._quotes = [], {}
 
     def has_told_all(self, window: Window) -> bool:
@@ -89,8 +93,9 @@ class Polymarket:
         rules = ScoringSettings.of(window)
         final_at = rules.final_at(window.end)
         # Gamma may have dropped the market altogether; it is enough that Gamma answered.
-        asked_since = (schedule.get(db, _CLOSURES).succeeded_at or 0) >= final_at
-        if not asked_since and self._ctx.now() < rules.given_up_at(window.end):
+        closures, now = schedule.get(db, _CLOSURES), self._ctx.now()
+        given_up = now >= rules.given_up_at(window.end) and closures.has_failed_for(DAY, now)
+        if (closures.succeeded_at or 0) < final_at and not given_up:
             return False
         return self._backfill.has_tried_enough(window)
 

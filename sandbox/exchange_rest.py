@@ -118,6 +118,10 @@ async def trades(ledger: Ledger, request: web.Request) -> object:
     return _page(rows, offset, limit, len(listing.fills) + offset - first)
 
 
+async def server_time(ledger: Ledger, request: web.Request) -> object:
+    return ledger.now()
+
+
 async def retired(ledger: Ledger, request: web.Request) -> object:
     raise _refusal(web.HTTPGone, "use /v2")
 
@@ -125,6 +129,7 @@ async def retired(ledger: Ledger, request: web.Request) -> object:
 ROUTES: list[tuple[str, str, Route]] = [
     ("GET", "/markets/keyset", markets),
     ("POST", "/books", books),
+    ("GET", "/time", server_time),
     ("GET", "/prices-history", legacy_prices),
     ("GET", "/v2/prices-history", prices),
     ("GET", "/v2/trades", trades),

@@ -1,0 +1,85 @@
+import pytest
+
+from cruxd.daemon.config.settings import WindowSettings
+from cruxd.daemon.lifecycle.eligibility import market_rejection, window_end
+from cruxd.state.files import open_for_writing
+from cruxd.state.records.times import DAY, HOUR, format_time
+from tests.daemon.rig import START, config, market, play, readings, tape, view
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({}, None),
+        ({"tradable": False}, "not_tradable"),
+        ({"outcomes": ("Red", "Blue")}, "not_yes_no"),
+        ({"end": None}, "no_planned_end"),
+        ({"start": START, "end": START + 59 * DAY}, "short_life"),
+        ({"end": START + 10 * DAY - 1}, "ends_too_soon"),
+        ({"end": START + 10 * DAY}, None),
+        ({"volume_total": 9_999.0}, "low_volume"),
+        ({"volume_month": 999.0}, "low_recent_volume"),
+        ({"price": 0.1}, "price"),
+        ({"price": 0.9}, "price"),
+        ({"tags": ("Sports",)}, "topic"),
+        ({"question": "Will ETH reach 9,000?"}, "topic"),
+        ({"question": "Will the Netherlands call an election?"}, None),
+    ],
+)
+def test_the_rules_of_choice(changes, reason):
+    assert market_rejection(market(**changes), START, WindowSettings()) == reason
+
+
+def test_a_window_ends_at_a_midnight():
+    settings, start = WindowSettings(), START + 9 * HOUR
+    assert window_end(start, START + 200 * DAY, settings) == START + 30 * DAY
+    assert window_end(start, START + 20 * DAY + 23 * HOUR, settings) == START + 17 * DAY
+
+
+def listed(markets, days):
+    """Each has its 24 hours of history at START, and not before."""
+    span = {"first": START - DAY, "last": START + days * DAY}
+    return tape(markets, [reading for each in markets for reading in readings(each.id, **span)])
+
+
+def opened(db):
+    return [(row["market_id"], row["window_start"]) for row in view(db, "window_scores")]
+
+
+async def test_each_day_opens_up_to_its_quota(db):
+    await play(db, listed([market(n) for n in range(5)], 3), config(windows={"per_day": 2}))
+    days = [format_time(START + day * DAY) for day in (0, 0, 1, 1, 2)]
+    assert [start for _, start in opened(db)] == days
+    assert len(dict(opened(db))) == 5
+
+
+async def test_the_seed_fixes_the_draw(tmp_path):
+    chosen = []
+    for run, seed in enumerate((1, 1, 2)):
+        with open_for_writing(tmp_path / f"{run}.db", "replay") as db:
+            settings = config(windows={"per_day": 3, "seed": seed})
+            await play(db, listed([market(n) for n in range(8)], 0), settings)
+            chosen.append(opened(db))
+    assert chosen[0] == chosen[1] != chosen[2]
+
+
+@pytest.mark.parametrize(
+    ("twin", "reason"),
+    [
+        ({"event_id": "e0"}, "event_held"),
+        ({"question": "Will Arden build the bridge, 2032?"}, "question_held"),
+    ],
+)
+async def test_a_window_holds_its_story_until_its_end(db, twin, reason):
+    await play(db, listed([market(0), market(1, **twin)], 7), config(windows={"days": 7}))
+    assert [start for _, start in opened(db)] == [format_time(START), format_time(START + 7 * DAY)]
+    results = [row["result"] for row in view(db, "market_choices")]
+    assert {"short_history", "opened", reason} <= set(results)
+
+
+async def test_a_void_window_holds_nothing(db):
+    first = market(0, closed_at=START + 2 * DAY + HOUR)
+    later = readings("m1", first=START + DAY, last=START + 4 * DAY)
+    prices = readings("m0", first=START - DAY, last=START + 2 * DAY) + later
+    await play(db, tape([first, market(1, event_id="e0")], prices))
+    assert opened(db) == [("m0", format_time(START)), ("m1", format_time(START + 3 * DAY))]

@@ -58,7 +58,7 @@ class Context:
         self.archive = Archive(db, self.embedder)
         self.search_services: Sequence[SearchService] = ()
         self.pages: PageReader | None = None
-        self._rosters: list[Roster] = []
+        self._users: dict[Roster, int] = {}  # an old roster may still have calls in flight
         self._stopping = False
         self.adopt(config, roster)
 
@@ -68,19 +68,30 @@ class Context:
         self.config = config
         self.roster = roster
         self.budget = Budget(self.db, config, roster, self.now)
-        self._rosters.append(roster)  # an old one may still have calls in flight
+        self._users.setdefault(roster, 0)
 
     def meter(self, name: str, errand: Errand) -> Meter:
         return Meter(self.db, self.budget, self.now, name, errand, lambda: self._stopping)
 
     @contextmanager
     def model(self, name: str, errand: Errand) -> Iterator[Model]:
-        meter = self.meter(name, errand)
-        with meter.watching():
-            yield self.roster.clients[name].metered(meter)
+        meter, roster = self.meter(name, errand), self.roster
+        self._users[roster] += 1
+        try:
+            with meter.watching():
+                yield roster.clients[name].metered(meter)
+        finally:
+            self._users[roster] -= 1
+
+    async def close_old_rosters(self) -> None:
+        """Those that a reload replaced, once their last calls have ended."""
+        for roster, users in list(self._users.items()):
+            if roster is not self.roster and not users:
+                del self._users[roster]
+                await roster.aclose()
 
     async def aclose(self) -> None:
         self._stopping = True
         await self.jobs.aclose()
-        for roster in self._rosters:
+        for roster in list(self._users):
             await roster.aclose()

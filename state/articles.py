@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import msgspec
 
+from cruxd.state import meta
 from cruxd.state.database import Database, Row, to_json
 from cruxd.state.records.times import DAY, Instant
 from cruxd.state.records.world import Article, FeedState
@@ -26,6 +27,9 @@ def add(db: Database, articles: Iterable[Article], *, searched: bool = False) ->
     with db.transaction():
         for article in articles:
             article_id = _twin(db, article)
+            if searched and article_id and not get(db, [article_id]):  # pruned, and wanted again
+                db.execute("DELETE FROM fingerprints WHERE article_id = ?", article_id)
+                article_id = None
             if article_id is None:
                 article_id = db.insert(
                     "articles",
@@ -79,7 +83,10 @@ def silences(
     """Stretches of `longest` seconds or more for which our feeds brought no article at all.
 
     Results of outside searches do not count: they cover one crux's subject, not the news.
+    Neither does what pruning has left of a stretch.
     """
+    if since < (whole_from := min(meta.get(db, "pruned_before") or 0, until)):
+        return [(since, whole_from), *silences(db, whole_from, until, longest)]
     seen = _busy_hours(db, "seen_at", since, until, until)
     if all(later - earlier < longest for earlier, later in pairwise([since, *seen, until])):
         return []

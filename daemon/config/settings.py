@@ -153,6 +153,16 @@ class WebSettings(Table, frozen=True, kw_only=True):
         return host.strip("[]"), int(port)
 
 
+class AlertSettings(Table, frozen=True, kw_only=True):
+    webhook_env: Annotated[
+        str, about("The environment variable or systemd credential that holds the webhook's URL.")
+    ] = "CRUXD_WEBHOOK"
+
+    def __post_init__(self) -> None:
+        if not self.webhook_env.isidentifier():
+            raise ValueError("webhook_env must be the name of a variable, not the URL itself")
+
+
 class Config(Table, frozen=True, kw_only=True):
     database: Annotated[str, Meta(description="The SQLite file.", min_length=1)] = "cruxd.db"
     polymarket: PolymarketSettings = PolymarketSettings()
@@ -166,6 +176,7 @@ class Config(Table, frozen=True, kw_only=True):
     budget: BudgetSettings = BudgetSettings()
     proof: ProofSettings = ProofSettings()
     web: WebSettings = WebSettings()
+    alerts: AlertSettings | None = None
     feeds: tuple[FeedSettings, ...] = DEFAULT_FEEDS
     models: tuple[ModelSettings, ...] = ()
 

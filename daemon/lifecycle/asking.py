@@ -86,9 +86,11 @@ def seal(
     *,
     call_id: int | None = None,
     recorded: bool = False,
+    flags: Sequence[str] | None = None,
 ) -> None:
     window = windows.get(db, crux.window_id)
-    flags: Sequence[str] = audit(answer.question, answer.criteria, window.question)
+    if flags is None:  # a tape may have recorded them
+        flags = audit(answer.question, answer.criteria, window.question)
     with db.transaction():
         cruxes.seal(db, crux.id, answer, at, flags=flags, call_id=call_id, recorded=recorded)
         if answer.invalid:

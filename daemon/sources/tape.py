@@ -35,4 +35,4 @@ class TapeSource:
         self.play(running=True)
 
     def has_told_all(self, window: Window) -> bool:
-        return True
+        return not self._playback.leaves_unfinished(window.market_id, window.start)

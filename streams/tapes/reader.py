@@ -25,7 +25,7 @@ from cruxd.state.records.world import Article, Market, Outcome
 from cruxd.streams.rows import AmbiguousRow, BadRow, Row, read_rows
 from cruxd.streams.tapes.tape import Gap, Reading, Tape, TapeCrux, TapeMarket, TapeWindow
 
-__all__ = ["Reading", "Tape", "TapeCrux", "TapeMarket", "TapeWindow", "read_tape"]
+__all__ = ["Reading", "Tape", "TapeCrux", "TapeMarket", "TapeWindow", "read_news", "read_tape"]
 
 log = structlog.get_logger()
 
@@ -58,6 +58,15 @@ def read_tape(folder: Path) -> Tape:
         cruxes=cruxes,
         skipped=skipped_readings + skipped_news,
     )
+
+
+def read_news(folder: Path) -> list[Article]:
+    """A tape's news alone, in the order seen. The folder needs no other file."""
+    path = _find(folder, "news.jsonl")
+    news = _read_news(path)[0] if path else []
+    if not news:
+        raise UserError(f"the tape {folder} has no news; give a folder with a news.jsonl")
+    return news
 
 
 def _find(folder: Path, name: str) -> Path | None:

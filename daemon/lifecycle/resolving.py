@@ -10,7 +10,7 @@ from cruxd.agents.screener import screen
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.jobs import Backoff, Postponed
-from cruxd.daemon.lifecycle import judging
+from cruxd.daemon.lifecycle import judging, patience
 from cruxd.daemon.lifecycle.routing import Routing
 from cruxd.daemon.lifecycle.ruling import agree, rule
 from cruxd.daemon.research import Searches, with_text
@@ -107,6 +107,7 @@ class Resolving:
 
     async def _close(self, crux: StoredCrux) -> None:
         ctx, db = self._ctx, self._ctx.db
+        patience.await_the_news(ctx, crux)
         gap_job = f"gap:{crux.id}"
         if (gap := schedule.get(db, gap_job)).failures and not ctx.search_services:
             raise Postponed(gap.error or "")  # another run would be paid for, and end the same way

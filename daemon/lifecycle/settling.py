@@ -4,6 +4,7 @@ import structlog
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context, MarketSource
+from cruxd.daemon.lifecycle.patience import judges_keep_failing
 from cruxd.daemon.lifecycle.scoring import rank, rescore, window_series
 from cruxd.scoring.prices import longest_run
 from cruxd.state import cruxes, markets, scores, windows
@@ -51,14 +52,15 @@ class Settling:
             log.info("window_settling", market=window.market_id, window=window.id)
         if now < final_at:
             return window.status
-        given_up = now >= rules.given_up_at(window.end)
         if not self._source.has_told_all(window):
             return window.status
         if has_price_gap(db, window):
             return void(db, window, "price_gap", now).status
         if is_decided(db, window):
             return finalise(db, window, now).status
-        return void(db, window, "resolver_outage", now).status if given_up else window.status
+        if now >= rules.given_up_at(window.end) and judges_keep_failing(self._ctx, window):
+            return void(db, window, "resolver_outage", now).status
+        return window.status
 
 
 def has_price_gap(db: Database, window: Window) -> bool:

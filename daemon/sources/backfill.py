@@ -78,7 +78,7 @@ class Backfill:
         attempts = schedule.get(self._ctx.db, _attempts(leg))
         if attempts.tried_at < rules.final_at(end):
             return False
-        return attempts.failing_since is None or attempts.failing_since <= self._ctx.now() - DAY
+        return attempts.failing_since is None or attempts.has_failed_for(DAY, self._ctx.now())
 
     def _is_due(self, leg: _Leg) -> bool:
         attempts, now = schedule.get(self._ctx.db, _attempts(leg)), self._ctx.now()

@@ -14,6 +14,7 @@ from cruxd.daemon.service import Loop, Service
 from cruxd.daemon.sources.feeds import Feeds
 from cruxd.daemon.sources.polymarket import Polymarket
 from cruxd.daemon.stamping import Stamping
+from cruxd.daemon.timekeeping import Stopwatch, Timekeeper
 from cruxd.state import pulse
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Role
@@ -25,19 +26,23 @@ from cruxd.streams.news.gdelt import Gdelt
 
 
 class Daemon:
-    def __init__(self, ctx: Context, http: Http, rescore_every: int) -> None:
+    def __init__(self, ctx: Context, http: Http, clock: Timekeeper, rescore_every: int) -> None:
         self.ctx = ctx
+        self.clock = clock
         self.polymarket = Polymarket(ctx, http)
         self.feeds = Feeds(ctx, http)
         self.draw = Draw(ctx, self.polymarket, self._obstacle)
         self.lifecycle = Lifecycle(ctx, self.polymarket, rescore_every)
+        loops = [
+            *self.polymarket.loops(),
+            Loop("feeds", self.feeds.tick),
+            Loop("draw", self.draw.tick),
+            *self.lifecycle.loops(),
+            Loop("stamping", Stamping(ctx, http).tick, 2),
+        ]
         self.service = Service(
             [
-                *self.polymarket.loops(),
-                Loop("feeds", self.feeds.tick),
-                Loop("draw", self.draw.tick),
-                *self.lifecycle.loops(),
-                Loop("stamping", Stamping(ctx, http).tick, 2),
+                *clock.guard(loops),
                 Loop("pulse", self._beat, 5),
             ],
             ctx.jobs,
@@ -50,7 +55,7 @@ class Daemon:
                 f"no {' and no '.join(lacking)} is registered, so prices and news are recorded "
                 "but no window opens; list [[models]] in the configuration (see `cruxd init`)"
             )
-        return self.polymarket.obstacle() or self.feeds.obstacle()
+        return self.clock.obstacle() or self.polymarket.obstacle() or self.feeds.obstacle()
 
     async def _beat(self) -> None:
         health = self.polymarket.stream.health()
@@ -101,11 +106,21 @@ async def live_context(
 
 @asynccontextmanager
 async def live_daemon(
-    db: Database, config: Config, roster: Roster, now: Now, rescore_every: int = HOUR
+    db: Database,
+    config: Config,
+    roster: Roster,
+    now: Now,
+    rescore_every: int = HOUR,
+    stopwatch: Stopwatch | None = None,
 ) -> AsyncIterator[Daemon]:
-    """The price stream runs at once; the loops wait for `service.run` or `service.step`."""
-    async with live_context(db, config, roster, now) as (ctx, http):
-        daemon = Daemon(ctx, http, rescore_every)
+    """The price stream runs at once; the loops wait for `service.run` or `service.step`.
+
+    `stopwatch` is what shows up a jump of `now`. A virtual clock is its own.
+    """
+    clock = Timekeeper(db, config.polymarket, now, stopwatch or now)
+    await clock.check()
+    async with live_context(db, config, roster, clock.now) as (ctx, http):
+        daemon = Daemon(ctx, http, clock, rescore_every)
         async with asyncio.TaskGroup() as tasks:
             stream = tasks.create_task(daemon.polymarket.stream.run(), name="stream")
             try:

@@ -33,16 +33,16 @@ def problems(db: Database) -> list[Problem]:
             found = [Problem(*broken) for broken in invariants.broken_rules(db)]
             if not invariants.search_index_is_whole(db):
                 found.append(Problem("the search index", "does not match the articles"))
-            return [*found, *_wrong_figures(db)]
+            return [*found, *wrong_figures(db, windows.every(db))]
     except StorageError:
         raise
     except DamagedDatabase as error:
         return [Problem("the file", f"is damaged ({error})")]
 
 
-def _wrong_figures(db: Database) -> Iterator[Problem]:
+def wrong_figures(db: Database, checked: Iterable[Window]) -> Iterator[Problem]:
     try:
-        for window in windows.every(db):
+        for window in checked:
             yield from _wrong_scores(db, window)
         for board in get_args(Board):
             yield from _wrong_standings(db, board)

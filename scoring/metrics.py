@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from cruxd.scoring.voi import Floats, kl_bits
+from cruxd.scoring.voi import CLIP, Floats, kl_bits
 
 Metric: TypeAlias = Callable[[ArrayLike, ArrayLike], Floats]
 
@@ -38,3 +38,13 @@ METRICS: Mapping[str, Metric] = {
     "absolute_change": absolute_change,
     "squared_change": squared_change,
 }
+
+
+def measure(prior: ArrayLike, posterior: ArrayLike, clip: float = CLIP) -> Floats:
+    """All of `METRICS`, in their order, along a new first axis."""
+    return np.array(
+        [
+            kl_bits(prior, posterior, clip) if name == "kl" else metric(prior, posterior)
+            for name, metric in METRICS.items()
+        ]
+    )

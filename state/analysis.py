@@ -1,10 +1,14 @@
 """What the analyses read. Like the scoreboard, they rest on final windows with a candidate hour."""
 
+from collections import Counter
+from collections.abc import Iterable
+
 from msgspec import Struct
 
-from cruxd.state.database import Database
-from cruxd.state.records.benchmark import Board, CruxStatus
+from cruxd.state.database import Database, to_json
+from cruxd.state.records.benchmark import Board, CruxStatus, Resolution
 from cruxd.state.records.times import Instant
+from cruxd.state.records.world import Outcome
 
 
 class Cell(Struct, frozen=True, gc=False):
@@ -24,6 +28,9 @@ class Cell(Struct, frozen=True, gc=False):
     random_kl: float
     oracle_kl: float
     deadline_kl: float | None
+    resolution: Resolution | None
+    resolved_at: Instant | None
+    market_outcome: Outcome | None
 
 
 def cells(db: Database, board: Board) -> list[Cell]:
@@ -32,10 +39,10 @@ def cells(db: Database, board: Board) -> list[Cell]:
         """SELECT c.id, m.name, c.status, coalesce(s.kl, 0), c.flags != '[]' OR s.early_prior IS 1,
             s.pivot, s.prior, s.posterior,
             w.id, w.end, coalesce('event ' || nullif(w.event_id, ''), 'market ' || w.market_id),
-            b.random_kl, b.oracle_kl, b.deadline_kl
-        FROM windows w JOIN baselines b ON b.window_id = w.id
+            b.random_kl, b.oracle_kl, b.deadline_kl, v.resolution, v.resolved_at, k.outcome
+        FROM windows w JOIN baselines b ON b.window_id = w.id JOIN markets k ON k.id = w.market_id
         JOIN cruxes c ON c.window_id = w.id JOIN models m ON m.id = c.model_id
-        LEFT JOIN scores s ON s.crux_id = c.id
+        LEFT JOIN scores s ON s.crux_id = c.id LEFT JOIN verdicts v ON v.id = c.verdict_id
         WHERE w.status = 'final' AND b.hours > 0 AND c.board = ? AND c.status != 'missed'
         ORDER BY w.id, m.name""",
         board,
@@ -46,3 +53,79 @@ def cells(db: Database, board: Board) -> list[Cell]:
 def boards_in_use(db: Database) -> list[Board]:
     """Those with a crux, final or not; the paper's first."""
     return db.column("SELECT DISTINCT board FROM cruxes ORDER BY board != 'closed', board DESC")
+
+
+def wordings(db: Database, crux_ids: Iterable[int]) -> dict[int, tuple[str, str]]:
+    """The question and criteria of each of these cruxes that has a question."""
+    rows = db.rows(
+        """SELECT id, question, coalesce(criteria, '') FROM cruxes
+        WHERE id IN (SELECT value FROM json_each(?)) AND question != ''""",
+        to_json(list(crux_ids)),
+    )
+    return {crux_id: (question, criteria) for crux_id, question, criteria in rows}
+
+
+def window_counts(db: Database, board: Board) -> Counter[str]:
+    """By status, and the void ones by reason too. Boards of Yes/No markets share their windows."""
+    rows = db.rows(
+        """SELECT status, void_reason, coalesce(b.hours, 0) = 0, count(*)
+        FROM windows w LEFT JOIN baselines b ON b.window_id = w.id
+        WHERE (alternatives != '[]') = ? GROUP BY 1, 2, 3""",
+        board == "categorical",
+    )
+    counts: Counter[str] = Counter()
+    for status, void_reason, unpriced, count in rows:
+        counts[status] += count
+        if void_reason:
+            counts[void_reason] += count
+        elif status == "final" and unpriced:
+            counts["unpriced"] += count
+    return counts
+
+
+def crux_counts(db: Database, board: Board) -> dict[str, Counter[str]]:
+    """For each model: its cruxes by status, those flagged, and the unresolvable by failure."""
+    rows = db.rows(
+        """SELECT m.name, c.status, v.failure, c.flags != '[]' OR s.early_prior IS 1, count(*)
+        FROM windows w JOIN baselines b ON b.window_id = w.id
+        JOIN cruxes c ON c.window_id = w.id JOIN models m ON m.id = c.model_id
+        LEFT JOIN scores s ON s.crux_id = c.id LEFT JOIN verdicts v ON v.id = c.verdict_id
+        WHERE w.status = 'final' AND b.hours > 0 AND c.board = ? GROUP BY 1, 2, 3, 4""",
+        board,
+    )
+    counts: dict[str, Counter[str]] = {}
+    for model, status, failure, flagged, count in rows:
+        own = counts.setdefault(model, Counter())
+        own[status] += count
+        own["flagged"] += count * flagged
+        if status == "unresolvable":
+            own[failure or "unstated"] += count
+    return counts
+
+
+def correction_counts(db: Database, board: Board) -> dict[str, Counter[str]]:
+    """For each stage: the verdicts by which it changed an earlier one's `label`, or its `time`."""
+    rows = db.rows(
+        """SELECT v.stage, iif(v.resolution IS old.resolution, 'time', 'label'), count(*)
+        FROM verdicts v JOIN verdicts old ON old.id = v.supersedes
+        JOIN cruxes c ON c.id = v.crux_id JOIN windows w ON w.id = c.window_id
+        WHERE c.board = ? AND w.status = 'final'
+            AND (v.resolution IS NOT old.resolution OR v.resolved_at IS NOT old.resolved_at)
+        GROUP BY 1, 2""",
+        board,
+    )
+    counts: dict[str, Counter[str]] = {}
+    for stage, change, count in rows:
+        counts.setdefault(stage, Counter())[change] = count
+    return counts
+
+
+def draw_counts(db: Database, since: Instant) -> tuple[int, dict[str, int]]:
+    """The number of draws, and how often each result befell a market in one, commonest first."""
+    rows = db.rows(
+        """SELECT t.key, sum(t.value) FROM draws d, json_each(d.tally) t
+        WHERE d.started_at >= ? GROUP BY 1 ORDER BY 2 DESC, 1""",
+        since,
+    )
+    draws = db.value("SELECT count(*) FROM draws WHERE started_at >= ?", since)
+    return draws, {row[0]: row[1] for row in rows}

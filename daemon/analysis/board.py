@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from cruxd.scoring.contests import Entrant, Windows, judge_board
+from cruxd.scoring.contests import Contest, Entrant, Windows, judge_board
 from cruxd.scoring.fixed_effects import adjusted_scores
-from cruxd.scoring.means import best_five_share, clustered_interval
+from cruxd.scoring.means import MIN_WINDOWS, best_five_share, clustered_interval
 from cruxd.scoring.voi import Floats
 from cruxd.state import analysis, scores
 from cruxd.state.analysis import Cell
@@ -30,7 +30,7 @@ class ModelRow(Standing, frozen=True, kw_only=True):
     clustered_high: float | None = None
     timing: TimingVerdict | None = None  # against random timing and the deadline
     timing_e_value: float | None = None
-    timing_more_windows: int | None = None  # 0 once won; None if no win is in sight
+    timing_more_windows: int | None = None  # 0 once won; None if too early, or not in sight
     group: int | None = None  # from 1; ranks and adjusted scores compare only within a group
     rank_best: int | None = None
     rank_worst: int | None = None
@@ -49,7 +49,7 @@ class HeadToHead(Struct, frozen=True):
     gap: float
     e_value: float
     won: bool
-    more_windows: int | None  # 0 once won; None if no win is in sight
+    more_windows: int | None  # 0 once won; None if too early, or not in sight
 
 
 class Analysis(Struct, frozen=True):
@@ -85,7 +85,7 @@ def analyse(db: Database, board: Board = "closed") -> Analysis:
                 clustered_high=high,
                 timing="beats" if timing and timing.won else "undecided",
                 timing_e_value=timing.e_value if timing else None,
-                timing_more_windows=timing.more_windows if timing else None,
+                timing_more_windows=_forecast(timing) if timing else None,
                 group=rank.group + 1,
                 rank_best=rank.best,
                 rank_worst=rank.worst,
@@ -97,10 +97,19 @@ def analyse(db: Database, board: Board = "closed") -> Analysis:
         )
     rows.sort(key=lambda row: row.group or 0)
     pairs = [
-        HeadToHead(names[pair.leader], names[pair.trailer], **vars(pair.contest))
+        HeadToHead(
+            names[pair.leader],
+            names[pair.trailer],
+            **vars(pair.contest) | {"more_windows": _forecast(pair.contest)},
+        )
         for pair in judged.pairs
     ]
     return Analysis(board, rows + idle, pairs, len({row.group for row in rows}))
+
+
+def _forecast(contest: Contest) -> int | None:
+    """A handful of windows says nothing of the next hundred."""
+    return contest.more_windows if contest.won or contest.n >= MIN_WINDOWS else None
 
 
 def _tabulate(cells: Sequence[Cell], names: Sequence[str]) -> tuple[Windows, list[Entrant], Floats]:

@@ -1,10 +1,11 @@
 """Keeps spending to the budget by opening fewer windows, never by starving those that are open."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import structlog
 from msgspec import Struct
 
+from cruxd.agents.resolver import SPARE_REQUESTS
 from cruxd.daemon.config.settings import BudgetSettings, Config
 from cruxd.daemon.roster import Roster
 from cruxd.state import spending
@@ -14,6 +15,7 @@ from cruxd.state.records.benchmark import Role
 from cruxd.state.records.errors import OverBudget
 from cruxd.state.records.times import DAY, Instant, Now, floor_day
 from cruxd.state.spending import Cost, Usage
+from cruxd.streams.news.settings import ARCHIVE_CREDITS
 
 log = structlog.get_logger()
 
@@ -27,7 +29,6 @@ ASSUMED_USAGE = {
 }
 MEASURED_OVER_WINDOWS = 20
 _MARGIN = 1.25
-_ASKNEWS_CREDITS = 5  # for a search of its archive
 _JUDGES: dict[str, Role] = {
     "screen": "screener",
     "resolve": "resolver",
@@ -61,7 +62,6 @@ class Estimate(Struct, frozen=True):
 
 
 def estimate(config: Config, roster: Roster, measured: Mapping[str, Usage]) -> Estimate:
-    usage = ASSUMED_USAGE | dict(measured)
     generators = [model.name for model in config.models_in("generator")]
     cruxes = max(len(generators), 1)
     workers = [("generate", name, 1) for name in generators]
@@ -69,6 +69,17 @@ def estimate(config: Config, roster: Roster, measured: Mapping[str, Usage]) -> E
         workers += [
             (purpose, roster.judge(role) or "", cruxes) for purpose, role in _JUDGES.items()
         ]
+    return _priced(config, roster, measured, workers)
+
+
+def _priced(
+    config: Config,
+    roster: Roster,
+    measured: Mapping[str, Usage],
+    workers: Iterable[tuple[str, str, int]],
+) -> Estimate:
+    """Each worker is a purpose, the model that serves it, and a number of cruxes."""
+    usage = ASSUMED_USAGE | dict(measured)
     parts: dict[str, Cost] = {}
     unpriced = set()
     for purpose, name, count in workers:
@@ -78,23 +89,34 @@ def estimate(config: Config, roster: Roster, measured: Mapping[str, Usage]) -> E
             unpriced.add(name)
         cost = Cost(price or 0.0, 1) * each.calls * count
         if purpose in ("resolve", "close"):
-            cost += _search_cost(config) * each.calls * count  # about one search to a request
+            cost += search_cost(config) * each.calls * count  # about one search to a request
         parts[purpose] = parts.get(purpose, Cost()) + cost
     return Estimate(parts, bool(measured), sorted(unpriced))
 
 
-def _search_cost(config: Config) -> Cost:
-    paid = (
-        Cost(_ASKNEWS_CREDITS * config.asknews.dollars_per_credit, 1) if config.asknews else Cost()
-    )
+def search_cost(config: Config) -> Cost:
+    """Of one search, which goes to every outside service."""
+    asknews = config.asknews
+    paid = Cost(ARCHIVE_CREDITS * asknews.dollars_per_credit, 1) if asknews else Cost()
     return paid + Cost(0, 1 if config.gdelt else 0)
+
+
+def period_start(settings: BudgetSettings, now: Instant) -> Instant:
+    return floor_day(now) - (settings.days - 1) * DAY
 
 
 def remaining(db: Database, settings: BudgetSettings, now: Instant) -> Cost:
     """Infinite where there is no limit."""
     limits = (settings.dollars, settings.calls)
     limit = Cost(*(float("inf") if each is None else each for each in limits))
-    return limit - spending.charged(db, floor_day(now) - (settings.days - 1) * DAY)
+    return limit - spending.charged(db, period_start(settings, now))
+
+
+def covers(limits: BudgetSettings, funds: Cost, cost: Cost) -> bool:
+    """In each unit that has a limit."""
+    return (limits.dollars is None or funds.dollars >= cost.dollars) and (
+        limits.calls is None or funds.calls >= cost.calls
+    )
 
 
 class Budget:
@@ -112,6 +134,11 @@ class Budget:
             self._estimated = today, estimate(self._config, self._roster, measured)
         return self._estimated[1]
 
+    def to_resolve_again(self, resolver: str, verifier: str, cruxes: int) -> Estimate:
+        measured = spending.measured_usage(self._db, MEASURED_OVER_WINDOWS)
+        workers = ("close", resolver, cruxes), ("verify", verifier, cruxes)
+        return _priced(self._config, self._roster, measured, workers)
+
     def can_open(self) -> bool:
         return not self._limited or self._unreserved_covers(self.estimate().reservation)
 
@@ -121,25 +148,25 @@ class Budget:
             return
         cost = Cost(dollars or 0.0, 1)
         essential = errand.purpose in _ESSENTIAL
-        kept_back = Cost() if essential else self.estimate().to_finish
-        if self._covers(spending.left_for(self._db, errand.window_id) - kept_back, cost):
+        kept_back = Cost() if essential or errand.window_id is None else self.estimate().to_finish
+        reserved = spending.left_for(self._db, errand.window_id)
+        if covers(self._config.budget, reserved - kept_back, cost):
             return
         if self._unreserved_covers(cost + kept_back):
             return
-        if not essential or spending.answered_calls(self._db, errand) >= _OVERRUN_CALLS:
+        if not essential or self._has_overrun_enough(errand):
             raise OverBudget("the budget cannot cover this call; raise it under [budget]")
         if not self._unreserved_covers(Cost()):
             log.warning("budget_overrun", window=errand.window_id, purpose=errand.purpose)
+
+    def _has_overrun_enough(self, errand: Errand) -> bool:
+        longest_run = self._config.resolver.max_searches + SPARE_REQUESTS
+        return spending.answered_calls(self._db, errand) >= max(_OVERRUN_CALLS, 2 * longest_run)
 
     @property
     def _limited(self) -> bool:
         return (self._config.budget.dollars, self._config.budget.calls) != (None, None)
 
     def _unreserved_covers(self, cost: Cost) -> bool:
-        return self._covers(remaining(self._db, self._config.budget, self._now()), cost)
-
-    def _covers(self, funds: Cost, cost: Cost) -> bool:
         limits = self._config.budget
-        return (limits.dollars is None or funds.dollars >= cost.dollars) and (
-            limits.calls is None or funds.calls >= cost.calls
-        )
+        return covers(limits, remaining(self._db, limits, self._now()), cost)

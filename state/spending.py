@@ -4,7 +4,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Errand, Purpose
 from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
 
@@ -57,15 +57,16 @@ def charged(db: Database, since: Instant) -> Cost:
     """What counts against the period that began at `since`.
 
     A window is charged whole to the day it opens: its reservation, or what it has spent if that
-    is more or it has finished. An older window is charged only while it runs over.
+    is more or it has finished. Its closing runs may come after that day has left the period, so
+    what an older window spent beyond its reservation counts until its end has left it too.
     """
     windows = db.rows(
         """SELECT
-            total(iif(unfinished, max(dollars, spent_dollars), spent_dollars) - old * dollars),
-            total(iif(unfinished, max(calls, spent_calls), spent_calls) - old * calls)
+            total(max(spent_dollars - old * dollars, held * dollars)),
+            total(max(spent_calls - old * calls, held * calls))
         FROM reservations JOIN (
-            SELECT id, status IN ('open', 'settling') AS unfinished, start < ?1 AS old FROM windows
-            WHERE start >= ?1 OR status IN ('open', 'settling')
+            SELECT id, start < ?1 AS old, start >= ?1 AND status IN ('open', 'settling') AS held
+            FROM windows WHERE end >= ?1 OR status IN ('open', 'settling')
         ) ON id = window_id""",
         since,
     )[0]
@@ -84,7 +85,9 @@ def committed(db: Database) -> Cost:
 
 
 def answered_calls(db: Database, errand: Errand) -> int:
-    sql = "SELECT count(*) FROM calls WHERE crux_id = ? AND purpose = ? AND error IS NULL"
+    """By a model: one run's outside searches alone can outnumber three runs' requests."""
+    sql = """SELECT count(*) FROM calls
+        WHERE crux_id = ? AND purpose = ? AND error IS NULL AND template IS NOT NULL"""
     return int(db.value(sql, errand.crux_id, errand.purpose))
 
 
@@ -108,10 +111,18 @@ def measured_usage(db: Database, windows: int) -> dict[str, Usage]:
 
 
 def bills(db: Database, since: Instant = 0) -> list[Bill]:
+    return _bills(db, "started_at >= ?", since)
+
+
+def bills_for(db: Database, purpose: Purpose, after_call: int) -> list[Bill]:
+    return _bills(db, "id > ? AND purpose = ?", after_call, purpose)
+
+
+def _bills(db: Database, condition: str, *params: object) -> list[Bill]:
     rows = db.rows(
-        """SELECT name, purpose, count(*), count(error), coalesce(sum(input_tokens), 0),
+        f"""SELECT name, purpose, count(*), count(error), coalesce(sum(input_tokens), 0),
             coalesce(sum(output_tokens), 0), total(dollars), sum(dollars IS NULL)
-        FROM calls WHERE started_at >= ? GROUP BY 1, 2 ORDER BY 7 DESC, 1, 2""",
-        since,
+        FROM calls WHERE {condition} GROUP BY 1, 2 ORDER BY 7 DESC, 1, 2""",
+        *params,
     )
     return [Bill(*row) for row in rows]

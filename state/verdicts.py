@@ -72,3 +72,26 @@ def history(db: Database, crux_id: int) -> list[StoredVerdict]:
 
 def in_force(db: Database, crux_id: int) -> StoredVerdict | None:
     return next(reversed(history(db, crux_id)), None)
+
+
+def last_judged(db: Database, crux_id: int) -> StoredVerdict | None:
+    """The last that no operator made."""
+    return next((each for each in reversed(history(db, crux_id)) if each.stage != "override"), None)
+
+
+def reviewable(db: Database, resolver: str | None) -> list[tuple[str, int]]:
+    """The model and id of each crux that a resolver has had its last word on.
+
+    One that was overridden is among them, or each error found would improve the next review.
+    """
+    rows = db.rows(
+        """SELECT m.name, c.id FROM cruxes c
+        JOIN windows w ON w.id = c.window_id JOIN models m ON m.id = c.model_id
+        JOIN verdicts v ON v.id = (
+            SELECT max(id) FROM verdicts
+            WHERE crux_id = c.id AND stage NOT IN ('verifier', 'override'))
+        WHERE c.closed_at IS NOT NULL AND w.status != 'void' AND v.author = coalesce(?, v.author)
+        ORDER BY c.id""",
+        resolver,
+    )
+    return [(model, crux_id) for model, crux_id in rows]

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+import structlog
+
+from cruxd.agents.replies import UnusableReply
 from cruxd.agents.resolver import resolve
 from cruxd.agents.verifier import Case, needs_verifying, verify
 from cruxd.daemon.context import Context
@@ -11,6 +14,11 @@ from cruxd.state.calls import Errand
 from cruxd.state.records.benchmark import Crux, Verdict, Window
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, Instant, format_time
+
+log = structlog.get_logger()
+
+# A judge that keeps giving useless answers is paid for each, so optional work is given up.
+UNUSABLE_TRIES = 3
 
 
 class NewsGap(OutsideError):
@@ -70,3 +78,9 @@ async def verified(
         return {}
     with ctx.model(verifier, errand) as model:
         return await verify(model, window.question, cases)
+
+
+def unverified(window: Window, error: UnusableReply) -> dict[int, Verdict]:
+    """As in the paper, the resolver's times stand: they have passed the same checks."""
+    log.warning("verifier_gave_up", market=window.market_id, window=window.id, error=str(error))
+    return {}

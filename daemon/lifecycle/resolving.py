@@ -25,8 +25,7 @@ from cruxd.state.records.world import Article
 log = structlog.get_logger()
 
 _CLOSING_RETRY = Backoff(10 * MINUTE, 12 * HOUR)
-# A judge that keeps giving useless answers is paid for each, so optional work is given up.
-_UNUSABLE_TRIES = 3
+_NOT_VERIFIED = ("override", "recorded")
 
 
 class Resolving:
@@ -103,13 +102,14 @@ class Resolving:
         log.warning("leads_dropped", **crux.log_fields(), error=str(error))
 
     def _is_last_try(self, job: str) -> bool:
-        return schedule.get(self._ctx.db, job).failures + 1 >= _UNUSABLE_TRIES
+        return schedule.get(self._ctx.db, job).failures + 1 >= judging.UNUSABLE_TRIES
 
     async def _close(self, crux: StoredCrux) -> None:
         ctx, db = self._ctx, self._ctx.db
         patience.await_the_news(ctx, crux)
         gap_job = f"gap:{crux.id}"
-        if (gap := schedule.get(db, gap_job)).failures and not ctx.search_services:
+        gap = schedule.get(db, gap_job)
+        if gap.failures and not ctx.search_services and judging.news_gap(ctx, crux.anonymous()):
             raise Postponed(gap.error or "")  # another run would be paid for, and end the same way
         resolver = ctx.roster.judge("resolver") or ""
         errand = Errand("close", crux.window_id, crux.id)
@@ -133,25 +133,25 @@ class Resolving:
         judged = {
             crux.id: (crux, stored)
             for crux in cruxes.of_window(db, window.id)
-            if (stored := verdicts.in_force(db, crux.id)) and stored.stage in ("interim", "closing")
+            if (stored := verdicts.in_force(db, crux.id)) and stored.stage not in _NOT_VERIFIED
         }
         verifier = ctx.roster.judge("verifier") or ""
         if judged and not verifier:
             raise Postponed("no resolver or verifier is configured")
         timed = {crux_id: stored.verdict for crux_id, (_, stored) in judged.items()}
+        # Counted apart from the job's failures, so that an outage uses up none of the tries.
+        refusals = f"unusable:{window.id}"
         try:
             aligned = await judging.verified(
                 ctx, verifier, window, timed, Errand("verify", window.id)
             )
         except UnusableReply as error:
-            if not self._is_last_try(f"verify:{window.id}"):
+            if not self._is_last_try(refusals):
+                schedule.failed(db, refusals, ctx.now(), 0, str(error))
                 raise
-            # As in the paper, the resolver's times stand: they have passed the same checks.
-            log.warning(
-                "verifier_gave_up", market=window.market_id, window=window.id, error=str(error)
-            )
-            aligned = {}
+            aligned = judging.unverified(window, error)
         with db.transaction():
+            schedule.forget(db, refusals)
             for crux_id, verdict in aligned.items():
                 crux, stored = judged[crux_id]
                 if cruxes.get(db, crux_id).verdict_id == stored.id:

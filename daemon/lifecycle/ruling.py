@@ -3,7 +3,7 @@
 import structlog
 
 from cruxd.daemon.lifecycle.scoring import rescore
-from cruxd.state import cruxes, verdicts, windows
+from cruxd.state import cruxes, schedule, verdicts, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Verdict
@@ -22,6 +22,8 @@ def rule(
         status = verdicts.add(db, crux.id, verdict, stage, author, now)
         if stage != "interim":
             cruxes.close(db, crux.id, now)
+            for job in ("close", "gap"):  # a correction ends a closing run's retries
+                schedule.forget(db, f"{job}:{crux.id}")
         score = rescore(db, windows.get(db, crux.window_id), now)[crux.id]
     if before and agree(before.verdict, verdict):
         return

@@ -7,8 +7,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context, SearchService
+from cruxd.daemon.inbox import Inbox
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.lifecycle.loops import Lifecycle
+from cruxd.daemon.lifecycle.overriding import Override, override
+from cruxd.daemon.lifecycle.rerunning import Rerunning
 from cruxd.daemon.roster import Roster
 from cruxd.daemon.service import Loop, Service
 from cruxd.daemon.sources.feeds import Feeds
@@ -33,7 +36,11 @@ class Daemon:
         self.feeds = Feeds(ctx, http)
         self.draw = Draw(ctx, self.polymarket, self._obstacle)
         self.lifecycle = Lifecycle(ctx, self.polymarket, rescore_every)
+        self.inbox = Inbox(ctx.db, ctx.now)
+        self.inbox.accept(Override, override)
         loops = [
+            Loop("inbox", self.inbox.tick),
+            Loop("rerunning", Rerunning(ctx, self.inbox).tick),
             *self.polymarket.loops(),
             Loop("feeds", self.feeds.tick),
             Loop("draw", self.draw.tick),

@@ -9,12 +9,14 @@ import json
 
 from msgspec import Struct
 
+from cruxd.state import meta
 from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
 
 
 class Kind(Struct, frozen=True):
     table: str  # an entry's subject is the `id` of one of its rows
+    covers: str  # in words
     queries: tuple[str, ...]  # what the digest covers, given that id
     chained: str = "true"  # which of the table's rows must have an entry
 
@@ -23,6 +25,7 @@ class Kind(Struct, frozen=True):
 KINDS = {
     "registration": Kind(
         "registrations",
+        "the model, its roles or its template",
         (
             """SELECT m.id, m.name, m.provider, m.model, m.max_tokens, m.reasoning,
                 r.roles, t.text, r.at
@@ -32,6 +35,7 @@ KINDS = {
     ),
     "window": Kind(
         "windows",
+        "the window or its brief",
         (
             """SELECT market_id, start, end, question, description, planned_end, event_id,
                 settings, alternatives
@@ -43,6 +47,7 @@ KINDS = {
     ),
     "crux": Kind(
         "cruxes",
+        "the crux, its prompt or its reply",
         (
             """SELECT c.window_id, c.model_id, m.name, c.board, c.sealed_at, c.question,
                 c.criteria, c.background, c.rationale, c.deadline, c.fault, c.flags, c.recorded,
@@ -54,6 +59,7 @@ KINDS = {
     ),
     "verdict": Kind(
         "verdicts",
+        "the verdict or what it cites",
         (
             """SELECT crux_id, resolution, resolved_at, rule, precision, failure, event_group,
                 reason, stage, author, supersedes, made_at
@@ -65,6 +71,7 @@ KINDS = {
     ),
     "window_change": Kind(
         "window_changes",
+        "the status or a final window's price",
         (
             """SELECT window_id, status, void_reason, first_hour, last_hour, at
             FROM window_changes WHERE id = ?1""",
@@ -82,6 +89,7 @@ KINDS = {
     ),
     "closure": Kind(
         "closures",
+        "the market's closure or outcome",
         ("SELECT market_id, closed_at, outcome, noted_at FROM closures WHERE id = ?1",),
         chained="""EXISTS (
             SELECT 1 FROM window_markets m
@@ -102,7 +110,7 @@ class Entry(Struct, frozen=True):
 
 def append(db: Database, kind: str, subject: int, now: Instant) -> None:
     last = head(db)
-    position, previous = (last.position + 1, last.hash) if last else (1, origin(db))
+    position, previous = (last.position + 1, last.hash) if last else (1, origin(meta.mode(db)))
     digest = digest_of(db, kind, subject)
     db.insert(
         "ledger",
@@ -125,9 +133,13 @@ def find(db: Database, hash_start: str) -> list[Entry]:
     return [Entry(**row) for row in db.rows(sql, hash_start)]
 
 
-def origin(db: Database) -> str:
+def hash_at(db: Database, position: int) -> str:
+    return str(db.value("SELECT hash FROM ledger WHERE position = ?", position))
+
+
+def origin(mode: str) -> str:
     """The chain starts from the mode, so that a replay cannot be relabelled as a live run."""
-    return _sha256(["cruxd", db.value("SELECT value FROM meta WHERE key = 'mode'")])
+    return _sha256(["cruxd", mode])
 
 
 def digest_of(db: Database, kind: str, subject: int) -> str:

@@ -13,19 +13,21 @@ from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import Instant, format_time
 
 
-class _Head(click.ParamType[str]):
+class Head(click.ParamType[str]):
     name = "ledger_head"
+
+    def __init__(self, fewest_digits: int = 8) -> None:
+        self._fewest = fewest_digits
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         digits = str(value).strip().lower()
-        if not re.fullmatch("[0-9a-f]{8,64}", digits):
+        if len(digits) < self._fewest or not re.fullmatch("[0-9a-f]{,64}", digits):
             self.fail(
-                f"{value!r} is not a ledger head; give 8 to 64 of its hex digits.", param, ctx
+                f"{value!r} is not a ledger head; give {self._fewest} to 64 of its hex digits.",
+                param,
+                ctx,
             )
         return digits
-
-
-HEAD = _Head()
 
 
 def citing_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -33,7 +35,7 @@ def citing_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--from", "since", type=TIME, help="Only windows that opened at or after this.")
     @click.option("--to", "until", type=TIME, help="Only windows that opened before this.")
-    @click.option("--as-of", type=HEAD, help="As things stood at this head of the ledger.")
+    @click.option("--as-of", type=Head(), help="As things stood at this head of the ledger.")
     @wraps(command)
     def scoped(
         *args: Any, since: Instant | None, until: Instant | None, as_of: str | None, **others: Any

@@ -101,7 +101,8 @@ class Script:
             if recorded.status == "missed":
                 cruxes.miss(db, crux.id, now)
             else:
-                seal(db, crux, _answer(recorded, window), now, recorded=recorded.recorded)
+                answer = _answer(recorded, window)
+                seal(db, crux, answer, now, recorded=recorded.recorded, flags=recorded.flags)
 
     async def _rule(self, recorded: TapeCrux) -> None:
         _, crux = self._find(recorded)

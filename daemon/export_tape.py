@@ -1,0 +1,129 @@
+"""Writes a database as a tape whose replay gives the same scoreboard."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cruxd.daemon.config.settings import ScoringSettings
+from cruxd.state import cruxes, exports, markets, prices, verdicts, windows
+from cruxd.state.cruxes import StoredCrux
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Window
+from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import HOUR, Instant, format_day
+from cruxd.state.records.world import Market
+from cruxd.streams.tapes import writer
+from cruxd.streams.tapes.tape import Reading, TapeCrux, TapeMarket, TapeWindow
+
+
+def write_tape(db: Database, folder: Path, *, with_news: bool) -> dict[str, int]:
+    """Return each file's number of rows."""
+    opened = windows.every(db)
+    known = {market.id: market for market in markets.get(db, exports.market_ids(db))}
+    now = exports.latest_time(db)
+    readings = (reading for market_id in known for reading in _readings(db, market_id, now))
+    rows = {
+        "markets.jsonl": writer.write_markets(folder, _markets(known, opened)),
+        "prices.csv": writer.write_prices(folder, readings),
+        "windows.jsonl": writer.write_windows(
+            folder, (_window(window, known[window.market_id]) for window in opened)
+        ),
+        "cruxes.jsonl": writer.write_cruxes(
+            folder,
+            (
+                _crux(db, crux)
+                for window in opened
+                for crux in cruxes.of_window(db, window.id)
+                if crux.status != "asking"
+            ),
+        ),
+    }
+    if not rows["prices.csv"]:
+        raise UserError(f"{db.path} has no prices in this scope, and a tape needs some; widen it")
+    if with_news:
+        rows["news.jsonl"] = writer.write_news(folder, exports.news(db))
+    return rows
+
+
+def _markets(known: dict[str, Market], opened: list[Window]) -> Iterator[TapeMarket]:
+    """A closure that came to light only after a window was final must not void it in a replay."""
+    needed_until: dict[str, Instant] = {}
+    for window in opened:
+        if window.status == "final":
+            final_at = ScoringSettings.of(window).final_at(window.end)
+            for market_id in window.market_ids:
+                needed_until[market_id] = max(final_at, needed_until.get(market_id, 0))
+    for market in known.values():
+        closed_at = market.closed_at and max(market.closed_at, needed_until.get(market.id, 0))
+        yield TapeMarket(replace(market, closed_at=closed_at))
+
+
+def _readings(db: Database, market_id: str, now: Instant) -> Iterator[Reading]:
+    """One for each bar. The last is at `now`, since a replay runs as far as its readings do."""
+    next_hour = None
+    for bar in exports.bars(db, market_id, now):
+        if next_hour is not None and bar.hour > next_hour:
+            yield Reading(market_id, next_hour, None, 0.0, "unwatched")
+        if bar.source == "blind":
+            yield Reading(market_id, bar.hour, None, 0.0, "blind")
+        else:
+            yield Reading(market_id, bar.hour, bar.price, bar.volume)
+        next_hour = bar.hour + HOUR
+    if next_hour is None or now == next_hour - HOUR:
+        return
+    if next_hour < now:
+        yield Reading(market_id, next_hour, None, 0.0, "unwatched")
+    if next_hour > now and (quote := prices.quote(db, market_id)):
+        yield Reading(market_id, now, quote.price, 0.0)
+    else:
+        yield Reading(market_id, now, None, 0.0, "unwatched")
+
+
+def _window(window: Window, market: Market) -> TapeWindow:
+    return TapeWindow(
+        market_id=window.market_id,
+        start=window.start,
+        end=window.end,
+        void_reason=window.void_reason,
+        settings=window.settings,
+        unfinished=window.status in ("open", "settling"),
+        alternatives=window.alternatives,
+        question=None if window.question == market.question else window.question,
+        description=None if window.description == market.description else window.description,
+        event_id=None if window.event_id == market.event_id else window.event_id,
+        planned_end=None if window.planned_end == market.end else window.planned_end,
+    )
+
+
+def _crux(db: Database, crux: StoredCrux) -> TapeCrux:
+    answer = TapeCrux(
+        market_id=crux.market_id,
+        window_start=crux.start,
+        model=crux.model,
+        board=crux.board,
+        question=crux.question or "",
+        criteria=crux.criteria or "",
+        background=crux.background or "",
+        rationale=crux.rationale or "",
+        end_date=format_day(crux.deadline) if crux.deadline else None,
+        sealed_at=max(crux.sealed_at or crux.closed_at or 0, crux.start),
+        flags=tuple(crux.flags),
+    )
+    if not crux.usable:
+        status = "missed" if crux.status == "missed" else "invalid"
+        return replace(answer, status=status, reason=crux.fault or "")
+    if not (stored := verdicts.in_force(db, crux.id)):
+        return answer
+    verdict = stored.verdict
+    return replace(
+        answer,
+        recorded=True,
+        resolution=verdict.resolution,
+        resolved_at=verdict.resolved_at,
+        rule=verdict.rule,
+        precision=verdict.precision,
+        failure=verdict.failure,
+        event_group=verdict.event_group,
+        reason=verdict.reason or "",
+    )

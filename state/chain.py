@@ -1,0 +1,119 @@
+"""Finds the first place where the ledger and the rows that it vouches for disagree."""
+
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import get_args
+
+from cruxd.state import ledger, meta, narrowing, stamps
+from cruxd.state.database import Database
+from cruxd.state.ledger import Entry
+from cruxd.state.records.times import format_time
+
+_OWN_MARKETS = """SELECT market_id FROM (SELECT windows.market_id
+    UNION SELECT json_extract(value, '$.market_id') FROM json_each(windows.alternatives))"""
+_LINKED_MARKETS = "SELECT market_id FROM window_markets WHERE window_id = windows.id"
+_OUTCOME = "(SELECT outcome FROM closures WHERE market_id = markets.id ORDER BY id DESC)"
+# Columns that are overwritten as facts arrive, each with the value that the facts give it.
+_POINTERS = (
+    ("cruxes", "verdict_id", narrowing.LAST_VERDICT),
+    ("cruxes", "status", narrowing.CRUX_STATUS),
+    ("windows", "status", narrowing.WINDOW_STATUS),
+    ("windows", "void_reason", narrowing.VOID_REASON),
+    ("markets", "outcome", _OUTCOME),
+)
+
+
+def first_fault(db: Database) -> str | None:
+    """A sentence, without its full stop. Call it within a transaction."""
+    for check in (_entries, _tail, _unchained, _pointers, _views):
+        if fault := next(check(db), None):
+            return fault
+    return None
+
+
+def describe(entry: Entry) -> str:
+    what = f"{entry.kind.replace('_', ' ')} {entry.subject}"
+    return f"entry {entry.position} ({what}, {format_time(min(max(entry.at, 0), 2**37))})"
+
+
+def _entries(db: Database) -> Iterator[str]:
+    entries = [Entry(**row) for row in db.rows("SELECT * FROM ledger ORDER BY position")]
+    previous = ledger.origin(meta.mode(db))
+    for position, entry in enumerate(entries, 1):
+        if entry.position != position or not _follows(previous, position, entry):
+            yield _broken_link(previous, position, entries[position - 1 :])
+        elif entry.kind not in ledger.KINDS:
+            yield f"{describe(entry)} is of a kind that this cruxd does not know"
+        elif ledger.digest_of(db, entry.kind, entry.subject) != entry.digest:
+            table = ledger.KINDS[entry.kind].table
+            if db.value(f"SELECT 1 FROM {table} WHERE id = ?", entry.subject):
+                covers = ledger.KINDS[entry.kind].covers
+                yield f"{describe(entry)} was changed: {covers} is not as it was"
+            else:
+                yield f"{describe(entry)} was dropped: its row is gone from {table}"
+        previous = entry.hash
+
+
+def _follows(previous: str, position: int, entry: Entry) -> bool:
+    return entry.hash == ledger.link(
+        previous, position, entry.kind, entry.subject, entry.at, entry.digest
+    )
+
+
+def _broken_link(previous: str, position: int, rest: list[Entry]) -> str:
+    for entry in rest:
+        if _follows(previous, position, entry):
+            return f"entry {position} was reordered: it is now {describe(entry)}"
+    if rest[0].position != position:
+        return f"entry {position} was dropped: the ledger goes on with {describe(rest[0])}"
+    for mode in get_args(meta.Mode) if position == 1 else ():
+        if _follows(ledger.origin(mode), 1, rest[0]):
+            return f"entry 1 began a {mode} run, and the file has been relabelled"
+    return f"{describe(rest[0])} was changed, or took the place of one that was dropped"
+
+
+def _tail(db: Database) -> Iterator[str]:
+    head = ledger.head(db)
+    last = head.position if head else 0
+    for known, how in ((stamps.last_stamped(db), "stamped"), (stamps.last_logged(db), "logged")):
+        if known > last:
+            yield f"entry {last + 1} and all after it were dropped: entry {known} was once {how}"
+
+
+def _unchained(db: Database) -> Iterator[str]:
+    for name, kind in ledger.KINDS.items():
+        for subject in db.column(
+            f"""SELECT id FROM {kind.table} WHERE ({kind.chained})
+            AND id NOT IN (SELECT subject FROM ledger WHERE kind = ?) ORDER BY id LIMIT 1""",
+            name,
+        ):
+            yield (
+                f"{name.replace('_', ' ')} {subject} has no entry: it was inserted, "
+                "or the end of the ledger was dropped"
+            )
+
+
+def _pointers(db: Database) -> Iterator[str]:
+    for table, column, right in _POINTERS:
+        for row_id, found, expected in db.rows(
+            f"""SELECT id, quote({column}), quote({right}) FROM {table}
+            WHERE {column} IS NOT {right} ORDER BY id LIMIT 1"""
+        ):
+            yield f"{table}.{column} is {found} for id {row_id}, but the chain gives {expected}"
+    for window_id in db.column(
+        f"""SELECT id FROM windows WHERE EXISTS ({_OWN_MARKETS} EXCEPT {_LINKED_MARKETS})
+        OR EXISTS ({_LINKED_MARKETS} EXCEPT {_OWN_MARKETS}) LIMIT 1"""
+    ):
+        yield f"window_markets does not list the markets that window {window_id} opened on"
+
+
+def _views(db: Database) -> Iterator[str]:
+    """Honest tables can be shown through a dishonest view."""
+    scripts = (files("cruxd.state") / "sql" / "views").iterdir()
+    ours = "".join(script.read_text(encoding="utf-8") for script in scripts)
+    for name, sql in db.rows("SELECT name, sql FROM sqlite_master WHERE type = 'view'"):
+        if f"CREATE VIEW {name} AS" in ours and f"{sql};" not in ours:
+            yield f"the view {name} is not as this cruxd defines it"
+    for name in db.column("SELECT name FROM sqlite_master WHERE type = 'table'"):
+        if f"CREATE VIEW {name} AS" in ours:
+            yield f"the view {name} has been replaced by a table"

@@ -4,6 +4,7 @@ import codecs
 import difflib
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,11 @@ _KINDS = {
     inspect.StrType: "text in quotes",
     inspect.BoolType: "true or false",
     inspect.StructType: "a table, with a heading in [brackets]",
+    inspect.DictType: "a table",
 }
+# Names of variables are short words with underscores between them; keys are not.
+_LOOKS_LIKE_A_KEY = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{20,}|^sk-")
+_CURLY_QUOTE = re.compile("[\u2018\u2019\u201c\u201d]")
 
 
 class _Mistake(Exception):
@@ -46,16 +51,31 @@ def load_config(path: Path | None) -> Config:
         _check(tables, inspect.type_info(Config), ())
         config = msgspec.convert(tables, Config)
         _check_together(config)
+        return _anchor_paths(config, path.parent, "database" in tables)
     except tomllib.TOMLDecodeError as error:
-        cause, _, where = str(error).rpartition(" (at ")
-        line = found[1] if (found := re.match(r"line (\d+)", where)) else text.count("\n") + 1
-        raise UserError(f"{path}, line {line}: this is not TOML ({cause}); mend it") from None
+        raise UserError(f"{path}, {_syntax_mistake(text, error)}") from None
     except RecursionError:
         raise UserError(f"{path} is nested too deeply to be a configuration") from None
     except _Mistake as mistake:
         number = line_of(text, mistake.place)
         raise UserError(f"{path}{f', line {number}' if number else ''}: {mistake}") from None
-    return _anchor_paths(config, path.parent, "database" in tables)
+
+
+def _syntax_mistake(text: str, error: tomllib.TOMLDecodeError) -> str:
+    cause, _, where = str(error).rpartition(" (at ")
+    lines = text.rstrip().split("\n")
+    number = min(int(found[1]) if (found := re.match(r"line (\d+)", where)) else 2**20, len(lines))
+    line = lines[number - 1].partition("#")[0]
+    cure = "mend it"
+    if _CURLY_QUOTE.search(line):
+        cure = 'use straight quotes, as in "text"'
+    elif "\\" in line:
+        cure = "put text with backslashes in 'single quotes'"
+    elif cause == "Invalid value":
+        cure = 'put text in "quotes", and write true and false in lower case'
+    elif cause.startswith(("Cannot overwrite", "Cannot declare")):
+        cure = "give each key once, and head each model or feed with [[double brackets]]"
+    return f"line {number}: this is not TOML ({cause}); {cure}"
 
 
 def read_text(path: Path) -> str:
@@ -97,15 +117,18 @@ def describe(kind: inspect.Type) -> str:
         if isinstance(kind.item_type, inspect.StructType):
             return "a list of tables, each with a heading in [[double brackets]]"
         return f"a list in [brackets], each item {describe(kind.item_type)}"
-    words = _KINDS[type(kind)]
+    words = _KINDS.get(type(kind), "of another kind")
     if isinstance(kind, inspect.IntType | inspect.FloatType):
         bounds = (("above", kind.gt), ("at least", kind.ge), ("at most", kind.le))
         limits = " and ".join(
             f"{word} {bound:,.15g}" for word, bound in bounds if bound is not None
         )
-        return f"{words}, {limits}" if limits else words
+        if kind.ge is not None and kind.le is not None:
+            limits = f"{kind.ge:,.15g} to {kind.le:,.15g}"
+        return f"{words} ({limits})" if limits else words
     if isinstance(kind, inspect.StrType) and (kind.pattern or "").startswith(("^http", "^ws")):
-        return f"an address starting with {'wss' if 'ws' in str(kind.pattern) else 'https'}://"
+        scheme = "ws" if "ws" in str(kind.pattern) else "http"
+        return f"an address starting with {scheme}:// or {scheme}s://"
     return words
 
 
@@ -121,6 +144,9 @@ def _check(value: Any, kind: inspect.Type, place: Place) -> None:
     for key, item in value.items():
         if key not in fields:
             raise _Mistake((*place, key), _unknown(key, place, list(fields)))
+        if key.endswith("_env") and _LOOKS_LIKE_A_KEY.search(str(item)):
+            message = f"{key} must be the name of a variable, not the key itself"
+            raise _Mistake((*place, key), message)
         _check(item, fields[key].type, (*place, key))
     for field in msgspec.structs.fields(kind.cls):
         inner = (*place, field.name)
@@ -194,11 +220,19 @@ def _check_together(config: Config) -> None:
 def _anchor_paths(config: Config, folder: Path, names_database: bool) -> Config:
     """A path in the file is relative to the file, wherever cruxd is started."""
 
-    def anchored(path: str) -> str:
-        return str(folder / Path(path).expanduser())
+    def anchored(path: str, *place: str | int) -> str:
+        with suppress(RuntimeError):  # from ~ before the name of no user
+            if path.isprintable():
+                return str(folder.absolute() / Path(path).expanduser())
+        raise _Mistake(place, f"{_name(place)} is not a usable path; write it out in full")
 
-    return replace(
-        config,
-        database=anchored(config.database) if names_database else config.database,
-        models=tuple(replace(m, prompt=m.prompt and anchored(m.prompt)) for m in config.models),
+    if names_database:
+        config = replace(config, database=anchored(config.database, "database"))
+    if config.news.embedding_model.startswith("."):
+        model = anchored(config.news.embedding_model, "news", "embedding_model")
+        config = replace(config, news=replace(config.news, embedding_model=model))
+    models = (
+        replace(model, prompt=model.prompt and anchored(model.prompt, "models", index, "prompt"))
+        for index, model in enumerate(config.models)
     )
+    return replace(config, models=tuple(models))

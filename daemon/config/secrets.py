@@ -9,8 +9,14 @@ from cruxd.state.records.errors import UserError
 def find_secret(name: str) -> str | None:
     if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
         credential = Path(folder, name)
-        if credential.is_file():
+        try:
             return credential.read_text(errors="replace").strip() or None
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise UserError(
+                f"cannot read the credential {credential}: {error.strerror}; check its permissions"
+            ) from None
     return os.environ.get(name, "").strip() or None
 
 

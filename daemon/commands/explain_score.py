@@ -4,6 +4,7 @@ import math
 
 from cruxd.daemon.lifecycle.scoring import WindowPrices, compute
 from cruxd.daemon.terminal import counted, figure, say, say_fields, say_heading, say_table
+from cruxd.scoring.categorical import JointBeliefs
 from cruxd.state import activity, scores
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
@@ -22,13 +23,10 @@ def explain_score(
         assert score.pivot is not None
         say_heading(f"Prices, as of {format_time(scored_at)}")
         say(f"The pivot is {format_time(score.pivot)}, the last whole hour before the resolution.")
-        if window.alternatives:
-            say(
-                f"KL over the {len(window.alternatives)} outcomes is {score.kl:.6f} bits. Their "
-                f"hours are in the prices view, under markets {', '.join(window.market_ids)}."
-            )
+        prices = WindowPrices(db, window, scored_at)
+        if prices.joint:
+            _say_outcomes(prices, prices.joint, score.pivot, score.kl)
         else:
-            prices = WindowPrices(db, window, scored_at)
             _say_hours(db, prices, score.pivot)
             _say_arithmetic(prices, score, score.pivot)
         _say_if_stale(window, score, scores.of_window(db, window.id).get(crux.id, CruxScore()))
@@ -90,6 +88,23 @@ def _say_arithmetic(prices: WindowPrices, score: CruxScore, pivot: Instant) -> N
             ),
         ]
     )
+
+
+def _say_outcomes(prices: WindowPrices, joint: JointBeliefs, pivot: Instant, kl: float) -> None:
+    means = joint.distributions(prices.series.index(pivot), prices.quotes)
+    if means is None:
+        say("Some outcome lacks a prior or a posterior, so it scores 0.")
+        return
+    say("Each outcome's mean trusted price, scaled to sum to 1; the prices view has the hours.")
+    say_table(
+        ("outcome", "market", "prior p", "posterior q", "q log2(q / p)"),
+        (
+            (each.label, each.market_id, figure(p, 6), figure(q, 6), f"{q * math.log2(q / p):.6f}")
+            for each, p, q in zip(prices.window.alternatives, *means, strict=True)
+        ),
+        left=2,
+    )
+    say(f"KL(q || p) is the sum of the last column: {kl:.6f} bits.")
 
 
 def _say_if_stale(window: Window, fresh: CruxScore, stored: CruxScore) -> None:

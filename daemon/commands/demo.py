@@ -1,6 +1,7 @@
 """`cruxd demo`: the whole benchmark in a simulated world, with no network and no keys."""
 
 import asyncio
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,20 +12,27 @@ from cruxd.daemon import logs
 from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.commands.options import FILE
 from cruxd.daemon.commands.scoreboard import print_board
+from cruxd.daemon.commands.serve import listen_option
 from cruxd.daemon.terminal import say
 from cruxd.state import meta
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.errors import UserError
-from cruxd.state.records.times import DAY, Instant
+from cruxd.state.records.times import DAY, HOUR, Instant
+
+_SECONDS_A_DAY = 3  # when it is watched
 
 
 @click.command()
 @click.option("--db", type=FILE, help="Keep the database in this new file.")
 @click.option("--seed", default=1, show_default=True, help="Chooses the world.")
 @click.option("--days", default=75, show_default=True, type=click.IntRange(1, 400))
-def demo(db: Path | None, seed: int, days: int) -> None:
+@click.option("--serve", is_flag=True, help="Play it slowly, and watch it in a browser.")
+@listen_option
+def demo(db: Path | None, seed: int, days: int, serve: bool, listen: str | None) -> None:
     """Run a simulated world, with no network or keys."""
+    if listen is not None and not serve:
+        raise UserError("--listen needs --serve; give both")
     clock = VirtualClock(world.START)
     logs.configure(clock, "demo")
     with (
@@ -33,8 +41,11 @@ def demo(db: Path | None, seed: int, days: int) -> None:
     ):
         if meta.clock(database):
             raise UserError(f"{db} holds a demo already; delete it, or choose another file")
-        asyncio.run(_play(database, clock, seed, days))
-        print_board(database)
+        if serve:
+            asyncio.run(_watch(database, clock, seed, days, listen))
+        else:
+            asyncio.run(_play(database, clock, seed, days))
+            print_board(database)
     if db:
         say(f"Next, see how its best score came about: cruxd explain --db {db}", "dim")
     else:
@@ -48,3 +59,28 @@ async def _play(db: Database, clock: VirtualClock, seed: int, days: int) -> None
             reached(now)
 
         await world.demo(db, clock, seed, days, after_step)
+
+
+async def _watch(
+    db: Database, clock: VirtualClock, seed: int, days: int, listen: str | None
+) -> None:
+    from cruxd.daemon.web.server import serving, stop_request  # slow to import
+
+    reached, reached_at = clock.time, time.monotonic()
+
+    async def keep_pace(now: Instant) -> None:
+        nonlocal reached, reached_at
+        await asyncio.sleep(reached_at + _SECONDS_A_DAY * (now - reached) / DAY - time.monotonic())
+        reached, reached_at = now, time.monotonic()
+
+    async def play(url: str) -> None:
+        await world.demo(db, clock, seed, days, keep_pace, rescore_every=6 * HOUR)
+        print_board(db)
+        say(f"The demo is over. Serving {url} until Ctrl-C.")
+
+    stop = stop_request()
+    async with serving(db.path, listen) as url, asyncio.TaskGroup() as tasks:
+        say(f"Watch at {url} A day passes every {_SECONDS_A_DAY} seconds.", "bold")
+        playing = tasks.create_task(play(url))
+        await stop.wait()
+        playing.cancel()

@@ -1,0 +1,90 @@
+"""Server-sent events that name what has changed. One watcher serves every stream."""
+
+import asyncio
+from contextlib import suppress
+
+import msgspec
+import structlog
+from aiohttp import web
+
+from cruxd.daemon.web.changes import Changes, Stamps
+from cruxd.daemon.web.page import Refusal
+from cruxd.daemon.web.reader import Reader
+from cruxd.state.database import DamagedDatabase
+from cruxd.state.records.errors import UserError
+
+log = structlog.get_logger()
+
+MOST_STREAMS = 256  # each holds a file descriptor, and the daemon needs its own
+
+_POLL_SECONDS = 0.5
+_QUIET_SECONDS = 15  # a write is the only way to learn that a reader has gone
+_WRITE_SECONDS = 30
+
+
+class Events:
+    """Nothing is queued: a stream that falls behind is told once of all that it missed."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._changes = Changes()
+        self._stamps: Stamps = {}
+        self._streams: dict[asyncio.Event, web.Request] = {}
+        self._watcher: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def stream(self, request: web.Request, response: web.StreamResponse) -> None:
+        if len(self._streams) >= MOST_STREAMS or self._closed:
+            raise Refusal(503, "Too many event streams are open. Try again later.")
+        woken = asyncio.Event()
+        self._streams[woken] = request
+        if self._watcher is None or self._watcher.done():
+            self._watcher = asyncio.create_task(self._watch(), name="site_events")
+        try:
+            with suppress(ConnectionError):
+                await response.prepare(request)
+                await self._tell(response, woken)
+        except TimeoutError:
+            _hang_up(request)
+        finally:
+            del self._streams[woken]
+
+    async def aclose(self) -> None:
+        self._closed = True
+        for woken, request in self._streams.items():
+            woken.set()
+            _hang_up(request)
+        if self._watcher:
+            self._watcher.cancel()
+            await asyncio.wait([self._watcher])
+
+    async def _tell(self, response: web.StreamResponse, woken: asyncio.Event) -> None:
+        told: Stamps = {}
+        while not self._closed:
+            woken.clear()
+            topics = [t for t, stamp in self._stamps.items() if t not in told or told[t] != stamp]
+            told = self._stamps
+            event = b"event: change\ndata: %s\n\n" % msgspec.json.encode({"topics": topics})
+            async with asyncio.timeout(_WRITE_SECONDS):
+                await response.write(event if topics else b":\n\n")
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_QUIET_SECONDS):
+                    await woken.wait()
+
+    async def _watch(self) -> None:
+        while self._streams:
+            try:
+                stamps = await self._reader.run(self._changes.stamps)
+            except (DamagedDatabase, UserError) as error:
+                log.warning("site_failed", error=str(error))
+            else:
+                if stamps != self._stamps:
+                    self._stamps = stamps
+                    for woken in self._streams:
+                        woken.set()
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+def _hang_up(request: web.Request) -> None:
+    if request.transport:
+        request.transport.abort()

@@ -1,0 +1,13 @@
+"""The site's pages, in the menu's order. One that is listed here is routed and published."""
+
+from cruxd.daemon.web.pages import lists, model, operations, scoreboard, window
+
+PAGES = (
+    scoreboard.PAGE,
+    lists.WINDOWS,
+    window.PAGE,
+    lists.CRUXES,
+    model.LIST,
+    model.PAGE,
+    operations.PAGE,
+)

@@ -1,0 +1,73 @@
+"""The sources' health, spending and recent events. It says what fails, but never how.
+
+A stored error can quote a key, an address or a local path, so causes are left to `cruxd status`.
+"""
+
+from urllib.parse import urlsplit
+
+from msgspec.structs import asdict
+
+from cruxd.daemon import overview
+from cruxd.daemon.overview import Overview
+from cruxd.daemon.web.page import Data, Page, Visit, dated, moment
+from cruxd.state import articles, browse, spending
+from cruxd.state.database import Database
+from cruxd.state.pulse import Pulse
+from cruxd.state.records.times import DAY
+from cruxd.state.records.world import FeedState
+from cruxd.streams.news.feeds import is_stale
+
+_EVENTS = 30
+
+
+def _load(visit: Visit) -> Data:
+    db = visit.db
+    state = overview.gather(db)
+    beat = state.pulse
+    return {
+        "budget": _budget(db, state),
+        "state": state.state,
+        "waiting_for": beat and beat.waiting_for,
+        "markets": beat and {"followed": beat.markets_followed, "seen": beat.markets_seen},
+        "articles_last_day": state.articles_last_day,
+        "last_article_at": moment(state.last_article_at),
+        "feeds": [_feed(feed) for feed in articles.feed_states(db).values()],
+        "failing": [
+            {
+                "subject": trouble.subject,
+                "count": trouble.count,
+                "since": moment(trouble.since),
+                "retry_at": moment(trouble.retry_at),
+            }
+            for trouble in state.failing
+            if not trouble.subject.startswith("feed ")  # named by their addresses
+        ],
+        "coming": [dated(asdict(step)) for step in state.coming],
+        "draw": state.draw and dated(asdict(state.draw)),
+        "events": [dated(row) for row in browse.recent_events(db, _EVENTS)],
+    }
+
+
+def _budget(db: Database, state: Overview) -> Data:
+    beat = state.pulse or Pulse(at=state.now)
+    charged = spending.charged(db, state.now - beat.budget_days * DAY)
+    return {
+        "days": beat.budget_days,
+        "limit": {"dollars": beat.budget_dollars, "calls": beat.budget_calls},
+        "charged": asdict(charged),
+        "reserved": asdict(spending.committed(db)),
+    }
+
+
+def _feed(feed: FeedState) -> Data:
+    return {
+        "host": urlsplit(feed.url).hostname,
+        "status": "failing" if feed.failures else "stale" if is_stale(feed) else "answering",
+        "failures": feed.failures,
+        "succeeded_at": moment(feed.succeeded_at),
+        "newest_at": moment(feed.newest_at),
+    }
+
+
+# It changes with the daemon's internals, so it has no place in the API.
+PAGE = Page("operations", "operations.html", _load, "Operations", topics=("health",))

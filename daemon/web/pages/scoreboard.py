@@ -1,0 +1,96 @@
+"""The front page: each board's ranking, the provisional scores, and what is about to happen."""
+
+from collections import defaultdict
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import get_args
+
+from msgspec.structs import asdict
+
+from cruxd.daemon import overview
+from cruxd.daemon.analysis.board import analyse
+from cruxd.daemon.web import records
+from cruxd.daemon.web.page import Data, Page, Visit, dated, moment
+from cruxd.state import articles, browse, freshness, windows
+from cruxd.state.browse import Search
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Board, VoidReason, WindowStatus
+
+_LISTED = 6
+
+
+def boards(visit: Visit) -> list[Data]:
+    """The paper's board, then any other that has a crux."""
+    db = visit.db
+    ids = browse.model_ids(db)
+    live = visit.memo.get("provisional", freshness.results(db), partial(browse.provisional, db))
+    provisional = defaultdict(list)
+    for row in live:
+        figures = {name: value for name, value in row.items() if name != "board"}
+        provisional[row["board"]].append(figures | {"model_id": ids[row["model"]]})
+    final = freshness.final_results(db)
+    return [
+        {
+            "board": board,
+            **visit.memo.get(f"ranked {board}", final, partial(_ranked, db, board)),
+            "provisional": sorted(provisional[board], key=itemgetter("model")),
+        }
+        for board in get_args(Board)
+        if board == "closed" or provisional[board]
+    ]
+
+
+def _ranked(db: Database, board: Board) -> Data:
+    analysis, ids = analyse(db, board), browse.model_ids(db)
+    return {
+        "models": [asdict(row) | {"model_id": ids[row.model]} for row in analysis.models],
+        "pairs": [asdict(pair) for pair in analysis.pairs],
+        "history": _history(browse.daily_totals(db, board)),
+    }
+
+
+def _history(totals: browse.Rows) -> Data:
+    """Each model's mean score so far, and the random baseline's, after each day's windows."""
+    names = sorted({row["model"] for row in totals})
+    sums: dict[str, float] = defaultdict(float)
+    counts: dict[str, int] = defaultdict(int)
+    means: dict[str, list[float | None]] = {name: [] for name in names}
+    days, random, random_sum = [], [], 0.0
+    for day, rows in groupby(totals, itemgetter("day")):
+        for row in rows:
+            sums[row["model"]] += row["kl"]
+            counts[row["model"]] += row["n"]
+            random_sum += row["random_kl"]
+        days.append(moment(day))
+        random.append(random_sum / sum(counts.values()))
+        for name in names:
+            means[name].append(sums[name] / counts[name] if counts[name] else None)
+    return {"days": days, "voi_kl": means, "random_kl": random}
+
+
+def _load(visit: Visit) -> Data:
+    db = visit.db
+    found = boards(visit)
+    ranked = any(board["models"] for board in found)
+    waiting = None if ranked else overview.gather(db)
+    first_due = moment(waiting and waiting.first_ranked_at)
+    upcoming = browse.find_cruxes(db, Search(order="next", limit=_LISTED))
+    opened = browse.find_windows(db, Search(limit=_LISTED))[1]
+    headlines = [] if ranked else articles.get(db, browse.latest_article_ids(db, _LISTED))
+    return {
+        "windows": dict.fromkeys(get_args(WindowStatus), 0) | windows.counts(db),
+        "void": dict.fromkeys(get_args(VoidReason), 0) | windows.void_counts(db),
+        "first_results_at": first_due,
+        "boards": found,
+        "_waiting": waiting,
+        "_baselines": browse.mean_baselines(db) if waiting else None,
+        "_open_cruxes": upcoming[0],
+        "_upcoming": [records.crux(row) for row in upcoming[1]],
+        "_resolved": [records.crux(row) for row in browse.latest_resolved(db, _LISTED)],
+        "_opened": [dated(row) for row in opened],
+        "_headlines": [records.article(article) for article in headlines],
+    }
+
+
+PAGE = Page("", "scoreboard.html", _load, "Scoreboard", api="scoreboard")

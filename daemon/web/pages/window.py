@@ -1,0 +1,121 @@
+"""One window: its prices, its brief, and each model's crux with the verdict and the evidence."""
+
+from msgspec.structs import asdict
+
+from cruxd.daemon.config.settings import ScoringSettings
+from cruxd.daemon.lifecycle.scoring import WindowPrices
+from cruxd.daemon.web import records
+from cruxd.daemon.web.page import Address, Data, Page, Refusal, Visit, dated, moment
+from cruxd.state import articles, browse, cruxes, meta, prices, scores, verdicts, windows
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Board, Window
+from cruxd.state.records.times import Instant
+from cruxd.state.verdicts import StoredVerdict
+
+_BOARDS: list[Board] = ["closed", "open", "categorical"]
+
+
+def _load(visit: Visit) -> Data:
+    db = visit.db
+    if not browse.has_window(db, visit.address.id):
+        raise Refusal(404, f"There is no window {visit.address.id}.")
+    window = windows.get(db, visit.address.id)
+    rules = ScoringSettings.of(window)
+    scored_at = scores.scored_at(db, window.id)
+    running = window.status in ("open", "settling")
+    until = max(meta.clock(db), scored_at) if running else scored_at
+    return dated(
+        {
+            "id": window.id,
+            "market_id": window.market_id,
+            "question": window.question,
+            "description": window.description,
+            "kind": "categorical" if window.alternatives else "binary",
+            "start": window.start,
+            "end": window.end,
+            "final_at": rules.final_at(window.end),
+            "planned_end": window.planned_end,
+            "status": window.status,
+            "void_reason": window.void_reason,
+            **asdict(scores.baselines(db, window.id)),
+            "scored_at": scored_at,
+            "average_hours": rules.average_hours,
+            "prices": _prices(db, window, until, running),
+            "brief": [records.article(article) for article in windows.brief(db, window.id)],
+            "cruxes": _cruxes(db, window),
+            "_last_day": moment(window.last_day),
+            "_first_hour": moment(rules.first_hour(window.start)),
+        }
+    )
+
+
+def _prices(db: Database, window: Window, until: Instant, running: bool) -> list[Data]:
+    """A series for each of the window's markets."""
+    held = WindowPrices(db, window, until)
+    outcomes = held.joint.outcomes if held.joint else [held.beliefs]
+    labels = {each.market_id: each.label for each in window.alternatives}
+    found = []
+    for market_id, series, beliefs in zip(
+        window.market_ids, held.all_series, outcomes, strict=True
+    ):
+        quote = prices.quote(db, market_id) if running else None
+        found.append(
+            {
+                "market_id": market_id,
+                "label": labels.get(market_id, "Yes"),
+                "first_hour": moment(series.first_hour),
+                "price": series.prices,
+                "trusted": beliefs.trusted.round(6).tolist(),
+                "volume": [round(volume, 2) for volume in series.volumes],
+                "blind": [index for index, blind in enumerate(series.blind) if blind],
+                "quote": quote and dated({"price": quote.price, "observed_at": quote.observed_at}),
+            }
+        )
+    return found
+
+
+def _cruxes(db: Database, window: Window) -> list[Data]:
+    """By board, and the best first within one."""
+    stored = {crux.id: crux for crux in cruxes.of_window(db, window.id)}
+    rows = browse.cruxes(db, list(stored))
+    rows.sort(key=lambda row: (_BOARDS.index(row["board"]), row["kl"] is None, -(row["kl"] or 0)))
+    return [
+        records.crux(row)
+        | {
+            "resolution_criteria": stored[row["id"]].criteria,
+            "background": stored[row["id"]].background,
+            "rationale": stored[row["id"]].rationale,
+            "verdicts": [_verdict(db, each) for each in verdicts.history(db, row["id"])],
+        }
+        for row in rows
+    ]
+
+
+def _verdict(db: Database, stored: StoredVerdict) -> Data:
+    verdict = stored.verdict
+    cited = {a.id: a for a in articles.get(db, (c.article_id for c in verdict.citations))}
+    return {
+        "stage": stored.stage,
+        # An override's author is a login name on this machine.
+        "author": "an operator" if stored.stage == "override" else stored.author,
+        "made_at": moment(stored.made_at),
+        "resolution": verdict.resolution,
+        "resolved_at": moment(verdict.resolved_at),
+        "rule": verdict.rule,
+        "reason": verdict.reason,
+        "evidence": [
+            {"quote": citation.quote, **records.article(cited[citation.article_id])}
+            for citation in verdict.citations
+        ],
+    }
+
+
+PAGE = Page(
+    "windows/{id}",
+    "window.html",
+    _load,
+    "Windows",
+    api="windows/{id}",
+    topics=("results", "prices"),
+    addresses=lambda db: map(Address, browse.window_ids(db)),
+)

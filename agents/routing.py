@@ -5,6 +5,7 @@ a war. So each crux has two bars of its own, one for being shown and one for bei
 Spending raises a bar and time lowers it, so it settles where the crux spends just its allowance.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -22,24 +23,17 @@ from cruxd.state.records.times import DAY, HOUR, Instant
 Vectors: TypeAlias = NDArray[np.float32]
 Scores: TypeAlias = NDArray[np.float32]
 
-FLOOR = 0.2  # unrelated headlines score below this
+FLOOR = 0.25  # unrelated headlines score below this
 BATCH_HEADLINES = 25
-_RISE = 0.5  # how far a bar would rise if a whole allowance were spent at once
+_OVERDRAFT = 1.6  # allowances spent at once that would raise a bar to a perfect score
 
 
 class RoutingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    embedding_model: Annotated[
-        str,
-        Meta(
-            description="The sentence model, as a Hugging Face name or a folder; "
-            "if empty, full-text search works alone."
-        ),
-    ] = "Xenova/all-MiniLM-L6-v2"
     headlines_per_crux: Annotated[
         int,
         Meta(
             description="The headlines that the screener may see over a crux's life; "
-            "a subject that fills the news can overdraw it by about half.",
+            "a subject that fills the news can take more, but never three times as many.",
             ge=10,
             le=10_000,
         ),
@@ -51,7 +45,7 @@ class RoutingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
             ge=5,
             le=10_000,
         ),
-    ] = 40
+    ] = 35
 
 
 class Profile(Struct, frozen=True):
@@ -122,7 +116,8 @@ def rested(spending: Spending, crux: Crux, now: Instant) -> Spending:
 
 
 def bar(spent: float) -> float:
-    return FLOOR + _RISE * spent
+    """Rises gently at first, so that a day of heavy coverage does not shut out the next."""
+    return math.pow(FLOOR, 1 - spent / _OVERDRAFT)
 
 
 def due_at(score: float, spending: Spending, crux: Crux, screens: int, now: Instant) -> Instant:

@@ -49,6 +49,12 @@ def cruxes_due(db: Database, now: Instant) -> list[int]:
     return list(dict.fromkeys(db.column(sql, now)))
 
 
+def next_due(db: Database, after: Instant) -> Instant | None:
+    sql = "SELECT min(due_at) FROM leads WHERE status = 'waiting' AND due_at > ?"
+    due_at: Instant | None = db.value(sql, after)
+    return due_at
+
+
 def cruxes_promising(db: Database) -> list[int]:
     sql = "SELECT DISTINCT crux_id FROM leads INDEXED BY leads_promising WHERE status = 'promising'"
     return db.column(sql)

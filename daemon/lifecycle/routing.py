@@ -27,6 +27,7 @@ Batch: TypeAlias = tuple[Crux, list[Article]]
 
 _ARTICLES_A_TICK = 200
 _QUESTIONS_A_TICK = 100
+_BATCHES_A_CALL = 200
 _REPEAT_S = DAY  # after this, the same headline may be a second missile or a second vote
 
 
@@ -38,6 +39,7 @@ class Routing:
         self._settings = settings
         self._now = now
         self._matcher = _Matcher(db, embedder)
+        self._due, self._promising = _Turns(), _Turns()
 
     async def tick(self) -> bool:
         """Route a bounded batch of new articles. True if more is waiting."""
@@ -67,7 +69,7 @@ class Routing:
         """The batches for the screener, one call each. Each comes again until it is `screened`."""
         now = self._now()
         batches = []
-        for crux in self._still_watched(leads.cruxes_due(self._db, now)):
+        for crux in self._still_watched(self._due.take(leads.cruxes_due(self._db, now))):
             if now > crux.deadline:  # the closing run searches the whole archive
                 leads.drop(self._db, crux.id, "waiting")
             else:
@@ -88,7 +90,7 @@ class Routing:
 
     def promising(self) -> list[Batch]:
         """The cruxes that await a full run, with the articles that may settle them."""
-        awaiting = self._still_watched(leads.cruxes_promising(self._db))
+        awaiting = self._still_watched(self._promising.take(leads.cruxes_promising(self._db)))
         return [
             (crux, leads.best(self._db, crux.id, "promising", rules.BATCH_HEADLINES))
             for crux in awaiting
@@ -143,6 +145,18 @@ class Routing:
             leads.add(self._db, lead)
             spent = replace(spent, headlines=spent.headlines + 1 / settings.headlines_per_crux)
             leads.save_spending(self._db, crux.id, spent)
+
+
+class _Turns:
+    """While a model is down, every crux comes to be waiting. Each call then takes the next few."""
+
+    def __init__(self) -> None:
+        self._next = 0
+
+    def take(self, waiting: list[int]) -> list[int]:
+        first = self._next if self._next < len(waiting) else 0
+        self._next = first + _BATCHES_A_CALL
+        return (waiting[first:] + waiting[:first])[:_BATCHES_A_CALL]
 
 
 class _Matcher:

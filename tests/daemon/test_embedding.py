@@ -24,6 +24,13 @@ async def test_vectors_have_unit_length_and_keep_their_order(tmp_path):
     np.testing.assert_allclose(vectors, expected, atol=1e-6)
 
 
+async def test_quantised_weights_are_preferred(tmp_path):
+    model = tiny_model(tmp_path, MEANINGS)
+    (tmp_path / "onnx/model.onnx").rename(tmp_path / "onnx/model_quantized.onnx")
+    (tmp_path / "onnx/model.onnx").write_bytes(b"not to be read")
+    np.testing.assert_allclose(await Embedder(model).embed(["ferry"]), [[0, 1]])
+
+
 async def test_off_is_silent():
     with capture_logs() as logs:
         assert await Embedder("").embed(["ferry"]) is None
@@ -57,6 +64,8 @@ async def test_a_download_holds_up_neither_the_caller_nor_the_exit(tmp_path, hub
         if hub == "hangs":
             await over.wait()
         name = request.match_info["name"]
+        if not (tmp_path / "model" / name).exists():  # it has no quantised weights
+            return web.Response(status=404, headers={"X-Error-Code": "EntryNotFound"})
         headers = {"X-Repo-Commit": "a" * 40, "ETag": hashlib.sha1(name.encode()).hexdigest()}
         return web.Response(body=(tmp_path / "model" / name).read_bytes(), headers=headers)
 

@@ -183,3 +183,16 @@ async def test_a_crux_sealed_later_is_matched_too(room):
     story = room.publish(DECIDING)
     assert await route(routing) == [(crux, story)]
     assert wordless not in dict(routing.due())
+
+
+async def test_while_the_screener_is_down_each_call_is_bounded_and_no_crux_is_starved(
+    room, monkeypatch
+):
+    monkeypatch.setattr("cruxd.daemon.lifecycle.routing._BATCHES_A_CALL", 2)
+    sealed = {room.seal(QUESTION) for _ in range(5)}
+    room.publish(DECIDING)
+    routing = start(room)
+    await routing.tick()
+    calls = [routing.due() for _ in range(3)]
+    assert [len(batches) for batches in calls] == [2, 2, 2]
+    assert {crux for batches in calls for crux, _ in batches} == sealed

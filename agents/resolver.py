@@ -23,7 +23,7 @@ SPARE_REQUESTS = 4
 _ARTICLES_A_SEARCH = 20
 _TEXT_CHARACTERS = 2_000
 _QUERY_CHARACTERS = 300
-_LOOK_BACK = 150 * DAY
+LOOK_BACK = 150 * DAY
 
 _SEARCH_NEWS = Tool(
     "search_news",
@@ -134,7 +134,7 @@ class _Inquiry:
         asked = msgspec.json.decode(storable(arguments), type=_Query)
         query = storable(asked.query).strip()[:_QUERY_CHARACTERS]
         first_day = floor_day(self.crux.start)
-        since = max(parse_time(asked.since), first_day - _LOOK_BACK) if asked.since else first_day
+        since = max(parse_time(asked.since), first_day - LOOK_BACK) if asked.since else first_day
         until = min(end_of_day(parse_time(asked.until)), self.now) if asked.until else self.now
         if not query:
             raise ValueError("the query is empty")

@@ -42,6 +42,8 @@ class Client:
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         """In dollars. None is unknown, which is not zero."""
+        if self.settings.is_entrant:
+            return 0.0
         return model_prices.price(self.settings, input_tokens, output_tokens)
 
     async def aclose(self) -> None:

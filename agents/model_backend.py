@@ -46,9 +46,9 @@ class Call:
 
 class Backend:
     def __init__(self, settings: ModelSettings, api_key: str | None) -> None:
-        self._timeout_seconds = settings.timeout_seconds
+        self._timeout_seconds = settings.timeout
         self._http = httpx2.AsyncClient(
-            transport=Transport(api_key), timeout=settings.timeout_seconds, trust_env=False
+            transport=Transport(api_key), timeout=settings.timeout, trust_env=False
         )
         self._model = build_model(settings, api_key or _NO_KEY, self._http)
         self._settings = request_settings(settings)

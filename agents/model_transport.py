@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -34,6 +35,7 @@ class Attempt:
     headers: dict[str, str] = field(default_factory=dict)
     response: str | None = None  # set only once it has arrived whole
     fault: str | None = None  # why it did not
+    on_sent: Callable[[], None] = lambda: None
 
 
 # The libraries stand between the caller and the transport, and pass nothing of ours along.
@@ -70,7 +72,7 @@ class Transport(httpx2.AsyncBaseTransport):
             for name, value in request.headers.items()
             if name in _REQUEST_HEADERS or (name in _KEY_HEADERS and value in self._credentials)
         }
-        self._session = self._session or _open_session(self._user_agent)
+        self._session = self._session or open_session(self._user_agent)
         try:
             async with self._session.post(
                 str(request.url),
@@ -79,12 +81,12 @@ class Transport(httpx2.AsyncBaseTransport):
                 allow_redirects=False,  # the key is for this server alone
                 trace_request_ctx={"attempt": attempt},
             ) as reply:
-                await _receive(reply, attempt)
+                await receive(reply, attempt)
         except (aiohttp.ClientError, OSError) as error:
-            attempt.fault = _describe(error)
+            attempt.fault = describe(error)
 
 
-def _open_session(user_agent: str) -> aiohttp.ClientSession:
+def open_session(user_agent: str) -> aiohttp.ClientSession:
     trace = aiohttp.TraceConfig()
     trace.on_request_headers_sent.append(_note_sent)
     return aiohttp.ClientSession(
@@ -97,7 +99,9 @@ def _open_session(user_agent: str) -> aiohttp.ClientSession:
 
 
 async def _note_sent(_session: object, context: SimpleNamespace, _details: object) -> None:
-    context.trace_request_ctx["attempt"].sent = True
+    attempt: Attempt = context.trace_request_ctx["attempt"]
+    attempt.on_sent()
+    attempt.sent = True
 
 
 def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
@@ -109,7 +113,7 @@ def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     return connection
 
 
-async def _receive(reply: aiohttp.ClientResponse, attempt: Attempt) -> None:
+async def receive(reply: aiohttp.ClientResponse, attempt: Attempt) -> None:
     attempt.status = reply.status
     attempt.headers = {
         name.lower(): value
@@ -135,7 +139,7 @@ def _without_lone_surrogates(body: str) -> bytes:
     return body.encode()
 
 
-def _describe(error: Exception) -> str:
+def describe(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return "cannot be reached: the host name does not resolve; check base_url and the network"
     if isinstance(error, aiohttp.ClientConnectorError):

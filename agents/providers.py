@@ -7,12 +7,23 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from cruxd.state.records.benchmark import Role
+from cruxd.state.records.benchmark import Role, Template
 
 Provider: TypeAlias = Literal[
-    "anthropic", "openai", "google", "together", "openrouter", "vllm", "ollama", "openai-compatible"
+    "anthropic",
+    "openai",
+    "google",
+    "together",
+    "openrouter",
+    "vllm",
+    "ollama",
+    "openai-compatible",
+    "http",
 ]
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+# An outside entrant gets data and no prompt. This stands where a generator has its template.
+ENTRANT_PROTOCOL = Template("entrant", "The entrant protocol, version 1.")
 
 _URLS: dict[Provider, str] = {
     "anthropic": "https://api.anthropic.com",
@@ -41,7 +52,7 @@ _SEARCHES_BY_DESIGN = re.compile(
 class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(description="The name on the scoreboard.", max_length=100)]
     provider: Annotated[Provider, Meta(description="Who serves the model, and so its protocol.")]
-    model: Annotated[str, Meta(description="The provider's id for the model.", max_length=500)]
+    model: Annotated[str, Meta(description="The provider's id for the model.", max_length=500)] = ""
     base_url: Annotated[
         str | None, Meta(description="Where the model is served, if not at the usual address.")
     ] = None
@@ -73,16 +84,25 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         int, Meta(description="The most requests in flight at once.", ge=1, le=256)
     ] = 4
     timeout_seconds: Annotated[
-        float, Meta(description="How long one request may take.", gt=0, le=3600)
-    ] = 600
+        Annotated[float, Meta(gt=0, le=3600)] | None,
+        Meta(description="How long one request may take. Unset, 600, or 3,600 for an entrant."),
+    ] = None
 
     def __post_init__(self) -> None:
-        for key, text in (("name", self.name), ("model", self.model)):
+        if self.is_entrant:
+            self._check_entrant()
+        elif not self.model:
+            raise ValueError("this [[models]] has no model; add one")
+        for key, text in (("name", self.name), ("model", self.model or self.name)):
             if not text or text != text.strip() or not text.isprintable():
                 raise ValueError(f"{key} must be printable text, with no space at either end")
         if not self.roles:
             raise ValueError('roles is empty; give at least one, such as "generator"')
-        if "generator" in self.roles and _SEARCHES_BY_DESIGN.search(self.model):
+        if (
+            "generator" in self.roles
+            and not self.is_entrant
+            and _SEARCHES_BY_DESIGN.search(self.model)
+        ):
             raise ValueError(
                 f"{self.model} searches the web, and generators may see only the brief; "
                 "choose a model without search"
@@ -96,6 +116,14 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             raise ValueError("only one of input_price and output_price is set; give both")
         if not all(map(math.isfinite, prices)):
             raise ValueError("input_price and output_price must be finite")
+
+    def _check_entrant(self) -> None:
+        if set(self.roles) != {"generator"}:
+            raise ValueError('an outside entrant only writes cruxes; set roles = ["generator"]')
+        if not self.api_key_env:
+            raise ValueError("an outside entrant needs api_key_env, for the secret that signs")
+        if self.prompt:
+            raise ValueError("an outside entrant is sent data and no prompt; remove prompt")
 
     def _check_address(self) -> None:
         if self.base_url is None:
@@ -115,6 +143,14 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             raise ValueError("base_url holds a password or a query; give keys by api_key_env")
 
     @property
+    def is_entrant(self) -> bool:
+        return self.provider == "http"
+
+    @property
+    def timeout(self) -> float:
+        return self.timeout_seconds or (3600 if self.is_entrant else 600)
+
+    @property
     def url(self) -> str:
         url = (self.base_url or _URLS[self.provider]).rstrip("/")
         return url.removesuffix(_VERSIONS.get(self.provider, ""))
@@ -130,4 +166,4 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     @property
     def key_required(self) -> bool:
         """Whether a request without a key is sure to fail. Self-hosted servers often ask none."""
-        return self.provider in _KEY_NAMES and self.key_name is not None
+        return self.is_entrant or (self.provider in _KEY_NAMES and self.key_name is not None)

@@ -17,6 +17,7 @@ _COMMANDS = {
     "demo": "demo",
     "init": "init",
     "doctor": "doctor",
+    "try-model": "try_model",
     "plan": "plan",
     "run": "run",
     "status": "status",

@@ -6,7 +6,7 @@ import structlog
 
 from cruxd.agents import templates
 from cruxd.agents.client import Client
-from cruxd.agents.providers import ModelSettings
+from cruxd.agents.providers import ENTRANT_PROTOCOL, ModelSettings
 from cruxd.daemon.config.load import read_text
 from cruxd.daemon.config.secrets import find_secret, require_secret
 from cruxd.daemon.config.settings import Config
@@ -25,7 +25,8 @@ class Roster:
 
     def __init__(self, config: Config, *, needs_keys: bool = True) -> None:
         self._config = config
-        self._own_templates = {m.name: _own_template(m) for m in config.models}
+        for settings in config.models:
+            _own_template(settings)
         self.clients = {m.name: Client(m, self._key(m, needs_keys)) for m in config.models}
         self.generators: dict[str, Registration] = {}
         for name, client in self.clients.items():
@@ -48,7 +49,8 @@ class Roster:
             before = known.get(settings.name)
             identity = _identity(settings, before)
             roles = tuple(sorted(set(settings.roles)))
-            template = self._template(settings, before)
+            asks = "generator" in roles or (before and before.template)
+            template = template_for(settings, before) if asks else None
             if before is None or before.roles != roles:
                 changes.append((identity, roles, template))
         for name, before in known.items():
@@ -85,18 +87,6 @@ class Roster:
             return require_secret(settings.key_name, f"the model {settings.name}")
         return find_secret(settings.key_name)
 
-    def _template(self, settings: ModelSettings, before: Registration | None) -> Template | None:
-        own, kept = self._own_templates[settings.name], before.template if before else None
-        if kept is None:
-            return own or templates.builtin("generator") if "generator" in settings.roles else None
-        # With no prompt named, the registered one stays: an upgrade must not change the question.
-        if own and own.digest != kept.digest:
-            raise UserError(
-                f"{settings.name} was registered with another prompt than {settings.prompt}; "
-                "restore that one, or register the new prompt under a new name"
-            )
-        return kept
-
 
 class GuestRoster(Roster):
     """For a command that calls a model while the daemon is stopped. No model's roles change."""
@@ -109,6 +99,18 @@ class GuestRoster(Roster):
                 identity = _identity(settings, known.get(settings.name))
                 if settings.name not in known:
                     models.register(db, identity, (), None, now)
+
+
+def template_for(settings: ModelSettings, before: Registration | None) -> Template:
+    """With no prompt named, the registered one stays: an upgrade must not change the question."""
+    own, kept = _own_template(settings), before.template if before else None
+    if own and kept and own.digest != kept.digest:
+        raise UserError(
+            f"{settings.name} was registered with another prompt than {settings.prompt}; "
+            "restore that one, or register the new prompt under a new name"
+        )
+    usual = ENTRANT_PROTOCOL if settings.is_entrant else templates.builtin("generator")
+    return kept or own or usual
 
 
 def _own_template(settings: ModelSettings) -> Template | None:

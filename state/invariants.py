@@ -20,7 +20,7 @@ RULES = {
     "has no row, though it was a generator at the opening": f"""
         SELECT 'window ' || w.id || ', model ' || m.name FROM windows w, models m
         WHERE NOT EXISTS (SELECT 1 FROM cruxes WHERE window_id = w.id AND model_id = m.id)
-            AND {_WAS_GENERATOR}""",
+            AND (m.provider != 'http' OR w.alternatives = '[]') AND {_WAS_GENERATOR}""",
     "belongs to a model that was no generator at the opening": f"""
         {_CRUXES} JOIN models m ON m.id = c.model_id
         WHERE m.provider != 'recorded' AND NOT {_WAS_GENERATOR}""",
@@ -59,7 +59,10 @@ RULES = {
             AND NOT coalesce(c.deadline BETWEEN w.start AND w.end - 1, false)""",
     "was not sealed from its model's first completed reply": f"""
         {_CRUXES} JOIN models m ON m.id = c.model_id
-        WHERE c.sealed_at IS NOT NULL AND m.provider != 'recorded' AND NOT EXISTS (
+        WHERE c.sealed_at IS NOT NULL AND m.provider != 'recorded'
+        AND NOT (c.call_id IS NULL AND c.fault IS NOT NULL AND c.id IN (  -- an entrant's silence
+            SELECT crux_id FROM deliveries))
+        AND NOT EXISTS (
             SELECT 1 FROM calls k WHERE k.id = c.call_id AND k.finished_at = c.sealed_at
             AND k.id = (SELECT min(id) FROM calls JOIN call_bodies ON call_id = id
                 WHERE crux_id = c.id AND purpose = 'generate' AND text IS NOT NULL))""",

@@ -155,7 +155,7 @@ def _say_window(db: Database, window: Window, crux: StoredCrux) -> None:
 def _say_exchange(db: Database, crux: StoredCrux) -> None:
     call = calls.generator_reply(db, crux.id)
     if call is None:
-        if crux.sealed_at is not None:
+        if crux.sealed_at is not None and deliveries.awaited(db, crux.id) is None:
             say("\nThe answer was recorded elsewhere, so there is no prompt or reply to show.")
         return
     say_heading(f"Prompt (template {call.template}, {call.digest[:12]})")

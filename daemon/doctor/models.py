@@ -1,18 +1,22 @@
 """Checks that the models can run the benchmark together, and asks each one a tiny question."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import aclosing
 from functools import partial
+from urllib.parse import urlsplit
 
 from cruxd.agents.chat import Tool
 from cruxd.agents.client import Client
 from cruxd.agents.providers import ModelSettings
-from cruxd.daemon.config.secrets import find_secret
+from cruxd.daemon.config.secrets import find_secret, require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.doctor.checks import Check, Doubt, Setup, Skip
 from cruxd.daemon.roster import Roster
 from cruxd.daemon.terminal import counted
-from cruxd.state.records.benchmark import Exchange, Role, Template
+from cruxd.daemon.trial import Receipt
+from cruxd.state.records.benchmark import Role, Template
+from cruxd.state.records.errors import OutsideError
 
 _GREETING = Template("doctor", "Reply with the one word: ready")
 _TOOL_TRIAL = Template("doctor", "Call the tool search_news once, with the query: weather")
@@ -23,22 +27,11 @@ _TOOL = Tool(
 )
 
 
-class _Receipt:
-    """A meter that stores nothing."""
-
-    exchange = Exchange(request="")
-
-    async def reserve(self, template: Template, dollars: float | None) -> int:
-        return 0
-
-    async def settle(self, call_id: int, exchange: Exchange) -> None:
-        self.exchange = exchange
-
-
 def checks(setup: Setup) -> Iterator[Check]:
     yield Check("roles", partial(_roles, setup.config))
     for model in setup.config.models:
-        yield Check(f"model {model.name}", partial(_ask, setup.config, model))
+        trial = partial(_knock, model) if model.is_entrant else partial(_ask, setup.config, model)
+        yield Check(f"model {model.name}", trial)
 
 
 async def _roles(config: Config) -> str:
@@ -59,7 +52,7 @@ async def _ask(config: Config, model: ModelSettings) -> str:
     if idle and model.key_required and not key:
         raise Skip(f"once there is a resolver, it will need {model.key_name}")
     template, tools = (_TOOL_TRIAL, [_TOOL]) if "resolver" in model.roles else (_GREETING, [])
-    receipt = _Receipt()
+    receipt = Receipt()
     async with aclosing(Client(model, key)) as client:
         reply = await client.metered(receipt).chat(template, "", tools).say(template.text)
     answered = f"answered as {receipt.exchange.served_model or model.model}"
@@ -72,3 +65,18 @@ async def _ask(config: Config, model: ModelSettings) -> str:
     if not tools and not reply.text.strip():
         raise Doubt(f"{answered}, but said nothing; an empty answer to a window scores 0")
     return answered + (", and called a tool" if tools else "")
+
+
+async def _knock(entrant: ModelSettings) -> str:
+    """An entrant may take an hour to answer, so it is not asked."""
+    require_secret(entrant.key_name or "", entrant.name)
+    address = urlsplit(entrant.url)
+    secure = address.scheme == "https"
+    try:
+        _, connection = await asyncio.open_connection(
+            address.hostname, address.port or (443 if secure else 80), ssl=secure or None
+        )
+    except OSError as error:
+        raise OutsideError(f"{entrant.name} cannot be reached: {error}; check base_url") from None
+    connection.close()
+    return f"accepts connections; `cruxd try-model {entrant.name}` asks it for a crux"

@@ -9,6 +9,7 @@ from cruxd.agents.audit import audit
 from cruxd.agents.generator import generate, read_answer
 from cruxd.daemon.context import Context
 from cruxd.daemon.jobs import Backoff
+from cruxd.daemon.lifecycle.entrants import Entrants
 from cruxd.daemon.lifecycle.scoring import rescore
 from cruxd.state import calls, cruxes, schedule, windows
 from cruxd.state.calls import Errand
@@ -20,11 +21,13 @@ from cruxd.state.records.times import MINUTE, Instant, format_time
 log = structlog.get_logger()
 
 _RETRY = Backoff(5, 5 * MINUTE)
+_SILENCE = Answer(invalid="the entrant was sent the window, and gave no crux in time")
 
 
 class Asking:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
+        self._entrants = Entrants(ctx)
 
     async def tick(self) -> None:
         ctx = self._ctx
@@ -47,13 +50,19 @@ class Asking:
         return min((time for time in times if time > now), default=None)
 
     async def _ask(self, crux: StoredCrux) -> None:
+        if crux.board == "open":
+            await self._entrants.ask(crux, self._due_at(crux))
+        else:
+            await self._ask_model(crux)
+        self._seal_reply(cruxes.get(self._ctx.db, crux.id))
+
+    async def _ask_model(self, crux: StoredCrux) -> None:
         ctx = self._ctx
         template = ctx.roster.generators[crux.model].template
         assert template is not None
         window, brief = windows.get(ctx.db, crux.window_id), windows.brief(ctx.db, crux.window_id)
         with ctx.model(crux.model, Errand("generate", window.id, crux.id)) as model:
             await generate(model, template, window, brief)
-        self._seal_reply(cruxes.get(ctx.db, crux.id))
 
     def _seal_reply(self, crux: StoredCrux) -> bool:
         """Works from the stored call, so that a crash just after a reply gives no second try."""
@@ -70,8 +79,11 @@ class Asking:
         error = schedule.get(db, _job(crux)).error
         self._ctx.jobs.cancel(_job(crux))
         with db.transaction():
-            cruxes.miss(db, crux.id, self._ctx.now())
             schedule.forget(db, _job(crux))
+            if self._entrants.kept_silent(crux):  # or it could skip the quiet markets
+                seal(db, crux, _SILENCE, self._due_at(crux))
+                return
+            cruxes.miss(db, crux.id, self._ctx.now())
         log.warning("crux_missed", **crux.log_fields(), error=error or "no reply in time")
 
     def _due_at(self, crux: StoredCrux) -> Instant:

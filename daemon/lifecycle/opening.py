@@ -9,7 +9,8 @@ from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.scoring import rescore
 from cruxd.state import cruxes, spending, windows
-from cruxd.state.records.benchmark import Alternative, Window
+from cruxd.state.models import Registration
+from cruxd.state.records.benchmark import Alternative, Board, Window
 from cruxd.state.records.times import Instant, format_time
 from cruxd.state.records.world import Article, Market
 
@@ -41,9 +42,8 @@ def open_window(
     with db.transaction():
         window = windows.add(db, window, brief, now)
         for generator in ctx.roster.generators.values():
-            cruxes.add(
-                db, window.id, generator.model_id, "categorical" if alternatives else "closed"
-            )
+            if board := _board(window, generator):
+                cruxes.add(db, window.id, generator.model_id, board)
         spending.reserve(db, window.id, ctx.budget.estimate().reservation)
         rescore(db, window, now)
     log.info(
@@ -55,3 +55,10 @@ def open_window(
         brief=len(brief),
     )
     return window
+
+
+def _board(window: Window, generator: Registration) -> Board | None:
+    """Entrants may use tools, so they never share a board with the models that may not."""
+    if generator.identity.provider == "http":
+        return None if window.alternatives else "open"
+    return "categorical" if window.alternatives else "closed"

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 import structlog
 from msgspec import Struct
 
-from cruxd.state.records.benchmark import Resolution, Rule
+from cruxd.state.records.benchmark import Resolution
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, Instant, end_of_day, floor_day, format_day
 from cruxd.state.records.world import Article
@@ -19,6 +19,12 @@ MAX_CASES = 5_000
 _MAX_DAYS = 365  # of a window
 _COLUMNS = ("question", "start_date", "end_date", "resolution")
 _LABELS: tuple[Literal["Yes", "No", "unresolvable"], ...] = ("Yes", "No", "unresolvable")
+_LABEL_BY_RULE = {
+    "yes_event": "Yes",
+    "no_deadline": "No",
+    "no_irreversible": "No",
+    "unresolvable": None,
+}
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -68,10 +74,10 @@ def _case(row: Row) -> Case:
         raise row.error("evidence_urls and first_seen_at go together; give both or neither")
     if case.first_seen_at is not None and case.first_seen_at < case.start:
         raise row.error("first_seen_at is before start_date; correct one of them")
-    rule = row.optional_choice("rule", get_args(Rule))
+    rule = row.optional_choice("rule", list(_LABEL_BY_RULE))
     if case.evidence_urls and (case.resolution is None or rule == "no_deadline"):
         raise row.error("only a Yes or an early No has evidence_urls; remove them or the label")
-    if rule and case.resolution != ("Yes" if rule == "yes_event" else "No"):
+    if rule and case.resolution != _LABEL_BY_RULE[rule]:
         raise row.error(f"the rule {rule} does not fit the resolution; correct one of them")
     return case
 

@@ -27,7 +27,7 @@ from cruxd.daemon.service import Loop, Service
 from cruxd.state import articles, cruxes, leads, markets, models, spending, windows
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Answer, Window
-from cruxd.state.records.errors import UserError
+from cruxd.state.records.errors import OverBudget, UserError
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_day, floor_hour
 from cruxd.state.records.world import Article, Market
 
@@ -52,7 +52,7 @@ class Trial:
     async def run(
         self, news: Sequence[Article], progress: Callable[[Instant], None] = lambda _: None
     ) -> Report:
-        """Raises OutsideError if a model or the budget gives out before any case has finished."""
+        """Raises only if a model or the budget gives out before any case has finished."""
         embedder = CachedEmbedder(self._config.news.embedding_model, cache_folder())
         await embedder.open()
         deciding = deciding_articles(self._cases, news)
@@ -75,6 +75,8 @@ class Trial:
                     await play.step()
                     progress(min(self.clock.time, self.last - 1))
             if ctx.halted and not play.outcomes:
+                if isinstance(ctx.halted, OverBudget):
+                    raise UserError(f"{ctx.halted}, with no case finished; raise it under [budget]")
                 raise ctx.halted
             progress(self.last)
             return summarise(

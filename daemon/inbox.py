@@ -44,8 +44,11 @@ Handler: TypeAlias = Callable[[Database, R, Instant], T]
 
 
 def clock_of(db: Database) -> Now:
-    """A replay or a demo stays at the time that it reached."""
-    return system_time if meta.mode(db) == "live" else VirtualClock(meta.clock(db))
+    """A replay or a demo stays at the time that it reached, and a live run never goes back."""
+    reached = meta.clock(db)
+    if meta.mode(db) == "live":
+        return lambda: max(system_time(), reached)
+    return VirtualClock(reached)
 
 
 class Inbox:

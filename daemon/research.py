@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import structlog
 
+from cruxd.agents.terms import stems
 from cruxd.daemon.context import Context, SearchService
 from cruxd.daemon.jobs import Postponed
 from cruxd.state import articles
@@ -54,12 +55,15 @@ class Searches:
             self.gap_filled |= in_gap is not None
         stored = await ctx.archive.search(query, since, until, _RESULTS)
         ordered = [*stored, *(in_gap or [])[: _RESULTS // 2], *(outside or [])]
-        return await with_text(ctx, list({article.id: article for article in ordered}.values()))
+        distinct = {article.id: article for article in ordered}
+        return await with_text(ctx, list(distinct.values()), query)
 
 
-async def with_text(ctx: Context, found: Sequence[Article]) -> list[Article]:
-    """The same articles with any full text, which is fetched for the first few if allowed."""
-    for article in found[:_PAGES_A_SEARCH]:
+async def with_text(ctx: Context, found: Sequence[Article], query: str = "") -> list[Article]:
+    """The same articles with any full text. If allowed, it is fetched for the closest few."""
+    wanted = set(stems(query))
+    closest = sorted(found, key=lambda article: -len(wanted.intersection(stems(article.title))))
+    for article in closest[:_PAGES_A_SEARCH]:
         if ctx.pages and not articles.text_was_sought(ctx.db, article.id):
             text = await ctx.pages.fetch(article.url)
             articles.save_text(ctx.db, article.id, text or "", ctx.now())

@@ -96,7 +96,6 @@ class Rerunning:
     async def run(self, rerun: Rerun) -> None:
         ctx = self._ctx
         try:
-            check_resolver(ctx.config, rerun.resolver)  # a restart may have changed the models
             pending = _pending(ctx.db, rerun.resolver, rerun.since)
             stopped_by = await self._gather(rerun, pending)
             if not rerun.dry_run:
@@ -152,6 +151,7 @@ class Rerunning:
 
     async def _complete(self, opinion: Opinion, subject: Subject) -> None:
         ctx = self._ctx
+        check_resolver(ctx.config, opinion.resolver)  # a reload may have changed the models
         opinion.error = None
         missing = [crux_id for crux_id in subject.crux_ids if crux_id not in opinion.verdicts]
         asked = (self._ask(opinion, crux_id) for crux_id in missing)
@@ -222,7 +222,7 @@ def check_resolver(config: Config, name: str) -> None:
     if name not in listed:
         raise UserError(
             f"{name} is not among the configured resolvers ({', '.join(listed) or 'none'}); "
-            'list it under [[models]] with roles = ["resolver"], and restart any running daemon'
+            'list it under [[models]] with roles = ["resolver"], and reload any running daemon'
         )
 
 

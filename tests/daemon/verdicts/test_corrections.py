@@ -1,0 +1,297 @@
+import asyncio
+import io
+import shlex
+import sys
+
+import pytest
+
+from cruxd.daemon.checking import problems
+from cruxd.daemon.inbox import submit
+from cruxd.daemon.lifecycle.rerunning import Started, StartRerun, StopRerun
+from cruxd.sandbox import stand_ins
+from cruxd.sandbox.model_host import Response
+from cruxd.state import reruns
+from cruxd.state.files import open_for_reading
+from cruxd.state.records.times import DAY, HOUR, format_day, format_time
+from tests.daemon.commands.shell import write_config
+from tests.daemon.rig import END, FINAL, START
+from tests.daemon.verdicts.court import (
+    CLOSING,
+    DEADLINE,
+    EVENT,
+    FUNDING,
+    after_a_search,
+    blind,
+    judge,
+    never_happened,
+    resolved,
+)
+
+POOR = judge(after_a_search(never_happened), blind)
+LATE = EVENT + 6 * HOUR
+SIGNED = "--author", "Kim", "--reason", "The gazette has the hour."
+
+
+async def override(court, *arguments):
+    return await court.cruxd("override", "--db", court.path, *SIGNED, *arguments)
+
+
+async def re_resolve(court, *arguments, **tables):
+    config = court.config_file(**tables)
+    return await court.cruxd("re-resolve", "--config", config, "--resolver", "fresh", *arguments)
+
+
+def facts(court):
+    views = ("verdict_history", "crux_scores", "window_scores", "scoreboard", "registrations")
+    return [court.rows(f"SELECT * FROM {view}") for view in views]
+
+
+def is_sound(court):
+    with open_for_reading(court.path) as db:
+        return problems(db) == []
+
+
+def held_up(responder):
+    """The same model, which answers only once released."""
+    asked, release = asyncio.Event(), asyncio.Event()
+
+    async def respond(prompt):
+        asked.set()
+        await release.wait()
+        return responder(prompt)
+
+    return respond, asked, release
+
+
+async def test_an_override_supersedes_and_the_board_follows(court):
+    await court.run_week()
+    registrations = facts(court)[-1]
+    ran = await override(
+        court, "--market", "m0", "--model", "bo", "--resolution", "No", "--at", format_time(LATE)
+    )
+    assert "SIMULATED" in ran.out and "ranked again" in ran.out
+    last = court.rows("SELECT * FROM verdict_history")[-1]
+    assert (last["author"], last["reason"], last["rule"]) == (*SIGNED[1::2], "no_irreversible")
+    assert last["made_at"] == format_time(FINAL)  # the file's clock, not the machine's
+    assert court.stages("bo") == ["closing", "verifier", "override"]
+    assert court.board()["bo"]["voi_kl"] == court.crux("bo")["kl"] > 0.01
+    assert court.statuses() == ["final"] and facts(court)[-1] == registrations and is_sound(court)
+
+
+async def test_an_override_names_the_cruxes_left_with_the_old_time(court):
+    court.questions["bo"] = FUNDING
+    await court.run_week()
+    ran = await override(court, 1, "--resolution", "yes", "--at", format_time(START))
+    assert "still have the old time: 2." in ran.out
+    assert court.crux()["status"] == "invalid" and court.board()["ada"]["voi_kl"] == 0
+
+
+async def test_a_mistaken_override_changes_nothing(court):
+    court.host.add("bo", lambda _: Response("No idea."))
+    async with court.running():
+        await court.open()
+        await court.go_to(EVENT)
+    before = facts(court)
+    for arguments, cause in (
+        ((1, "--resolution", "yes"), "needs the time"),
+        ((1, "--resolution", "no"), "has not come"),
+        ((1, "--resolution", "yes", "--at", format_day(EVENT)), "not a date with an hour"),
+        ((1, "--resolution", "yes", "--at", format_time(LATE)), "in the future"),
+        ((1, "--resolution", "yes", "--at", format_time(END)), "past the crux's deadline"),
+        ((1, "--resolution", "yes", "--at", format_time(START - 1)), "before the window"),
+        ((1, "--resolution", "unresolvable", "--at", format_time(EVENT)), "has no time"),
+        ((1, "--resolution", "unresolvable", "--reason", " "), "kept on record"),
+        ((2, "--resolution", "unresolvable"), "is invalid"),
+        ((3, "--resolution", "unresolvable"), "no such crux"),
+        (("--resolution", "unresolvable"), "no crux is named"),
+    ):
+        assert cause in (await override(court, *arguments)).mistake()
+    assert facts(court) == before
+
+
+@pytest.mark.parametrize("role", ["resolver", "verifier"])
+async def test_an_override_beats_a_judge_that_is_already_at_work(court, role):
+    slow, asked, release = held_up(getattr(stand_ins, role))
+    court.host.add("judge", judge(screener=blind, **{role: slow}))
+    async with court.running():
+        await court.open()
+        court.report()
+        closing = asyncio.create_task(court.go_to(CLOSING))
+        await asked.wait()
+        async with court.serving():
+            ran = await override(court, 1, "--resolution", "yes", "--at", format_time(LATE))
+        assert "provisional" in ran.out
+        release.set()
+        await closing
+        await court.go_to(FINAL)
+    assert court.verdict() == resolved("Yes", LATE) and court.stages()[-1] == "override"
+    assert (await re_resolve(court)).status == 0
+    assert court.verdict() == resolved("Yes", LATE) and court.crux("bo")["resolver"] == "fresh"
+
+
+async def test_a_dry_run_foretells_the_real_one_which_is_then_free(court):
+    court.host.add("judge", POOR)
+    await court.run_week(windows=2)
+    before = facts(court)
+    dry = await re_resolve(court, "--dry-run", price=10)
+    paid = court.calls("re-resolve")
+    assert facts(court) == before and paid > 0
+    assert "A dry run spends" in dry.out and f"in {paid} calls" in dry.out
+
+    real = await re_resolve(court, price=10)
+    assert court.calls("re-resolve") == paid and "Spent $0.00, in 0 calls" in real.out
+    assert court.verdict() == resolved("Yes", EVENT) and court.crux()["resolver"] == "fresh"
+    voi = f"{court.board()['ada']['voi_kl']:.4f}"
+    for ran in (dry, real):
+        lines = [line.split() for line in ran.out.splitlines()]
+        assert "2 of 4 (50.0%" in ran.out and "1 change of rank" in ran.out
+        assert ["ada", "1", "1", "0.0000", voi] in lines and voi != "0.0000"
+    after = facts(court)
+    assert "No verdict is left" in (await re_resolve(court)).out
+    assert facts(court) == after and is_sound(court)
+
+
+async def test_the_configuration_given_retires_nobody_and_gives_no_roles(court):
+    await court.run_week(resolvers=["judge"])
+    before = facts(court)[-1]
+    court.questions = {"stranger": FUNDING}
+    assert (await re_resolve(court, resolvers=["fresh", "other"])).status == 0
+    *kept, added = facts(court)[-1]
+    assert kept == before and added["roles"] == "[]"
+    assert court.column("SELECT name FROM models ORDER BY id") == ["ada", "bo", "judge", "fresh"]
+
+
+async def test_a_resolver_must_be_configured_and_may_not_judge_its_own_cruxes(court):
+    await court.run_week(resolvers=["judge"])
+    assert "not among" in (await re_resolve(court, resolvers=["judge"])).mistake()
+    court.questions = {}
+    tables = court.tables(resolvers=["twin"])
+    tables["models"][0]["model"] = "router/ADA"
+    config = write_config(court.path.with_name("twin.toml"), tables)
+    ran = await court.cruxd("re-resolve", "--config", config, "--resolver", "twin")
+    assert "same model as ada" in ran.mistake()
+
+
+async def test_since_leaves_earlier_windows_alone(court):
+    await court.run_week()
+    assert "No verdict is left" in (await re_resolve(court, "--since", format_time(START + 1))).out
+    assert not court.calls("re-resolve")
+
+
+async def test_resolving_again_lifts_an_outage(court):
+    court.host.add("judge", lambda _: Response(failure="server_error"))
+    async with court.running():
+        await court.open()
+        court.report()
+        await court.go_to(CLOSING, *range(END + 13 * DAY, END + 18 * DAY, 12 * HOUR))
+    assert court.statuses() == ["resolver_outage"]
+    dry = await re_resolve(court, "--dry-run")
+    assert court.statuses() == ["resolver_outage"]
+    real = await re_resolve(court)
+    assert court.statuses() == ["final"] and is_sound(court)
+    assert court.verdict("bo") == resolved("No", DEADLINE)
+    for ran in (dry, real):
+        lines = [line.split() for line in ran.out.splitlines()]
+        assert ["Voids", "lifted", "1"] in lines
+        assert ["ada", "-", "1", "-", f"{court.board()['ada']['voi_kl']:.4f}"] in lines
+
+
+async def test_a_window_changes_whole_or_not_at_all_and_nothing_is_paid_twice(court):
+    def half_broken(prompt):
+        return Response("Hmm.") if "petition" in prompt.said[0] else stand_ins.resolver(prompt)
+
+    court.host.add("judge", POOR)
+    await court.run_week()
+    court.host.add("fresh", judge(half_broken))
+    before = facts(court)
+    ran = await re_resolve(court)
+    assert ran.status == 1 and "Left unchanged: 1 window" in ran.out and facts(court) == before
+    court.host.add("fresh", judge())
+    ran = await re_resolve(court)
+    assert ran.status == 0 and "about 1 crux in 1 window" in ran.out
+    assert court.verdict() == resolved("Yes", EVENT)
+
+
+async def test_resolving_again_stops_at_the_budget(court):
+    await court.run_week(windows=3)
+    ran = await re_resolve(court, budget={"calls": court.host.requests + 7})
+    assert ran.status == 1 and "Stopped early: the budget" in ran.out
+    assert court.calls("re-resolve") == 7
+    assert court.column("SELECT resolver FROM crux_scores") == ["fresh"] * 2 + ["judge"] * 4
+
+
+async def test_a_rate_limit_is_waited_out_though_the_clock_stands_still(court):
+    refusals = [Response(failure="rate_limit", retry_after=1)]
+    await court.run_week()
+    court.host.add("fresh", lambda prompt: refusals.pop() if refusals else judge()(prompt))
+    assert (await re_resolve(court)).status == 0
+
+
+async def test_a_running_daemon_does_the_work(court):
+    court.host.add("judge", POOR)
+    await court.run_week()
+    async with court.running(), court.serving():
+        ran = await court.cruxd("re-resolve", "--db", court.path, "--resolver", "fresh")
+    assert ran.status == 0 and "1 of 2 (50.0%" in ran.out
+    assert court.verdict() == resolved("Yes", EVENT)
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+async def test_a_restarted_daemon_goes_on_unless_the_run_was_stopped(court, stopped):
+    await court.run_week()
+    slow, asked, release = held_up(judge())
+    court.host.add("fresh", slow)
+    async with court.running(), court.serving():
+        request = StartRerun(resolver="fresh")
+        started = await asyncio.to_thread(submit, court.path, request, Started)
+        await asked.wait()
+        other = await court.cruxd("re-resolve", "--db", court.path, "--resolver", "judge")
+        assert "is under way" in other.mistake()
+        if stopped:
+            await asyncio.to_thread(submit, court.path, StopRerun(rerun_id=started.rerun_id), bool)
+    release.set()
+    async with court.running():
+        await court.service.step()
+        assert reruns.unfinished(court.db) is None
+    assert court.crux()["resolver"] == ("judge" if stopped else "fresh")
+
+
+async def review(court, monkeypatch, answers, *arguments):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("".join(f"{each}\n" for each in answers)))
+    return await court.cruxd("review", "--db", court.path, *arguments)
+
+
+def questions(ran):
+    return [line for line in ran.out.splitlines() if line.startswith("Question")]
+
+
+async def test_a_review_draws_evenly_and_shows_neither_score_nor_author(court, monkeypatch):
+    await court.run_week(windows=4)
+    ran = await review(court, monkeypatch, ["y", "yes"] * 4, "--size", 4)
+    assert sorted(FUNDING in line for line in questions(ran)) == [False, False, True, True]
+    assert "4 of 4 (100.0%; 95% interval 51.0% to 100.0%)" in ran.out
+    assert "0.11" not in ran.out and not {"ada", "bo"} & set(ran.out.split())
+    orders = [
+        questions(await review(court, monkeypatch, ["s"] * 8, "--seed", seed)) for seed in (1, 1, 2)
+    ]
+    assert orders[0] == orders[1] != orders[2]
+
+
+async def test_a_review_cut_short_still_reports_and_its_commands_work(court, monkeypatch):
+    court.questions["bo"] = FUNDING
+    court.host.add("judge", POOR)
+    await court.run_week(windows=2)
+    wrong_label = ["maybe", "n", "y", format_day(EVENT), format_time(END), format_time(EVENT)]
+    wrong_time = ["y", "n", format_time(LATE)]
+    before = facts(court)
+    ran = await review(court, monkeypatch, [*wrong_label, *wrong_time, "y", "y"])
+    assert facts(court) == before
+    assert all(rate in ran.out for rate in ("1 of 3 (33.3%", "2 of 3 (66.7%", "1 of 2 (50.0%"))
+    for line in ran.out.splitlines():
+        if line.startswith("cruxd override"):
+            assert (await court.cruxd(*shlex.split(line)[1:])).status == 0
+    sql = "SELECT resolution || resolved_at FROM verdict_history WHERE stage = 'override'"
+    assert court.column(sql) == [f"Yes{format_time(EVENT)}", f"No{format_time(LATE)}"]
+    again = await review(court, monkeypatch, ["q"])
+    assert "4 of 4 verdicts" in again.out  # a corrected error stays in the sample
+    assert "no verdict by" in (await review(court, monkeypatch, [], "--resolver", "x")).mistake()

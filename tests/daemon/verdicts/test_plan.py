@@ -1,0 +1,76 @@
+import pytest
+
+from cruxd.daemon import budget
+from cruxd.daemon.clock import system_time
+from cruxd.daemon.config.settings import BudgetSettings
+from cruxd.daemon.planning import PAPER_SPREAD, outlook
+from cruxd.daemon.roster import Roster
+from cruxd.sandbox.exchange import Exchange
+from cruxd.sandbox.server import serve
+from cruxd.scoring.evidence import detectable_gap
+from cruxd.state import draws
+from cruxd.state.records.times import DAY
+from tests.daemon import rig
+from tests.daemon.rig import START
+from tests.daemon.verdicts.test_budget import WEEKS, draw, reservation
+
+
+@pytest.fixture
+async def gamma(court):
+    """Five eligible events, one with two markets, and two markets that are not eligible."""
+    now = system_time()
+    exchange = Exchange(system_time)
+    changes = {5: {"event_id": "e0"}, 6: {"price": 0.95}, 7: {"volume_month": 5.0}}
+    for number in range(8):
+        dates = {"id": str(number + 1), "start": now - 100 * DAY, "end": now + 300 * DAY}
+        exchange.list_market(rig.market(number, **dates | changes.get(number, {})))
+    async with serve(exchange) as url:
+        yield court.tables()["polymarket"] | {"gamma_url": url}
+
+
+async def plan(court, *arguments, **tables):
+    return await court.cruxd("plan", "--config", court.config_file(**tables), *arguments)
+
+
+async def test_a_plan_asks_gamma_and_spends_nothing(court, gamma):
+    ran = await plan(court, "--days", 70, "--budget", 1000, "--json", price=10, polymarket=gamma)
+    report, each = ran.json(), reservation(court, price=10).dollars / 1.25
+    assert (report["eligible_events"], report["eligible_markets"]) == (5, 6)
+    # Each event has a window on days 0, 30 and 60, final 33 days later.
+    assert (report["opened"], report["final"], report["all_final_after_days"]) == (15, 10, 93)
+    assert report["cost"]["dollars"] == pytest.approx(15 * each)
+    assert report["gap_by_last_day"]["one_look"] == detectable_gap(10, PAPER_SPREAD).one_look
+    assert report["limited_by"] == "markets"
+    assert court.host.requests == 0 and not court.path.exists()
+
+
+async def test_a_plan_keeps_to_its_budget(court, gamma):
+    dollars = 3.5 * reservation(court, price=10).dollars
+    text = (await plan(court, "--days", 20, "--budget", dollars, price=10, polymarket=gamma)).out
+    assert "3 windows, limited by the budget" in text and "0 by the last day" in text
+
+
+async def test_a_plan_says_what_it_cannot_know(court, gamma):
+    assert (
+        "price of ada is unknown" in (await plan(court, "--budget", 5, polymarket=gamma)).mistake()
+    )
+    assert "not an amount" in (await plan(court, "--budget", "nan", polymarket=gamma)).mistake()
+    assert "unknown price of ada, bo, judge" in (await plan(court, polymarket=gamma)).out
+    text = (await plan(court, polymarket=gamma, models=[])).out
+    assert "unknown until the models are configured" in text and "$0.00" not in text
+
+
+async def test_a_plan_opens_what_the_daemon_opens(court):
+    limit = BudgetSettings(dollars=3.5 * reservation(court, price=10).dollars, days=2)
+    tables = {"price": 10, "budget": {"dollars": limit.dollars, "days": 2}}
+    async with court.running(windows=WEEKS | {"per_day": 2}, **tables):
+        for day in range(4):
+            await court.go_to(START + day * DAY)
+            await draw(court)
+        assert "budget" in draws.latest(court.db).tally
+        config, catalogue = court.ctx.config, court.catalogue()
+    estimate = budget.estimate(config, Roster(config), {})
+    assert outlook(config, catalogue, estimate, [limit], START, 4).opened == 6
+    assert len(court.statuses()) == 6
+    report = (await plan(court, "--db", court.path, "--json", **tables)).json()
+    assert (report["mode"], report["eligible_events"]) == ("demo", 8)

@@ -17,12 +17,14 @@ from cruxd.streams.tapes import writer
 from cruxd.streams.tapes.tape import Reading, TapeCrux, TapeMarket, TapeWindow
 
 
-def write_tape(db: Database, folder: Path, *, with_news: bool) -> dict[str, int]:
+def write_tape(db: Database, folder: Path, *, article_text: bool) -> dict[str, int]:
     """Return each file's number of rows."""
     opened = windows.every(db)
     known = {market.id: market for market in markets.get(db, exports.market_ids(db))}
     now = exports.latest_time(db)
     readings = (reading for market_id in known for reading in _readings(db, market_id, now))
+    stored = (crux for window in opened for crux in cruxes.of_window(db, window.id))
+    answers = (_crux(db, crux) for crux in stored if crux.status != "asking")
     rows = {
         "markets.jsonl": writer.write_markets(folder, _markets(known, opened)),
         "prices.csv": writer.write_prices(folder, readings),
@@ -30,18 +32,12 @@ def write_tape(db: Database, folder: Path, *, with_news: bool) -> dict[str, int]
             folder, (_window(window, known[window.market_id]) for window in opened)
         ),
         "cruxes.jsonl": writer.write_cruxes(
-            folder,
-            (
-                _crux(db, crux)
-                for window in opened
-                for crux in cruxes.of_window(db, window.id)
-                if crux.status != "asking"
-            ),
+            folder, answers if article_text else map(_without_article_text, answers)
         ),
     }
     if not rows["prices.csv"]:
         raise UserError(f"{db.path} has no prices in this scope, and a tape needs some; widen it")
-    if with_news:
+    if article_text:
         rows["news.jsonl"] = writer.write_news(folder, exports.news(db))
     return rows
 
@@ -125,5 +121,10 @@ def _crux(db: Database, crux: StoredCrux) -> TapeCrux:
         precision=verdict.precision,
         failure=verdict.failure,
         event_group=verdict.event_group,
-        reason=verdict.reason or "",
+        reason=verdict.reason,
     )
+
+
+def _without_article_text(crux: TapeCrux) -> TapeCrux:
+    """A model that has read the news may quote it in any of these."""
+    return replace(crux, background="", rationale="", event_group=None, reason="")

@@ -69,13 +69,14 @@ def narrow(
 
 
 def not_rolled_back(db: Database) -> list[str]:
-    """Tables about windows or cruxes with neither ledger entries nor times to go by."""
+    """Tables that a view shows, about windows or cruxes, with no entries or times to go by."""
     chained = {kind.table for kind in ledger.KINDS.values()}
-    known = {*_COPIED, *chained, "briefs", "reservations", "leads", "routing_spending"}
+    views = db.column("SELECT sql FROM main.sqlite_master WHERE type = 'view'")
+    shown = set(re.findall(r"\w+", " ".join(views))) - {*_COPIED, *chained, "briefs"}
     return [
         table
         for table in _tables(db)
-        if table not in known
+        if table in shown
         and (columns := set(_columns(db, table))) & set(_OWNERS)
         and not columns & set(_TIMES)
         and not {owner for _, owner, _ in _references(db, table)} & chained - {*_OWNERS.values()}

@@ -53,12 +53,13 @@ def export(
         new_output(out, folder=not one_file) as draft,
     ):
         mode, citation = meta.mode(database), cited(database, scope)
-        with exports.without_article_text(database) if no_article_text else nullcontext():
-            if one_file:
-                view = out.stem if out.stem in exports.views(database) else _MAIN_VIEW
-                rows = {view: write_view(database, view, file_format, draft)}
-            else:
-                rows = _write_folder(database, draft, file_format, not no_article_text)
+        if file_format == "tape":
+            from cruxd.daemon.export_tape import write_tape  # slow to import
+
+            rows = write_tape(database, draft, article_text=not no_article_text)
+        else:
+            with exports.without_article_text(database) if no_article_text else nullcontext():
+                rows = (_write_file if one_file else _write_folder)(database, draft, file_format)
         if not one_file:
             manifest = {
                 "cruxd": version("cruxd"),
@@ -90,11 +91,12 @@ def _names_a_file(out: Path, file_format: str) -> bool:
     return suffix == file_format and suffix in WRITERS
 
 
-def _write_folder(db: Database, folder: Path, file_format: str, with_news: bool) -> dict[str, int]:
-    if file_format == "tape":
-        from cruxd.daemon.export_tape import write_tape  # slow to import
+def _write_file(db: Database, path: Path, file_format: str) -> dict[str, int]:
+    view = path.stem if path.stem in exports.views(db) else _MAIN_VIEW
+    return {view: write_view(db, view, file_format, path)}
 
-        return write_tape(db, folder, with_news=with_news)
+
+def _write_folder(db: Database, folder: Path, file_format: str) -> dict[str, int]:
     # A view that someone has added to a copy may have any name.
     files = {f"{quote(view, safe=' ')}.{file_format}": view for view in exports.views(db)}
     return {name: write_view(db, view, file_format, folder / name) for name, view in files.items()}

@@ -129,3 +129,30 @@ def test_the_louvre_tape(shared):
     read = read_tape(shared / "tapes" / "louvre")
     assert (len(read.readings), len(read.windows), len(read.cruxes)) == (817, 1, 8)
     assert read.skipped == 0 and all(crux.recorded for crux in read.cruxes)
+
+
+def test_a_categorical_window_puts_its_cruxes_on_their_own_board(tmp_path):
+    markets = [MARKET, {"id": 8, "question": "Snow?"}]
+    read = tape(tmp_path, markets=markets, windows=[WINDOW | {"alternatives": [7, 8]}])
+    assert [each.label for each in read.windows[0].alternatives] == ["Rain?", "Snow?"]
+    assert (read.cruxes[0].board, read.cruxes[0].flags) == ("categorical", None)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"windows": [WINDOW | {"alternatives": [7, 9]}]}, "market '9' is unknown"),
+        ({"windows": [WINDOW | {"alternatives": [8, 7]}]}, "its own first"),
+        ({"windows": [WINDOW | {"alternatives": [7, 8], "labels": ["a"]}]}, "one for each"),
+        ({"cruxes": [CRUX | {"board": "categorical"}]}, "has 0 alternatives"),
+        ({"cruxes": [CRUX | {"flags": ['a"b']}]}, "flags must be names"),
+        (
+            {"cruxes": [CRUX | {"resolution": "No", "resolved_at": START, "failure": "temporal"}]},
+            "failure is for an unresolvable crux",
+        ),
+        ({"prices": f"{HEADER.strip()},gap\n7,{START},0.5,0,blind\n"}, "a gap has a price"),
+    ],
+)
+def test_optional_fields_that_contradict_the_rest_are_refused(tmp_path, changes, words):
+    with pytest.raises(UserError, match=words):
+        tape(tmp_path, markets=[MARKET, {"id": 8, "question": "Snow?"}], **changes)

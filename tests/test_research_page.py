@@ -1,0 +1,69 @@
+"""Runs the examples of docs/research.md and docs/proof.md, as they are printed there."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.daemon.commands.shell import cruxd, query
+from tests.daemon.commands.test_import_cruxbench import made_up
+from tests.daemon.stamped_demo import demo  # noqa: F401
+
+# ruff: noqa: F811
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("sqlite3") and shutil.which("openssl")), reason="needs sqlite3 and openssl"
+)
+
+
+@pytest.fixture
+def run_page(demo, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    shutil.copy(demo.db, "cruxd.db")
+    shutil.copy(demo.root, "authority-root.pem")
+    made_up(tmp_path / "cruxbench")
+
+    def run(language, code):
+        if language == "sql":
+            return query("cruxd.db", code)
+        if language == "python":
+            exec(code, {})
+            return capsys.readouterr().out
+        if all(line.startswith("cruxd ") for line in code.splitlines()):  # spares a slow start
+            runs = [cruxd(*shlex.split(line)[1:]) for line in code.splitlines()]
+            assert not any(ran.status for ran in runs), runs
+            return runs[-1].out
+        ran = subprocess.run(["sh", "-ec", code], capture_output=True, text=True)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout
+
+    def run_all(page):
+        blocks = re.findall(
+            r"^```(sql|python|sh)\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S
+        )
+        return [run(*block) for block in blocks]
+
+    return run_all
+
+
+def test_the_researchers_page(run_page):
+    board, best, replaced, paired, served, *rest = run_page("research.md")
+    expected = query("cruxd.db", "SELECT model, n, voi_kl FROM scoreboard")
+    assert sorted(board, key=str) == [pytest.approx(row) for row in sorted(expected, key=str)]
+    assert len(best) == 5 and best[0]["crux"] in served
+    assert "override" in {row["stage"] for row in replaced}
+    assert "stand-in-sharp" in paired and all(rest)
+    assert query("again.db", "SELECT model, n, voi_kl FROM scoreboard") == expected
+
+
+def test_the_page_on_proof(run_page):
+    verified, cross_checked = run_page("proof.md")
+    assert "signed by a trusted authority" in verified and "Verification: OK" in cross_checked

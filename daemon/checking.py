@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
+import msgspec
 from msgspec import Struct
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.lifecycle import scoring
 from cruxd.scoring.voi import kl_bits
 from cruxd.state import invariants, scores, windows
-from cruxd.state.database import DamagedDatabase, Database, StorageError
+from cruxd.state.database import DamagedDatabase, Database
 from cruxd.state.records.benchmark import Board, Window
 from cruxd.state.records.times import HOUR, Instant, floor_hour
 from cruxd.state.scores import Baselines, CruxScore
@@ -34,9 +35,9 @@ def problems(db: Database) -> list[Problem]:
             if not invariants.search_index_is_whole(db):
                 found.append(Problem("the search index", "does not match the articles"))
             return [*found, *wrong_figures(db, windows.every(db))]
-    except StorageError:
-        raise
-    except DamagedDatabase as error:
+    except (DamagedDatabase, msgspec.DecodeError) as error:
+        if invariants.is_the_machines_fault(error):
+            raise
         return [Problem("the file", f"is damaged ({error})")]
 
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +21,9 @@ from cruxd.state.records.times import MINUTE, Instant, Now, format_day, format_t
 log = structlog.get_logger()
 
 _FOLD_SECONDS = 10 * MINUTE
-_FOLD_KEYS = ("event", "error", "model", "feed", "service")
+_FOLD_MEMORY = 10_000
+# These change from one repeat to the next. Any other field that differs makes it another fact.
+_INCIDENTAL = frozenset({"retry", "total", "count", "markets", "exc_info"})
 _PROGRESS_SECONDS = 5
 _COLOURS = {"warning": "yellow", "error": "red"}
 _stderr = console(stderr=True)
@@ -56,18 +59,21 @@ class Fold:
     def __init__(self, now: Now) -> None:
         self._now = now
         self._recent: dict[tuple[str, ...], tuple[Instant, int]] = {}
+        self._lock = threading.Lock()
 
     def __call__(self, _: WrappedLogger, __: str, event: EventDict) -> EventDict:
         if event["level"] == "info" or "error" not in event:
             return event
-        now, key = self._now(), tuple(str(event.get(name)) for name in _FOLD_KEYS)
-        shown_at, repeats = self._recent.pop(key, (0, 0))
-        if 0 <= now - shown_at < _FOLD_SECONDS and event["event"] != "crux_missed":
-            self._recent[key] = shown_at, repeats + 1
-            raise structlog.DropEvent
-        self._recent[key] = now, 0
-        if len(self._recent) > 1000:
-            del self._recent[next(iter(self._recent))]
+        now = self._now()
+        key = tuple(f"{name}={event[name]}" for name in sorted(event.keys() - _INCIDENTAL))
+        with self._lock:
+            shown_at, repeats = self._recent.pop(key, (None, 0))
+            if shown_at is not None and 0 <= now - shown_at < _FOLD_SECONDS:
+                self._recent[key] = shown_at, repeats + 1
+                raise structlog.DropEvent
+            self._recent[key] = now, 0
+            if len(self._recent) > _FOLD_MEMORY:
+                del self._recent[next(iter(self._recent))]
         return {**event, "repeats": repeats} if repeats else event
 
 

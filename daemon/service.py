@@ -12,7 +12,8 @@ from cruxd.state.database import StorageError
 
 log = structlog.get_logger()
 
-_STORAGE_RETRY_SECONDS = 5
+STALLED_SECONDS = 300  # a tick may wait out several outside requests, but never so many
+_STORAGE_RETRY_SECONDS = 5.0
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Loop:
     tick: Callable[[], Awaitable[bool | None]]
     seconds: float = 1.0
     ticked_at: float = field(default_factory=time.monotonic)
+    storage_error: str | None = None  # of its last tick
 
 
 class Service:
@@ -45,13 +47,25 @@ class Service:
             if not await self._jobs.drain():
                 return
 
+    def stalled(self) -> list[str]:
+        now = time.monotonic()
+        return [
+            each.name
+            for each in self.loops
+            if now - each.ticked_at > each.seconds + STALLED_SECONDS
+        ]
+
+    def storage_failure(self) -> str | None:
+        return next((loop.storage_error for loop in self.loops if loop.storage_error), None)
+
     async def _repeat(self, loop: Loop) -> None:
         while True:
             try:
                 more = await loop.tick()
             except StorageError as error:
                 log.error("storage_failed", loop=loop.name, error=str(error))
-                await asyncio.sleep(_STORAGE_RETRY_SECONDS)
+                loop.storage_error, rest = str(error), _STORAGE_RETRY_SECONDS
             else:
-                loop.ticked_at = time.monotonic()
-                await asyncio.sleep(0 if more else loop.seconds)
+                loop.storage_error, rest = None, 0 if more else loop.seconds
+            loop.ticked_at = time.monotonic()
+            await asyncio.sleep(rest)

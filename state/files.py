@@ -10,6 +10,7 @@ from cruxd.state.database import Database
 from cruxd.state.migrations import APPLICATION_ID, FORMAT_VERSION, migrate
 from cruxd.state.records.errors import UserError
 
+SQLITE_VERSION = sqlite3.sqlite_version
 _WAL_KEPT_BYTES = 64 * 2**20
 
 
@@ -45,18 +46,24 @@ def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Data
 @contextmanager
 def open_for_reading(path: Path) -> Iterator[Database]:
     """Never changes the file: an older format is migrated in a temporary copy."""
-    _require_file(path)
-    version, mode = _inspect(path, None)
-    if mode is None:
-        raise UserError(f"{path} is empty; `cruxd run`, `demo` or `replay` fills a database")
-    with closing(_connect_read_only(path)) as connection:
-        if version == FORMAT_VERSION:
-            yield Database(connection, path)
+    with open_as_it_is(path) as db:
+        if db.value("PRAGMA user_version") == FORMAT_VERSION:
+            yield db
             return
         with closing(sqlite3.connect("", isolation_level=None)) as copy:
-            connection.backup(copy)
+            db.connection.backup(copy)
             migrate(copy)
             yield Database(copy, path)
+
+
+@contextmanager
+def open_as_it_is(path: Path) -> Iterator[Database]:
+    """Read-only, and perhaps in an older format, which the queries here do not know."""
+    _require_file(path)
+    if _inspect(path, None)[1] is None:
+        raise UserError(f"{path} is empty; `cruxd run`, `demo` or `replay` fills a database")
+    with closing(_connect_read_only(path)) as connection:
+        yield Database(connection, path)
 
 
 def _require_file(path: Path) -> None:

@@ -1,5 +1,6 @@
 """What must hold in every sound file. Each query finds the rows that break one rule."""
 
+import sqlite3
 from collections.abc import Iterator
 
 from cruxd.state.database import Database
@@ -84,6 +85,14 @@ RULES = {
 def damage(db: Database) -> list[str]:
     """What SQLite itself finds wrong with the pages, indexes and constraints."""
     return [line for line in db.column("PRAGMA integrity_check") if line != "ok"]
+
+
+def is_the_machines_fault(error: Exception) -> bool:
+    """Such as a full disk, as against a missing table or malformed JSON in the file."""
+    return (
+        isinstance(error, sqlite3.OperationalError)
+        and error.sqlite_errorcode != sqlite3.SQLITE_ERROR
+    )
 
 
 def broken_rules(db: Database) -> Iterator[tuple[str, str]]:

@@ -1,45 +1,59 @@
 """`cruxd run`: the live daemon."""
 
 import asyncio
+import os
 import signal
-from contextlib import suppress
-from importlib.metadata import version
+import threading
+import time
 from pathlib import Path
 
 import click
 import structlog
 
-from cruxd.daemon.clock import system_time
 from cruxd.daemon.commands.options import config_option
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.secrets import require_secret
-from cruxd.daemon.config.settings import Config
-from cruxd.daemon.live import live_daemon
 from cruxd.daemon.roster import Roster
-from cruxd.state.database import Database
 from cruxd.state.files import open_for_writing
 
 log = structlog.get_logger()
+
+_THREAD_SECONDS = 1
 
 
 @click.command()
 @config_option
 def run(config: Path | None) -> None:
-    """Run the daemon until it is stopped."""
-    settings = load_config(find_config(config))
+    """Run the daemon until it is stopped.
+
+    SIGTERM or Ctrl-C stops it, and SIGHUP makes it read the configuration again.
+    """
+    from cruxd.daemon.ops.process import run_until_stopped  # slow to import, and --help is not
+    from cruxd.daemon.ops.webhook import Webhook
+
+    path = find_config(config)
+    settings = load_config(path)
     roster = Roster(settings)
+    Webhook.of(settings)
     if settings.asknews:
         require_secret(settings.asknews.api_key_env, "[asknews]")
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
+    # Not asyncio.run, which would wait without limit for every task and thread to end.
+    loop = asyncio.new_event_loop()
     with open_for_writing(settings.database_path, "live") as db:
-        asyncio.run(_run(db, settings, roster))
+        loop.run_until_complete(run_until_stopped(db, settings, roster, path))
     log.info("daemon_stopped")
+    _leave(loop)
 
 
-async def _run(db: Database, config: Config, roster: Roster) -> None:
-    async with live_daemon(db, config, roster, system_time) as daemon:
-        running = asyncio.create_task(daemon.service.run())
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, running.cancel)
-        log.info("daemon_started", version=version("cruxd"), database=str(db.path))
-        with suppress(asyncio.CancelledError):
-            await running
+def _leave(loop: asyncio.AbstractEventLoop) -> None:
+    """The file is closed, so work that cannot be interrupted, such as a DNS query, may be left."""
+    if asyncio.all_tasks(loop):
+        os._exit(0)
+    loop.close()
+    deadline = time.monotonic() + _THREAD_SECONDS
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join(max(0, deadline - time.monotonic()))
+            if thread.is_alive():
+                os._exit(0)

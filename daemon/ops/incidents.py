@@ -1,0 +1,97 @@
+"""What is wrong enough to tell the operator."""
+
+import shutil
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from cruxd.daemon.live import Daemon
+from cruxd.daemon.ops.survey import Survey
+from cruxd.state import pulse
+from cruxd.state.records.times import HOUR, MINUTE, format_day, format_time
+from cruxd.streams.news.feeds import is_stale
+
+# How long each kind must last before anyone is told. A generator has only an hour to answer.
+PATIENCE = {
+    "model_down": 10 * MINUTE,
+    "feed_down": 3 * HOUR,
+    "prices_down": 30 * MINUTE,
+    "gamma_down": HOUR,
+    "budget_spent": 0,
+    "window_at_risk": HOUR,
+    "not_opening": 2 * HOUR,
+    "storage_failing": MINUTE,
+    "disk_low": 0,
+    "clock_wrong": 0,  # the daemon's time may stand still meanwhile
+}
+LOW_DISK_BYTES = 2**30
+_RISKS = {
+    "price_gap": "too many of its hours in a row have no prices, and no backfill has filled them",
+    "resolver_outage": "its cruxes are still undecided, since the resolver or the news is failing",
+}
+
+
+class Symptom(Struct, frozen=True):
+    kind: str
+    subject: str
+    message: str
+
+
+def of_process(daemon: Daemon) -> Iterator[Symptom]:
+    """Those that can be told without the database, which may be the one thing that is failing."""
+    if failure := daemon.service.storage_failure():
+        yield Symptom("storage_failing", "database", f"the database is failing: {failure}")
+    if free_bytes(daemon) < LOW_DISK_BYTES:
+        yield Symptom("disk_low", "database", "the database's disk has less than 1 GiB free")
+    if obstacle := daemon.clock.obstacle():
+        yield Symptom("clock_wrong", "clock", f"all work is held: {obstacle}")
+    stream = daemon.polymarket.stream.health()
+    if stream.markets_followed and not stream.markets_seen:
+        cause = stream.last_error or "it is silent"
+        yield Symptom("prices_down", "stream", f"the price stream sees no market: {cause}")
+
+
+def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Symptom]:
+    for name in callees(daemon):
+        # One failure may be followed by no call at all until the next day's draw.
+        if (calls := survey.attempts.get(f"model:{name}")) and calls.failures > 1:
+            yield Symptom("model_down", name, f"every call to {name} fails: {calls.error}")
+    for url, feed in survey.feeds.items():
+        if feed.failures:
+            yield Symptom("feed_down", url, f"the feed {url} fails: {feed.error}")
+        elif feed.newest_at and is_stale(feed):
+            newest = format_day(feed.newest_at)
+            yield Symptom("feed_down", url, f"the feed {url} has nothing newer than {newest}")
+    for job, attempts in survey.attempts.items():
+        if job.startswith("gamma:") and attempts.failures:
+            yield Symptom("gamma_down", "gamma", f"Gamma fails: {attempts.error}")
+    if survey.budget_cut_draw or min(survey.left.dollars, survey.left.calls) < 0:
+        yield Symptom("budget_spent", "budget", "the budget is spent, so fewer windows open")
+    for risk in survey.risks:
+        yield Symptom(
+            "window_at_risk",
+            str(risk.window.id),
+            f"window {risk.window.id} (market {risk.window.market_id}) will be void from "
+            f"{format_time(risk.void_at)}: {_RISKS[risk.reason]}",
+        )
+    if (beat := pulse.last(daemon.ctx.db)) and beat.waiting_for:
+        yield Symptom("not_opening", "draw", f"no window can open: {beat.waiting_for}")
+
+
+def faults(daemon: Daemon) -> list[str]:
+    """The daemon's own, which fail /healthz. A source or a model that is down is not one."""
+    found = [f"the {name} loop has stalled" for name in daemon.service.stalled()]
+    if failure := daemon.service.storage_failure():
+        found.append(f"the database is failing: {failure}")
+    if obstacle := daemon.clock.obstacle():
+        found.append(obstacle)
+    return found
+
+
+def callees(daemon: Daemon) -> list[str]:
+    """The models and search services in use."""
+    return [*daemon.ctx.roster.clients, *(each.name for each in daemon.ctx.search_services)]
+
+
+def free_bytes(daemon: Daemon) -> int:
+    return shutil.disk_usage(daemon.ctx.db.path.resolve().parent).free

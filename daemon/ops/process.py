@@ -1,0 +1,110 @@
+"""The live daemon's life as a process: it starts, serves, reloads on SIGHUP and stops in time."""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import structlog
+from aiohttp import web
+
+from cruxd.daemon.clock import system_time
+from cruxd.daemon.config.settings import Config, WebSettings
+from cruxd.daemon.context import Context
+from cruxd.daemon.live import live_daemon
+from cruxd.daemon.ops import systemd
+from cruxd.daemon.ops.monitor import Monitor
+from cruxd.daemon.ops.pruning import Prune, prune_batch
+from cruxd.daemon.ops.reloading import reload
+from cruxd.daemon.roster import Roster
+from cruxd.daemon.timekeeping import uptime
+from cruxd.daemon.web.site import add_site
+from cruxd.state.database import Database, StorageError
+from cruxd.state.files import SQLITE_VERSION
+from cruxd.state.records.errors import UserError
+
+log = structlog.get_logger()
+
+STOP_SECONDS = 6  # of the ten that are promised; closing the file and exiting take the rest
+
+
+async def run_until_stopped(
+    db: Database, config: Config, roster: Roster, config_path: Path | None
+) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    running = asyncio.create_task(_run(db, config, roster, config_path))
+    running.add_done_callback(lambda _: stop.set())
+    await stop.wait()
+    systemd.notify(STOPPING=1)
+    running.cancel()
+    await asyncio.wait([running], timeout=STOP_SECONDS)
+    if not running.done():
+        log.warning("stop_forced", seconds=STOP_SECONDS)
+    elif not running.cancelled():
+        running.result()
+
+
+async def _run(db: Database, config: Config, roster: Roster, config_path: Path | None) -> None:
+    async with live_daemon(db, config, roster, system_time, stopwatch=uptime) as daemon:
+        daemon.inbox.accept(Prune, prune_batch)
+        monitor = Monitor(daemon)
+        app = web.Application()
+        app.add_routes(monitor.routes())
+        add_site(app, db.path)
+        async with _serving(app, config.web) as url, asyncio.TaskGroup() as tasks:
+            loop = asyncio.get_running_loop()
+            loop.add_signal_handler(signal.SIGHUP, _reload, daemon.ctx, config_path)
+            log.info(
+                "daemon_started",
+                version=version("cruxd"),
+                sqlite=SQLITE_VERSION,
+                database=str(db.path),
+                web=url,
+            )
+            systemd.notify(READY=1)
+            tasks.create_task(monitor.run())
+            try:
+                await daemon.service.run()
+            finally:
+                loop.add_signal_handler(signal.SIGHUP, lambda: None)
+                with suppress(StorageError):
+                    daemon.polymarket.flush()
+
+
+def _reload(ctx: Context, config_path: Path | None) -> None:
+    systemd.notify(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000)
+    try:
+        reload(ctx, config_path)
+    finally:
+        systemd.notify(READY=1)
+
+
+@asynccontextmanager
+async def _serving(app: web.Application, settings: WebSettings) -> AsyncIterator[str | None]:
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, handler_cancellation=True)
+    await runner.setup()
+    try:
+        yield await _listen(runner, settings)
+    finally:
+        await runner.cleanup()
+
+
+async def _listen(runner: web.AppRunner, settings: WebSettings) -> str | None:
+    if not (address := settings.address()):
+        return None
+    try:
+        await web.TCPSite(runner, *address).start()
+    except (OSError, UnicodeError) as error:
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number).lower() if number > 0 else "the host name does not resolve"
+        raise UserError(
+            f"cannot listen on {settings.listen}: {cause}; "
+            'give listen under [web] another address, or "" for none'
+        ) from None
+    return f"http://{settings.listen.rpartition(':')[0]}:{runner.addresses[0][1]}"

@@ -1,0 +1,116 @@
+"""One look at the database, which the metrics, the alerts and the summary share."""
+
+import asyncio
+from pathlib import Path
+from typing import get_args
+
+from msgspec import Struct
+
+from cruxd.daemon.budget import remaining
+from cruxd.daemon.config.settings import BudgetSettings, ScoringSettings
+from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle.settling import is_decided
+from cruxd.scoring.prices import longest_run
+from cruxd.state import activity, articles, cruxes, prices, schedule, vitals, windows
+from cruxd.state.database import Database
+from cruxd.state.files import open_for_reading
+from cruxd.state.records.benchmark import CruxStatus, VoidReason, Window, WindowStatus
+from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
+from cruxd.state.records.world import FeedState
+from cruxd.state.schedule import Attempts
+from cruxd.state.spending import Cost
+
+_FRESH_SECONDS = 5
+
+
+class Risk(Struct, frozen=True):
+    """A window that will be void unless something changes."""
+
+    window: Window
+    reason: VoidReason
+    void_at: Instant
+
+
+class Survey(Struct, frozen=True, kw_only=True):
+    at: Instant
+    windows: dict[str, int]
+    void: dict[str, int]
+    cruxes: dict[str, int]
+    blind_hours: int
+    risks: list[Risk]
+    feeds: dict[str, FeedState]
+    articles_last_day: int
+    last_article_at: Instant | None
+    queues: dict[str, int]
+    attempts: dict[str, Attempts]  # of models, search services and Gamma, by job
+    spent: Cost
+    left: Cost
+    budget_cut_draw: bool
+
+
+class Surveyor:
+    """Reads on a thread and a connection of its own, so that no price waits for a scrape."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._taking: asyncio.Task[Survey] | None = None
+        self._fresh = range(0)
+
+    async def latest(self) -> Survey:
+        ctx, now = self._ctx, self._ctx.now()
+        if self._taking is None or (self._taking.done() and now not in self._fresh):
+            work = asyncio.to_thread(take, ctx.db.path, ctx.config.budget, now)
+            self._taking = asyncio.create_task(work)
+            self._fresh = range(now, now + _FRESH_SECONDS)
+        # Shared, so that scrapes that hang up cannot fill the threads with surveys.
+        return await asyncio.shield(self._taking)
+
+
+def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
+    with open_for_reading(path) as db, db.transaction():
+        unfinished = windows.unfinished(db)
+        blindness = [_blindness(db, window, now) for window in unfinished]
+        risks = (
+            _risk(db, window, has_gap, now)
+            for window, (_, has_gap) in zip(unfinished, blindness, strict=True)
+        )
+        attempts = (*schedule.with_prefix(db, "model:"), *schedule.with_prefix(db, "gamma:"))
+        return Survey(
+            at=now,
+            windows=dict.fromkeys(get_args(WindowStatus), 0) | windows.counts(db),
+            void=dict.fromkeys(get_args(VoidReason), 0) | windows.void_counts(db),
+            cruxes=dict.fromkeys(get_args(CruxStatus), 0) | cruxes.counts(db),
+            blind_hours=sum(hours for hours, _ in blindness),
+            risks=[risk for risk in risks if risk],
+            feeds=articles.feed_states(db),
+            articles_last_day=activity.articles_since(db, now - DAY),
+            last_article_at=activity.last_article_at(db),
+            queues=vitals.news_queues(db),
+            attempts={each.job: each for each in attempts},
+            spent=vitals.spent(db),
+            left=remaining(db, budget, now),
+            budget_cut_draw=vitals.budget_cut_last_draw(db),
+        )
+
+
+def _blindness(db: Database, window: Window, now: Instant) -> tuple[int, bool]:
+    """Its blind hours so far, and whether enough of them are in a row to void it."""
+    rules = ScoringSettings.of(window)
+    last_hour = min(floor_hour(now) - HOUR, rules.last_scored_hour(window.end))
+    span = rules.first_hour(window.start), last_hour
+    total, has_gap = 0, False
+    for market_id in window.market_ids:
+        total += (hours := vitals.blind_hours(db, market_id, *span))
+        if hours > rules.max_blind_hours:
+            series = prices.series(db, market_id, *span)
+            has_gap |= not series.prices or longest_run(series.blind) > rules.max_blind_hours
+    return total, has_gap
+
+
+def _risk(db: Database, window: Window, has_gap: bool, now: Instant) -> Risk | None:
+    rules = ScoringSettings.of(window)
+    if has_gap:
+        return Risk(window, "price_gap", rules.final_at(window.end))
+    if now >= rules.final_at(window.end) and not is_decided(db, window):
+        return Risk(window, "resolver_outage", rules.given_up_at(window.end))
+    return None

@@ -1,0 +1,122 @@
+"""Rewrites the table in logs.md from the source: `python -m docs.logs_reference`.
+
+Levels and fields are read from the calls to `log`. Meanings are kept from the table, so a new
+event gets a row whose last cell is empty, to be filled in there.
+"""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+PAGE = Path(__file__).with_name("logs.md")
+MARK = "<!-- Generated, but for the last column: python -m docs.logs_reference -->\n"
+
+_FOLDERS = ("agents", "daemon", "state", "streams")
+_LEVELS = {"info": "info", "warning": "warning", "error": "error", "exception": "error"}
+# Fields that reach a call as an argument, where reading one function cannot find them.
+_PASSED_IN = {"fields": ("market", "window", "model", "crux")}
+
+
+@dataclass
+class Event:
+    levels: dict[str, None] = field(default_factory=dict)
+    fields: dict[str, None] = field(default_factory=dict)
+
+
+def page() -> str:
+    known = meanings()
+    rows = (
+        f"| `{name}` | {', '.join(event.levels)} | {', '.join(event.fields)} "
+        f"| {known.get(name, '')} |\n"
+        for name, event in sorted(events(_sources()).items())
+    )
+    heading = "\n| Event | Level | Fields | Meaning |\n|---|---|---|---|\n"
+    return PAGE.read_text("utf-8").partition(MARK)[0] + MARK + heading + "".join(rows)
+
+
+def meanings() -> dict[str, str]:
+    table = PAGE.read_text("utf-8").partition(MARK)[2]
+    return dict(re.findall(r"^\| `(\w+)` \|[^|]*\|[^|]*\| *(.*?) *\|$", table, re.MULTILINE))
+
+
+def events(sources: dict[str, str]) -> dict[str, Event]:
+    trees = {place: ast.parse(text) for place, text in sources.items()}
+    functions = [
+        (place, node)
+        for place, tree in trees.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    ]
+    found: dict[str, Event] = defaultdict(Event)
+    for place, function in functions:
+        for level, call in _log_calls(function):
+            try:
+                event = found[ast.literal_eval(call.args[0])]
+                fields = list(_keywords(call, function, [node for _, node in functions]))
+            except ValueError:
+                raise ValueError(
+                    f"{place}, line {call.lineno}: spell out the event's name and its fields"
+                ) from None
+            if level == "exception" or "exc_info" in fields:
+                fields.append("exception")
+            event.levels[_LEVELS[level]] = None
+            event.fields |= dict.fromkeys(name for name in fields if name != "exc_info")
+    return found
+
+
+def _sources() -> dict[str, str]:
+    paths = (path for name in _FOLDERS for path in (PAGE.parents[1] / name).rglob("*.py"))
+    texts = {str(path): path.read_text("utf-8") for path in sorted(paths)}
+    return {place: text for place, text in texts.items() if "log" in text}
+
+
+def _log_calls(function: ast.AST) -> Iterator[tuple[str, ast.Call]]:
+    for node in ast.walk(function):
+        match node:
+            case ast.Call(ast.Attribute(ast.Name("log"), level)) if level in _LEVELS:
+                yield level, node
+
+
+def _keywords(call: ast.Call, scope: ast.AST, functions: list) -> Iterator[str]:
+    for keyword in call.keywords:
+        yield from [keyword.arg] if keyword.arg else _keys(keyword.value, scope, functions)
+
+
+def _keys(node: ast.expr, scope: ast.AST, functions: list) -> Iterator[str]:
+    """The keys of a dictionary: written out, assigned to a name, or returned by a function."""
+    match node:
+        case ast.Dict(keys, values):
+            for key, value in zip(keys, values, strict=True):
+                yield from [ast.literal_eval(key)] if key else _keys(value, scope, functions)
+        case ast.BinOp(left, ast.BitOr(), right):
+            yield from (*_keys(left, scope, functions), *_keys(right, scope, functions))
+        case ast.Name(name) if values := list(_assigned(name, scope)):
+            for value in values:
+                yield from _keys(value, scope, functions)
+        case ast.Name(name) if name in _PASSED_IN:
+            yield from _PASSED_IN[name]
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)) if named := [
+            function for function in functions if function.name == name
+        ]:
+            for function in named:
+                yield from _keys(function.body[-1].value, function, functions)
+        case _:
+            raise ValueError
+
+
+def _assigned(name: str, scope: ast.AST) -> Iterator[ast.expr]:
+    for node in ast.walk(scope):
+        match node:
+            case ast.Assign([ast.Name(target)], value) | ast.AnnAssign(
+                ast.Name(target), _, value
+            ) if target == name and value:
+                yield value
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
+    if missing := [name for name, meaning in meanings().items() if not meaning]:
+        raise SystemExit(f"Now write the meaning of these in {PAGE.name}: {', '.join(missing)}")

@@ -1,0 +1,59 @@
+import pytest
+import structlog
+
+from cruxd.daemon.clock import VirtualClock
+from cruxd.daemon.logs import Fold
+from docs import logs_reference
+
+FAILURE = {"event": "job_failed", "level": "warning", "error": "down", "window": 1, "model": "a"}
+
+
+def shown(fold, **changes):
+    try:
+        return fold(None, "", FAILURE | changes)
+    except structlog.DropEvent:
+        return None
+
+
+def test_a_repeated_error_is_shown_once_in_ten_minutes_with_its_count():
+    fold = Fold(clock := VirtualClock(0))
+    assert shown(fold, retry="soon")
+    clock.time = 599
+    assert not shown(fold, retry="later") and not shown(fold, retry="later still")
+    clock.time = 600
+    assert shown(fold)["repeats"] == 2
+    clock.time = 1  # set back
+    assert "repeats" not in shown(fold)
+
+
+@pytest.mark.parametrize("field", ["window", "market", "crux", "model", "error", "job", "unheard"])
+def test_no_other_fact_is_hidden(field):
+    fold = Fold(VirtualClock(0))
+    assert shown(fold) and shown(fold, **{field: 2}) and shown(fold, **{field: 3})
+
+
+def test_only_failures_are_folded():
+    fold = Fold(VirtualClock(0))
+    assert shown(fold, level="info") and shown(fold, level="info")
+    void = {"event": "window_void", "level": "warning"}
+    assert fold(None, "", void) and fold(None, "", void)
+
+
+def test_the_reference_is_current_and_explains_every_event():
+    cure = "run `python -m docs.logs_reference`"
+    assert logs_reference.PAGE.read_text("utf-8") == logs_reference.page(), cure
+    assert [name for name, meaning in logs_reference.meanings().items() if not meaning] == [], cure
+
+
+def test_the_reference_follows_fields_through_names_and_calls():
+    source = """
+def ids(): return {"window": 1}
+def work():
+    about = {**ids(), "error": "x"}
+    log.exception("broke", **about, retry=1)
+"""
+    (event,) = logs_reference.events({"a.py": source}).values()
+    assert list(event.fields) == ["window", "error", "retry", "exception"]
+    for call in ('log.info(f"a_{b}")', 'log.info("a", **unknown)'):
+        with pytest.raises(ValueError, match=r"a\.py, line 1"):
+            logs_reference.events({"a.py": f"def work(): {call}"})

@@ -20,8 +20,8 @@ _CRUX_FILTERS = {
 _CRUX_ORDERS: dict[Order, tuple[str, str]] = {
     "newest": ("true", "c.id DESC"),
     "next": ("c.status = 'open' AND w.status IN ('open', 'settling')", "c.deadline, c.id"),
-    "best": ("c.status = 'resolved' AND w.status = 'final'", "s.kl DESC, c.id"),
-    "worst": ("c.status = 'resolved' AND w.status = 'final'", "s.kl, c.id"),
+    "best": ("+c.status = 'resolved' AND w.status = 'final'", "s.kl DESC, c.id"),
+    "worst": ("+c.status = 'resolved' AND w.status = 'final'", "s.kl, c.id"),
 }
 _COMPARABLE = "w.status = 'final' AND b.hours > 0 AND w.alternatives = '[]'"
 _WINDOW_ORDERS: dict[Order, tuple[str, str]] = {
@@ -123,15 +123,22 @@ def coverage(db: Database, model_id: int) -> dict[str, int]:
     return {row[0]: row[1] for row in rows}
 
 
-def costs(db: Database, name: str) -> Rows:
+def last_call(db: Database) -> int:
+    return int(db.value("SELECT max(id) FROM calls") or 0)
+
+
+def costs(db: Database, name: str, after: int, through: int) -> Rows:
+    """By purpose, over a range of calls' ids."""
     return _rows(
         db,
         """SELECT purpose, count(*) AS calls, count(error) AS failed,
             coalesce(sum(input_tokens), 0) AS input_tokens,
             coalesce(sum(output_tokens), 0) AS output_tokens,
             total(dollars) AS dollars, sum(dollars IS NULL) AS unpriced
-        FROM calls WHERE name = ? GROUP BY 1""",
+        FROM calls WHERE name = ? AND id > ? AND id <= ? GROUP BY 1""",
         name,
+        after,
+        through,
     )
 
 

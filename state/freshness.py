@@ -26,6 +26,17 @@ def quotes(db: Database) -> object:
     return db.value("SELECT group_concat(market_id || ' ' || price) FROM latest_quotes")
 
 
+def health(db: Database) -> tuple[object, ...]:
+    return tuple(
+        db.rows(
+            """SELECT (SELECT value FROM meta WHERE key = 'pulse'),
+                (SELECT total(tried_at) + total(failures) FROM schedule),
+                (SELECT group_concat(state) FROM feeds),
+                (SELECT max(id) FROM calls), (SELECT max(id) FROM articles)"""
+        )[0]
+    )
+
+
 def commits(db: Database) -> object:
     """Changes whenever another connection commits anything."""
     return db.value("PRAGMA data_version")

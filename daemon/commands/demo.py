@@ -1,11 +1,13 @@
 """`cruxd demo`: the whole benchmark in a simulated world, with no network and no keys."""
 
 import asyncio
+import logging
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
+import structlog
 
 from cruxd.daemon import demo as world
 from cruxd.daemon import logs
@@ -78,9 +80,11 @@ async def _watch(
         print_board(db)
         say(f"The demo is over. Serving {url} until Ctrl-C.")
 
+    # The site shows each event, and a log of them would carry its address off the screen.
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     stop = stop_request()
     async with serving(db.path, listen) as url, asyncio.TaskGroup() as tasks:
-        say(f"Watch at {url} A day passes every {_SECONDS_A_DAY} seconds.", "bold")
+        say(f"A simulated day passes every {_SECONDS_A_DAY} seconds. Watch at {url}", "bold")
         playing = tasks.create_task(play(url))
         await stop.wait()
         playing.cancel()

@@ -31,7 +31,7 @@ class Changes:
                 self._stamps = {
                     "results": freshness.results(db),
                     "prices": freshness.quotes(db),
-                    "health": commits,
+                    "health": freshness.health(db),
                 }
                 self._commits = commits
         return self._stamps | {"clock": minute}

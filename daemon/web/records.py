@@ -10,7 +10,9 @@ from cruxd.state.records.world import Article
 from cruxd.streams.news.identity import is_web_address
 
 # A subscriber's feed may put its key in the link to every article.
-_SECRET_PARAMETER = re.compile(r"[^=]*(key|token|secret|passw|auth|sig|session|credential)", re.I)
+_SECRET_PARAMETER = re.compile(
+    r"sig=|[^=]*(key(?!word)|token|secret|passw|auth(?!or)|signature|session|credential)", re.I
+)
 _LOCAL_PATH = re.compile(r"[/~.]|[^/]*/[^/]*/|.*\\|.*\.gguf$")
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -26,6 +26,11 @@ _PHRASES = {
     "yes_event": "the event happened",
     "no_deadline": "the deadline passed",
     "no_irreversible": "Yes became impossible",
+    "event_held": "its event has a window already",
+    "question_held": "its question has a window already",
+    "not_drawn": "eligible, but not drawn",
+    "topic": "an excluded topic",
+    "price": "priced too near 0 or 1",
     "draw": "the daily draw",
     "closing_run": "a crux's closing run",
     "window_end": "a window ends",
@@ -54,6 +59,11 @@ def percent(value: float | None) -> str:
 
 def day(time: datetime | None) -> str:
     return NOTHING if time is None else f"{time.day}\xa0{time:%b}\xa0{time.year}"
+
+
+def last_day(end: datetime) -> str:
+    """Of a window, which ends at the midnight after it."""
+    return day(end - timedelta(seconds=1))
 
 
 def minute(time: datetime | None) -> str:
@@ -96,6 +106,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
         counted,
         day,
         fixed,
+        last_day,
         letter,
         minute,
         p_value,

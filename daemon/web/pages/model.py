@@ -1,5 +1,6 @@
 """The registered models, and each one's record."""
 
+from collections import Counter, defaultdict
 from typing import get_args
 
 from cruxd.daemon.web import records
@@ -12,6 +13,7 @@ from cruxd.state.records.benchmark import CruxStatus
 
 _LISTED = 5
 _UNSCORED_LISTED = 10
+_RECENT_CALLS = 10_000
 
 
 def _identity(registration: Registration) -> Data:
@@ -61,9 +63,21 @@ def _load(visit: Visit) -> Data:
         "coverage": dict.fromkeys((*get_args(CruxStatus), "void"), 0)
         | browse.coverage(db, model_id),
         "unscored": [records.crux(row) for row in browse.unscored(db, model_id, _UNSCORED_LISTED)],
-        "costs": browse.costs(db, name),
+        "costs": _costs(visit, name),
         "_upcoming": listed("next"),
     }
+
+
+def _costs(visit: Visit, name: str) -> list[Data]:
+    """A screener makes a million calls a year. Old ones are settled, so their sums are kept."""
+    db = visit.db
+    last = browse.last_call(db)
+    settled = max(last // _RECENT_CALLS - 1, 0) * _RECENT_CALLS
+    old = visit.memo.get(f"costs {name}", settled, lambda: browse.costs(db, name, 0, settled))
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in old + browse.costs(db, name, settled, last):
+        totals[row["purpose"]].update({key: n for key, n in row.items() if key != "purpose"})
+    return [{"purpose": purpose, **figures} for purpose, figures in totals.items()]
 
 
 LIST = Page("models", "models.html", _list, "Models", api="models")

@@ -3,6 +3,7 @@
 A stored error can quote a key, an address or a local path, so causes are left to `cruxd status`.
 """
 
+import re
 from urllib.parse import urlsplit
 
 from msgspec.structs import asdict
@@ -17,7 +18,8 @@ from cruxd.state.records.times import DAY
 from cruxd.state.records.world import FeedState
 from cruxd.streams.news.feeds import is_stale
 
-_EVENTS = 30
+_EVENTS = 16
+_FEED_FILE = re.compile(r"/[a-z_-]{1,16}\.(xml|rss|atom|json)$")
 
 
 def _load(visit: Visit) -> Data:
@@ -60,8 +62,11 @@ def _budget(db: Database, state: Overview) -> Data:
 
 
 def _feed(feed: FeedState) -> Data:
+    """Named by its host and a plain file name, since the rest of an address may be a key."""
+    parts = urlsplit(feed.url)
+    file = _FEED_FILE.search(parts.path)
     return {
-        "host": urlsplit(feed.url).hostname,
+        "name": f"{parts.hostname} {file[0][1:] if file else ''}".strip(),
         "status": "failing" if feed.failures else "stale" if is_stale(feed) else "answering",
         "failures": feed.failures,
         "succeeded_at": moment(feed.succeeded_at),
@@ -70,4 +75,4 @@ def _feed(feed: FeedState) -> Data:
 
 
 # It changes with the daemon's internals, so it has no place in the API.
-PAGE = Page("operations", "operations.html", _load, "Operations", topics=("health",))
+PAGE = Page("operations", "operations.html", _load, "Operations", topics=("results", "health"))

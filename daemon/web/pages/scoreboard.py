@@ -10,12 +10,14 @@ from msgspec.structs import asdict
 
 from cruxd.daemon import overview
 from cruxd.daemon.analysis.board import analyse
+from cruxd.daemon.config.settings import ScoringSettings, WindowSettings
 from cruxd.daemon.web import records
 from cruxd.daemon.web.page import Data, Page, Visit, dated, moment
 from cruxd.state import articles, browse, freshness, windows
 from cruxd.state.browse import Search
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board, VoidReason, WindowStatus
+from cruxd.state.records.times import DAY
 
 _LISTED = 6
 
@@ -84,6 +86,7 @@ def _load(visit: Visit) -> Data:
         "first_results_at": first_due,
         "boards": found,
         "_waiting": waiting,
+        "_earliest": moment(ScoringSettings().final_at(visit.now + WindowSettings().days * DAY)),
         "_baselines": browse.mean_baselines(db) if waiting else None,
         "_open_cruxes": upcoming[0],
         "_upcoming": [records.crux(row) for row in upcoming[1]],
@@ -93,4 +96,6 @@ def _load(visit: Visit) -> Data:
     }
 
 
-PAGE = Page("", "scoreboard.html", _load, "Scoreboard", api="scoreboard")
+PAGE = Page(
+    "", "scoreboard.html", _load, "Scoreboard", api="scoreboard", topics=("results", "health")
+)

@@ -1,5 +1,7 @@
 """One window: its prices, its brief, and each model's crux with the verdict and the evidence."""
 
+from typing import get_args
+
 from msgspec.structs import asdict
 
 from cruxd.daemon.config.settings import ScoringSettings
@@ -12,7 +14,7 @@ from cruxd.state.records.benchmark import Board, Window
 from cruxd.state.records.times import Instant
 from cruxd.state.verdicts import StoredVerdict
 
-_BOARDS: list[Board] = ["closed", "open", "categorical"]
+_BOARDS = get_args(Board)
 
 
 def _load(visit: Visit) -> Data:
@@ -43,7 +45,6 @@ def _load(visit: Visit) -> Data:
             "prices": _prices(db, window, until, running),
             "brief": [records.article(article) for article in windows.brief(db, window.id)],
             "cruxes": _cruxes(db, window),
-            "_last_day": moment(window.last_day),
             "_first_hour": moment(rules.first_hour(window.start)),
         }
     )
@@ -96,8 +97,7 @@ def _verdict(db: Database, stored: StoredVerdict) -> Data:
     cited = {a.id: a for a in articles.get(db, (c.article_id for c in verdict.citations))}
     return {
         "stage": stored.stage,
-        # An override's author is a login name on this machine.
-        "author": "an operator" if stored.stage == "override" else stored.author,
+        "author": stored.author,
         "made_at": moment(stored.made_at),
         "resolution": verdict.resolution,
         "resolved_at": moment(verdict.resolved_at),

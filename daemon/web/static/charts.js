@@ -96,7 +96,7 @@
       if (quote) [low, high] = [Math.min(low, quote[1]), Math.max(high, quote[1])];
       const span = Math.max(high - low, 0.05);
       const middle = (low + high) / 2;
-      return [middle - 0.8 * span, middle + 0.68 * span];
+      return [middle - 0.8 * span, middle + 0.72 * span];
     }
 
     function backdrop(u) {
@@ -144,10 +144,11 @@
       return { min: Math.max(from, at - reach), max: Math.min(until, at + reach) };
     };
     return {
-      data: [times, volume, ...lines.map(([values]) => values)],
+      data: [times, volume.map((cash) => cash && Math.sqrt(cash)), ...lines.map(([values]) => values)],
       last: priced,
       options: {
-        height: 360,
+        height: innerWidth < 600 ? 300 : 360,
+        class: binary ? "lone" : "several",
         legend,
         scales: {
           y: { range: priceRange },
@@ -167,6 +168,7 @@
           },
           line("Volume", css("faint"), 0, {
             scale: "volume",
+            value: (_, root) => (root == null ? "" : Math.round(root ** 2).toLocaleString("en")),
             width: 0,
             fill: css("faint"),
             paths: uPlot.paths.bars({ size: [0.9, Infinity, 1], align: 1 }),

@@ -121,7 +121,9 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         if set(self.roles) != {"generator"}:
             raise ValueError('an outside entrant only writes cruxes; set roles = ["generator"]')
         if not self.api_key_env:
-            raise ValueError("an outside entrant needs api_key_env, for the secret that signs")
+            raise ValueError(
+                "an outside entrant needs api_key_env, for the key that signs requests"
+            )
         if self.prompt:
             raise ValueError("an outside entrant is sent data and no prompt; remove prompt")
 

@@ -19,7 +19,7 @@ from cruxd.daemon.terminal import (
     say_mode,
     say_quoted,
 )
-from cruxd.state import activity, articles, calls, meta, scores, verdicts, windows
+from cruxd.state import activity, articles, calls, deliveries, meta, scores, verdicts, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading

@@ -1,6 +1,8 @@
 """News for a brief or for the resolver: our archive, widened by any outside searches."""
 
+import asyncio
 from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
 import msgspec
 import structlog
@@ -20,6 +22,8 @@ log = structlog.get_logger()
 
 _RESULTS = 10
 _PAGES_A_SEARCH = 3
+# A window's closing runs start together, and often want the same page.
+_fetching: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
 async def relevant_articles(
@@ -61,12 +65,13 @@ class Searches:
 
 async def with_text(ctx: Context, found: Sequence[Article], query: str = "") -> list[Article]:
     """The same articles with any full text. If allowed, it is fetched for the closest few."""
-    wanted = set(stems(query))
-    closest = sorted(found, key=lambda article: -len(wanted.intersection(stems(article.title))))
+    wanted = stems(query)
+    closest = sorted(found, key=lambda article: -len(wanted & stems(article.title)))
     for article in closest[:_PAGES_A_SEARCH]:
-        if ctx.pages and not articles.text_was_sought(ctx.db, article.id):
-            text = await ctx.pages.fetch(article.url)
-            articles.save_text(ctx.db, article.id, text or "", ctx.now())
+        async with _fetching.setdefault(article.url, asyncio.Lock()):
+            if ctx.pages and not articles.text_was_sought(ctx.db, article.id):
+                text = await ctx.pages.fetch(article.url)
+                articles.save_text(ctx.db, article.id, text or "", ctx.now())
     return articles.get(ctx.db, (article.id for article in found))
 
 

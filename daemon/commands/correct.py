@@ -24,6 +24,7 @@ from cruxd.daemon.lifecycle.rerunning import (
     StartRerun,
     StopRerun,
     check_resolver,
+    mark_stopped,
 )
 from cruxd.daemon.lifecycle.scoring import pivot_of
 from cruxd.daemon.live import live_context
@@ -170,7 +171,7 @@ def _run_in_daemon(path: Path, request: StartRerun) -> int:
             _print_start(db, request, started)
         _follow(path, started.rerun_id)
     except KeyboardInterrupt:
-        inbox.submit(path, StopRerun(rerun_id=started.rerun_id), bool)
+        inbox.submit(path, StopRerun(rerun_id=started.rerun_id), bool, mark_stopped)
         raise
     return started.rerun_id
 
@@ -208,7 +209,7 @@ async def _run_here(db: Database, config: Config, request: StartRerun) -> int:
         if meta.mode(db) != "live":
             schedule.hasten(db, "model:")  # on a clock that stands still, a rest would never end
         if abandoned := reruns.unfinished(db):
-            reruns.finish(db, abandoned.id, now(), "interrupted")
+            mark_stopped(db, StopRerun(rerun_id=abandoned.id), now())
         others = inbox.Inbox(db, now)  # this may take hours, so other commands are served too
         others.accept(Override, overriding.override)
         rerunning = Rerunning(ctx, others)
@@ -221,11 +222,11 @@ async def _run_here(db: Database, config: Config, request: StartRerun) -> int:
         serving = asyncio.create_task(Service(loops, ctx.jobs).run())
         try:
             _print_start(db, request, started)
-            await rerunning.run(reruns.get(db, started.rerun_id))
+            await rerunning.tick()
+            await ctx.jobs.drain()
         finally:
             serving.cancel()
-            # Or the daemon would go on spending when it next starts.
-            reruns.finish(db, started.rerun_id, now(), "interrupted")
+            mark_stopped(db, StopRerun(rerun_id=started.rerun_id), now())
     return started.rerun_id
 
 

@@ -24,6 +24,16 @@ UNUSABLE_TRIES = 3
 class NewsGap(OutsideError):
     """We were not listening for a day or more, so silence proves nothing."""
 
+    def __init__(self, gap: tuple[Instant, Instant]) -> None:
+        super().__init__(
+            f"no news is stored from {format_time(gap[0])} to {format_time(gap[1])}, "
+            "so silence proves nothing; [gdelt] or [asknews] can fill the gap"
+        )
+
+
+def rests_on_event(verdict: Verdict | None) -> bool:
+    return verdict is not None and verdict.rule in ("yes_event", "no_irreversible")
+
 
 def news_gap(ctx: Context, crux: Crux) -> tuple[Instant, Instant] | None:
     """From the first day without news to the last, if the crux lived through any."""
@@ -49,13 +59,10 @@ async def closing_verdict(ctx: Context, resolver: str, crux: Crux, errand: Erran
             max_searches=ctx.config.resolver.max_searches,
         )
     assert verdict is not None
-    if verdict.rule in ("yes_event", "no_irreversible"):
+    if rests_on_event(verdict):
         return verdict
     if gap and not searches.gap_filled:
-        raise NewsGap(
-            f"no news was recorded from {format_time(gap[0])} to {format_time(gap[1])}, "
-            "so the crux stays open; [gdelt] or [asknews] can fill the gap"
-        )
+        raise NewsGap(gap)
     if verdict.resolution is None and not searches.complete:
         raise OutsideError("every outside search failed, so the lack of evidence may be our own")
     return verdict

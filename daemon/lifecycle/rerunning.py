@@ -61,11 +61,11 @@ class Rerunning:
     def __init__(self, ctx: Context, inbox: Inbox) -> None:
         self._ctx = ctx
         inbox.accept(StartRerun, self.start)
-        inbox.accept(StopRerun, self.stop)
+        inbox.accept(StopRerun, self._stop)
 
     async def tick(self) -> None:
         if rerun := reruns.unfinished(self._ctx.db):
-            self._ctx.jobs.start(f"rerun:{rerun.id}", partial(self.run, rerun))
+            self._ctx.jobs.start(f"rerun:{rerun.id}", partial(self._run, rerun))
 
     def start(self, db: Database, request: StartRerun, now: Instant) -> Started:
         """Asking again for the run that is under way joins it."""
@@ -88,12 +88,11 @@ class Rerunning:
         expected = self._ctx.budget.to_resolve_again(name, self._verifier(name), to_ask)
         return Started(rerun.id, len(pending), to_ask, expected.total, not expected.unpriced)
 
-    def stop(self, db: Database, request: StopRerun, now: Instant) -> bool:
-        reruns.finish(db, request.rerun_id, now, "interrupted")
+    def _stop(self, db: Database, request: StopRerun, now: Instant) -> bool:
         self._ctx.jobs.cancel(f"rerun:{request.rerun_id}")
-        return True
+        return mark_stopped(db, request, now)
 
-    async def run(self, rerun: Rerun) -> None:
+    async def _run(self, rerun: Rerun) -> None:
         ctx = self._ctx
         try:
             pending = _pending(ctx.db, rerun.resolver, rerun.since)
@@ -154,6 +153,7 @@ class Rerunning:
         check_resolver(ctx.config, opinion.resolver)  # a reload may have changed the models
         opinion.error = None
         missing = [crux_id for crux_id in subject.crux_ids if crux_id not in opinion.verdicts]
+        self._check_news(missing)
         asked = (self._ask(opinion, crux_id) for crux_id in missing)
         # One crux's failure must not cut short the others, which are being paid for.
         for outcome in await asyncio.gather(*asked, return_exceptions=True):
@@ -166,6 +166,16 @@ class Rerunning:
         except UnusableReply as error:
             opinion.aligned = judging.unverified(window, error)
         reruns.save_opinion(ctx.db, opinion)
+
+    def _check_news(self, crux_ids: list[int]) -> None:
+        """Do not pay for a window that a gap in the news would all but surely leave unchanged."""
+        ctx = self._ctx
+        if ctx.search_services:
+            return
+        for crux_id, verdict in standing_verdicts(ctx.db, crux_ids).items():
+            gap = judging.news_gap(ctx, cruxes.get(ctx.db, crux_id).anonymous())
+            if gap and not judging.rests_on_event(verdict):
+                raise judging.NewsGap(gap)
 
     async def _ask(self, opinion: Opinion, crux_id: int) -> None:
         ctx, name = self._ctx, opinion.resolver
@@ -215,6 +225,12 @@ class Rerunning:
             opinion.lifted_void = True
         reruns.save_opinion(db, opinion)
         return True
+
+
+def mark_stopped(db: Database, request: StopRerun, now: Instant) -> bool:
+    """Or the daemon would go on spending when it next starts."""
+    reruns.finish(db, request.rerun_id, now, "interrupted")
+    return True
 
 
 def check_resolver(config: Config, name: str) -> None:

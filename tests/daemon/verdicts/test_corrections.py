@@ -13,9 +13,11 @@ from cruxd.sandbox.model_host import Response
 from cruxd.state import reruns
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import DAY, HOUR, format_day, format_time
+from tests.daemon import rig
 from tests.daemon.commands.shell import write_config
 from tests.daemon.rig import END, FINAL, START
 from tests.daemon.verdicts.court import (
+    APPROVED,
     CLOSING,
     DEADLINE,
     EVENT,
@@ -194,6 +196,35 @@ async def test_resolving_again_lifts_an_outage(court):
         lines = [line.split() for line in ran.out.splitlines()]
         assert ["Voids", "lifted", "1"] in lines
         assert ["ada", "-", "1", "-", f"{court.board()['ada']['voi_kl']:.4f}"] in lines
+
+
+async def test_a_news_outage_is_lifted_by_outside_search_and_not_paid_for_without(court):
+    court.silent = range(START + 3 * DAY, START + 5 * DAY)
+    async with court.running():
+        await court.open()
+        await court.go_to(CLOSING, *range(END + 13 * DAY, END + 18 * DAY, 12 * HOUR))
+    ran = await re_resolve(court)
+    assert ran.status == 1 and "can fill the gap" in ran.out and not court.calls("re-resolve")
+    court.room.publish("elsewhere", court.article(APPROVED, EVENT))
+    assert (await re_resolve(court, asknews=court.outside())).status == 0
+    assert (court.statuses(), court.verdict()) == (["final"], resolved("Yes", EVENT))
+
+
+async def test_an_unfinished_windows_closed_cruxes_are_redone_and_then_verified_with_the_rest(
+    court,
+):
+    court.host.add("ada", lambda _: rig.answer(FUNDING, end_date=format_day(EVENT)))
+    court.host.add("judge", POOR)
+    async with court.running():
+        await court.open()
+        court.report()
+        await court.go_to(EVENT + 2 * DAY)
+    await re_resolve(court)
+    assert court.verdict() == resolved("Yes", EVENT) and not court.stages("bo")
+    async with court.running():
+        await court.go_to(CLOSING, FINAL)
+    assert court.stages() == ["closing", "re-resolve", "verifier", "verifier"]
+    assert court.crux()["resolver"] == "fresh"
 
 
 async def test_a_window_changes_whole_or_not_at_all_and_nothing_is_paid_twice(court):

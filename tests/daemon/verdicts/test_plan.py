@@ -1,6 +1,6 @@
 import pytest
 
-from cruxd.daemon import budget
+from cruxd.daemon import budget, planning
 from cruxd.daemon.clock import system_time
 from cruxd.daemon.config.settings import BudgetSettings
 from cruxd.daemon.planning import PAPER_SPREAD, outlook
@@ -11,7 +11,8 @@ from cruxd.scoring.evidence import detectable_gap
 from cruxd.state import draws
 from cruxd.state.records.times import DAY
 from tests.daemon import rig
-from tests.daemon.rig import START
+from tests.daemon.rig import FINAL, START
+from tests.daemon.verdicts.court import CLOSING
 from tests.daemon.verdicts.test_budget import WEEKS, draw, reservation
 
 
@@ -74,3 +75,23 @@ async def test_a_plan_opens_what_the_daemon_opens(court):
     assert len(court.statuses()) == 6
     report = (await plan(court, "--db", court.path, "--json", **tables)).json()
     assert (report["mode"], report["eligible_events"]) == ("demo", 8)
+
+
+async def test_measured_figures_replace_the_assumed_once_enough_windows_are_final(
+    court, monkeypatch
+):
+    async with court.running(price=10):
+        await court.open(0)
+        court.price_jumps_at = START  # so that here the same crux scores nothing
+        await court.open(1)
+        court.report()
+        await court.go_to(CLOSING, FINAL)
+        court.catalogue()
+    report = (await plan(court, "--db", court.path, "--json", price=10)).json()
+    assert not report["cost_is_measured"] and report["spread"] == PAPER_SPREAD
+    monkeypatch.setattr(budget, "MEASURED_OVER_WINDOWS", 2)
+    monkeypatch.setattr(planning, "MIN_WINDOWS", 2)
+    report = (await plan(court, "--db", court.path, "--json", price=10)).json()
+    (spent,) = court.column("SELECT total(dollars) FROM model_calls WHERE purpose = 'close'")
+    assert report["window_cost"]["close"]["dollars"] == pytest.approx(spent / 2, rel=0.01)
+    assert report["spread"] == pytest.approx(court.crux()["kl"] / 2**0.5)

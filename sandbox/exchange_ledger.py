@@ -19,6 +19,7 @@ class Faults:
 
     down: bool = False  # set it through `Exchange.down`, which also cuts the sockets
     mute: bool = False  # sockets answer PING, and send nothing else
+    stutter: bool = False  # every event is sent twice
     no_pong: bool = False
     refuse_subscriptions: bool = False
     max_tokens_per_frame: int = 1000  # a larger subscription gets the socket cut

@@ -46,7 +46,7 @@ class Client:
 
     def publish(self, event: str) -> None:
         if not self._ledger.faults.mute:
-            self._events.append(event)
+            self._events += [event, event] if self._ledger.faults.stutter else [event]
             self._pending.set()
 
     async def send(self, frame: str) -> None:

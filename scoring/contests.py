@@ -17,7 +17,7 @@ Ints: TypeAlias = NDArray[np.int64]
 
 # Markets move more on some weekdays, at some hours and soon after a window opens. Picking such
 # times takes no skill and beats a random hour, so a model must beat it by more than they do.
-TIMING_MARGIN = 1.5
+TIMING_MARGIN = 1.25
 
 _FLAT = 1e-12  # an oracle score below this is rounding error, and its window favours nobody
 
@@ -93,12 +93,14 @@ def judge_board(windows: Windows, entrants: Sequence[Entrant]) -> Board:
     )
 
 
-def against_timing(windows: Windows, entrant: Entrant, threshold: float) -> Contest | None:
+def against_timing(
+    windows: Windows, entrant: Entrant, threshold: float, margin: float = TIMING_MARGIN
+) -> Contest | None:
     """The entrant must beat both random timing, by the margin, and the deadline.
 
     The result's gap and e-value are those of the harder of the two.
     """
-    bar = np.minimum(TIMING_MARGIN * windows.random_kl, windows.oracle_kl)
+    bar = np.minimum(margin * windows.random_kl, windows.oracle_kl)
     # The bar has no time of its own, so it is charged to the day of the crux that it meets.
     random = contest(windows, entrant, Entrant(bar, entrant.days), threshold)
     deadline = contest(windows, entrant, Entrant(windows.deadline_kl, windows.last_days), threshold)
@@ -126,12 +128,11 @@ def contest(windows: Windows, entrant: Entrant, rival: Entrant, threshold: float
     # Each side's luck is its distance from a random hour's score, and falls on its own day.
     days = np.concatenate([entrant.days[shared], rival.days[shared]])
     by_day = _sums(np.concatenate([ours - usual, usual - theirs]), days)
-    evidence = Evidence.of(ours - theirs, by_day, _sums(ours - theirs, windows.events[shared]))
-
-    # Shares weigh quiet windows more than bits do. A win needs both to point the same way.
-    gap = float((entrant.scores - rival.scores)[shared].mean())
-    if gap <= 0:
-        return Contest(n, gap, min(1.0, evidence.e_value), won=False, more_windows=None)
+    gaps, events = (entrant.scores - rival.scores)[shared], windows.events[shared]
+    # One divisor for all windows puts the gaps on the scale of leads, and keeps their weights.
+    scale = max(float(windows.oracle_kl[shared].mean()), _FLAT)
+    leads, gap = ours - theirs, float(gaps.mean())
+    evidence = Evidence.of(leads, by_day, _sums(leads, events), _sums(gaps / scale, events))
     growth = evidence.growth_to(threshold)
     more_windows = None if growth is None else math.ceil(n * (growth - 1))
     return Contest(n, gap, evidence.e_value, won=more_windows == 0, more_windows=more_windows)

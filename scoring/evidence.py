@@ -2,13 +2,15 @@
 
 A *lead* is one window's gap between two scores, as a share of its oracle score, so it lies in
 [-1, 1]. The null is that, given the windows already final, the next lead's mean is 0 or less.
-Evidence is the least of three measures, and so is valid wherever any one of them is:
+Evidence is the least of four measures, and so is valid wherever any one of them is:
 
 - A gambler's wealth from staking a fixed part of it on each lead. Under the null it ever reaches
   `x` with a chance of at most `1 / x` (Ville's inequality), however skewed the scores are.
 - A normal mixture over the leads summed by day, since one piece of news can settle cruxes in
   many overlapping windows, which the gambler would count as many wins.
 - The same over the leads summed by event, since a model can suit one event for months.
+- The same over the gaps in bits, summed by event. Leads weigh quiet windows more than the score
+  does, so a model that suits those would otherwise beat one whose mean score is just as high.
 
 None depends on the order of the windows, so a board can be recomputed from nothing.
 """
@@ -35,15 +37,13 @@ _POWER = 0.8
 @dataclass(frozen=True)
 class Evidence:
     log_wealth: Floats  # one for each stake
-    total: float
-    clustered_squares: tuple[float, float]  # by day and by event
+    clustered: tuple[tuple[float, float], ...]  # the total and the sum of squares of each split
 
     @classmethod
-    def of(cls, leads: Floats, by_day: Floats, by_event: Floats) -> "Evidence":
-        """`by_day` and `by_event` each split the sum of `leads` into clusters."""
+    def of(cls, leads: Floats, *splits: Floats) -> "Evidence":
+        """Each of `splits` holds the sums of clusters, on the scale of `leads`."""
         log_wealth = np.log1p(np.outer(STAKES, leads)).sum(axis=1)
-        squares = float(by_day @ by_day), float(by_event @ by_event)
-        return cls(log_wealth, float(leads.sum()), squares)
+        return cls(log_wealth, tuple((float(sums.sum()), float(sums @ sums)) for sums in splits))
 
     @property
     def e_value(self) -> float:
@@ -58,8 +58,8 @@ class Evidence:
     def _log_at(self, multiples: Floats) -> Floats:
         wealth = np.logaddexp.reduce(np.outer(multiples, self.log_wealth), axis=1)
         least: Floats = wealth - math.log(len(STAKES))
-        for squares in self.clustered_squares:
-            least = np.minimum(least, _log_mixture(multiples * self.total, multiples * squares))
+        for total, squares in self.clustered:
+            least = np.minimum(least, _log_mixture(multiples * total, multiples * squares))
         return least
 
 
@@ -77,10 +77,7 @@ def pair_threshold(models: int) -> float:
 
 
 def detectable_gap(windows: int, spread: float, models: int = 2) -> DetectableGap:
-    """A normal approximation. `spread` is the standard deviation of one window's gap.
-
-    On real scores `anytime` errs on the large side, since leads are less skewed than gaps in bits.
-    """
+    """A normal approximation. `spread` is the standard deviation of one window's gap."""
     if windows < 1 or not spread >= 0:
         raise ValueError("a detectable gap needs one window or more, and a spread of zero or more")
     error = spread / math.sqrt(windows)

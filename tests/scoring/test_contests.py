@@ -77,6 +77,15 @@ def test_many_small_leads_do_not_win_against_the_mean_gap():
     assert not contest(windows(301, oracle_kl=oracle), steady, bold, 40).won
 
 
+def test_suiting_quiet_windows_does_not_beat_an_equal_mean():
+    lively = np.arange(2000) % 10 == 0
+    oracle = np.where(lively, 1, 0.1)
+    final = windows(2000, oracle_kl=oracle, random_kl=oracle / 10)
+    result = contest(final, entrant(oracle * ~lively), entrant(0.89 * lively), 40)
+    assert result.gap > 0
+    assert result.e_value < 1
+
+
 def test_the_order_of_windows_does_not_matter():
     rng = np.random.default_rng(2)
     ours, theirs, order = rng.random(50), rng.random(50) / 2, rng.permutation(50)
@@ -97,7 +106,7 @@ def test_the_forecast_is_when_like_results_win():
 
 @pytest.mark.parametrize(
     ("score", "deadline", "wins"),
-    [(0.3, 0.1, True), (0.14, 0.1, False), (0.3, 0.3, False), (0.0, 0.0, False)],
+    [(0.3, 0.1, True), (0.12, 0.1, False), (0.3, 0.3, False), (0.0, 0.0, False)],
 )
 def test_beating_timing_takes_a_margin_over_random_and_a_lead_on_the_deadline(
     score, deadline, wins

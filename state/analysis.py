@@ -55,6 +55,17 @@ def boards_in_use(db: Database) -> list[Board]:
     return db.column("SELECT DISTINCT board FROM cruxes ORDER BY board != 'closed', board DESC")
 
 
+def baseline_means(db: Database, board: Board) -> dict[str, float | None]:
+    (row,) = db.rows(
+        """SELECT count(*) AS windows, avg(random_kl) AS random_kl,
+            avg(deadline_kl) AS deadline_kl, avg(oracle_kl) AS oracle_kl
+        FROM windows w JOIN baselines b ON b.window_id = w.id
+        WHERE w.status = 'final' AND b.hours > 0 AND (alternatives != '[]') = ?""",
+        board == "categorical",
+    )
+    return dict(row)
+
+
 def wordings(db: Database, crux_ids: Iterable[int]) -> dict[int, tuple[str, str]]:
     """The question and criteria of each of these cruxes that has a question."""
     rows = db.rows(

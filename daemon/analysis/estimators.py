@@ -57,7 +57,8 @@ def section(_study: object = None) -> Section:
         "The paper's Appendix I, run again: 11 pairs of distributions by 11 values of alpha, the "
         "chance that a crux reveals the outcome, each with 1,000 samples of 200. It uses none of "
         "the database. At alpha 0 both estimators are exactly 0, and only rounding error could "
-        "pick a winner, so those 11 cells are left out. At alpha 1 the two nearly coincide."
+        "pick a winner, so those 11 cells are left out. At alpha 1 the drop in entropy is that of "
+        "the prior whatever the sample, so the tally is also given without those."
     )
     return Section("The two estimators", [intro], [summary, cells], [figure])
 

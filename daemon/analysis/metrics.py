@@ -1,6 +1,7 @@
 """All four measures of a belief update, with intervals and ranks (the paper's Table 6)."""
 
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,13 +19,15 @@ from cruxd.daemon.analysis.parts import (
     p_value,
     text,
 )
-from cruxd.daemon.analysis.study import Study
+from cruxd.daemon.analysis.study import NO_RESULTS, Study
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.lifecycle.scoring import WindowPrices
+from cruxd.scoring import categorical
 from cruxd.scoring.metrics import METRICS, measure
 from cruxd.scoring.t_test import paired_p_value, t_interval
 from cruxd.scoring.voi import Floats
 from cruxd.state import windows
+from cruxd.state.analysis import Cell
 from cruxd.state.database import Database
 
 if TYPE_CHECKING:
@@ -39,18 +42,19 @@ LABELS = {
 # In brackets, which tells them from models.
 RANDOM, ORACLE = "(random timing)", "(oracle)"
 
-_TITLE = "Four metrics"
+_TITLE = "Metrics"
+_JOINT_METRICS = ("kl", "entropy_drop")  # the two that Appendix B defines for several outcomes
 
 
 def section(study: Study) -> Section:
-    if reason := study.without_beliefs():
-        return Section(_TITLE, [reason])
+    if not study.cells:
+        return Section(_TITLE, [NO_RESULTS])
     rows = _rows(study)
     table = Table(
         "metrics",
         "Each metric by model",
         [
-            text("metric", labels=LABELS),
+            replace(text("metric", labels=LABELS), heads_rows=True),
             text("model"),
             *([count("group")] if study.analysis.groups > 1 else []),
             count("n"),
@@ -69,10 +73,12 @@ def section(study: Study) -> Section:
         partial(_draw, rows, study.models),
         plots.height_for(len(study.models)),
     )
-    intro = (
-        "The paper's Table 6. KL and the drop in entropy, both in bits, estimate the same value. "
-        "The squared change in price is VOI under variance instead of entropy, and the absolute "
-        "change is a plain measure of how far the price moved."
+    intro = "The paper's Table 6. KL and the drop in entropy, in bits, estimate the same value. "
+    intro += (
+        "Both are taken over all of an event's outcomes, as in Appendix B."
+        if study.board == "categorical"
+        else "The squared change in price is VOI under variance instead of entropy, and the "
+        "absolute change is a plain measure of how far the price moved."
     )
     return Section(_TITLE, [intro], [table], [figure])
 
@@ -87,20 +93,16 @@ def _rows(study: Study) -> list[Record]:
     chances: dict[str, list[Floats]] = defaultdict(list)
     random, oracle = [], []
     for window_id, cells in study.by_window():
-        prices = final_prices(study.db, window_id)
-        candidates, clip = prices.candidates(), prices.rules.clip
-        hourly = measure(candidates.priors, candidates.posteriors, clip)
+        hourly, measured = _measure(final_prices(study.db, window_id), cells)
         random.append(hourly.mean(axis=1))
         oracle.append(hourly.max(axis=1))
-        beliefs = np.array([(cell.prior, cell.posterior) for cell in cells], dtype=float)
-        measured = np.nan_to_num(measure(beliefs[:, 0], beliefs[:, 1], clip))
         for cell, values in zip(cells, measured.T, strict=True):
             scores[cell.model].append(values)
             chances[cell.model].append(random[-1])
 
     groups = {row.model: row.group for row in study.analysis.models}
     rows: list[Record] = []
-    for index, metric in enumerate(METRICS):
+    for index, metric in enumerate(_JOINT_METRICS if study.board == "categorical" else METRICS):
         own = {model: np.array(scores[model])[:, index] for model in study.models}
         means = {model: values.mean() for model, values in own.items()}
         for model, values in own.items():
@@ -118,6 +120,19 @@ def _rows(study: Study) -> list[Record]:
     return rows
 
 
+def _measure(prices: WindowPrices, cells: list[Cell]) -> tuple[Floats, Floats]:
+    """Metrics by candidate hours, and metrics by cruxes. A crux that lacks a belief scores 0."""
+    hours = prices.candidates()
+    if prices.joint is None:
+        beliefs = np.array([(cell.prior, cell.posterior) for cell in cells], dtype=float)
+        own = np.nan_to_num(measure(beliefs[:, 0], beliefs[:, 1], prices.rules.clip))
+        return measure(hours.priors, hours.posteriors, prices.rules.clip), own
+    drops = categorical.entropy_drop(hours.priors, hours.posteriors)
+    drop_at = dict(zip(map(prices.series.hour, hours.pivots.tolist()), drops, strict=True))
+    own = np.array([(cell.kl, drop_at.get(cell.pivot or 0, 0.0)) for cell in cells]).T
+    return np.array([hours.kl, drops]), own
+
+
 def _summary(metric: str, model: str, values: Floats) -> dict[str, object]:
     low, high = t_interval(values) or (None, None)
     figures = {"n": len(values), "mean": float(values.mean()), "ci_low": low, "ci_high": high}
@@ -125,8 +140,9 @@ def _summary(metric: str, model: str, values: Floats) -> dict[str, object]:
 
 
 def _draw(rows: list[Record], models: list[str], canvas: "Canvas") -> None:
-    panels = canvas.subplots(1, len(METRICS), sharey=True)
-    for axes, metric in zip(panels, METRICS, strict=True):
+    metrics = dict.fromkeys(row["metric"] for row in rows)
+    panels = canvas.subplots(1, len(metrics), sharey=True)
+    for axes, metric in zip(panels, metrics, strict=True):
         *own, random, _ = (row for row in rows if row["metric"] == metric)
         axes.axvline(random["mean"], color="black", linestyle="--", linewidth=0.7)
         plots.bars(axes, [row["ci_low"] for row in own], [row["ci_high"] for row in own])

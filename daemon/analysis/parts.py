@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from cruxd.daemon.terminal import plain
@@ -22,6 +23,7 @@ class Column:
     keys: tuple[str, ...]
     show: Callable[..., str]
     is_text: bool = False
+    heads_rows: bool = False  # shown only where its value changes
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,15 @@ class Table:
         return [{key: row.get(key) for key in fields} for row in self.rows]
 
     def cells(self) -> list[list[str]]:
-        return [
+        worded = [
             [plain(column.show(*map(row.get, column.keys))) for column in self.columns]
             for row in self.rows
         ]
+        for place in (n for n, column in enumerate(self.columns) if column.heads_rows):
+            for row, above in pairwise(reversed(worded)):
+                if row[place] == above[place]:
+                    row[place] = ""
+        return worded
 
 
 @dataclass(frozen=True)

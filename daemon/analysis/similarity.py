@@ -206,8 +206,8 @@ def _draw_models(rows: Sequence[Record], models: list[str], canvas: "Canvas") ->
         colour = "white" if cosine > 0.6 else "black"
         axes.text(x, y - 1, f"{cosine:z.2f}", ha="center", va="center", color=colour, fontsize=7)
     # The lower triangle alone, in which the first model has no row and the last no column.
-    columns = range(len(models) - 1)
-    mesh = axes.pcolormesh(columns, columns, grid[1:, :-1], cmap="Blues", vmin=0, vmax=1)
+    columns, edges = range(len(models) - 1), np.arange(len(models)) - 0.5
+    mesh = axes.pcolormesh(edges, edges, grid[1:, :-1], cmap="Blues", vmin=0, vmax=1)
     canvas.colorbar(mesh, label="cosine")
     plots.name_rows(axes, models[1:])
     axes.set_xticks(columns, [plots.label(name) for name in models[:-1]], rotation=30, ha="right")

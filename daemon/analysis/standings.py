@@ -23,6 +23,7 @@ from cruxd.daemon.analysis.study import NO_RESULTS, Study
 from cruxd.daemon.terminal import counted
 from cruxd.scoring.contests import TIMING_MARGIN
 from cruxd.scoring.means import MIN_SCORING_EVENTS, MIN_WINDOWS
+from cruxd.state.analysis import baseline_means
 from cruxd.state.records.benchmark import Board
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def section(study: Study) -> Section:
     analysis = study.analysis
     title = "Scoreboard" if study.board == "closed" else f"Scoreboard: {study.board}"
     if not analysis.models:
-        return Section(title, [NO_RESULTS])
+        return Section(title, [NO_RESULTS], _baseline_tables(study))
     intro = (
         "A model's value of information (VOI) is the mean, over its final windows, of how far the "
         "market moved when its crux resolved: KL(posterior || prior), in bits. A crux that was "
@@ -99,8 +100,8 @@ def daily_table(analysis: Analysis) -> Table:
         f"{MIN_WINDOWS} windows and {MIN_SCORING_EVENTS} events that scored. "
         "audited: flagged cruxes count 0. adjusted: for the difficulty of a model's windows. "
         "deadline: a crux that never happens. top 5: the share of VOI from the five best windows. "
-        f"vs timing: whether it beats the deadline and {TIMING_MARGIN} times random timing, or in "
-        "about how many more windows it would.",
+        f"vs timing: whether it beats the deadline and {TIMING_MARGIN} times random timing, or "
+        "about how many more windows it needs to.",
     )
 
 
@@ -124,6 +125,18 @@ def rough(windows: int) -> str:
     return f"{float(f'{windows:.2g}'):,.0f}"
 
 
+def _baseline_tables(study: Study) -> list[Table]:
+    """What a run without models still measures."""
+    means = baseline_means(study.db, study.board)
+    columns = [
+        count("windows"),
+        *(number(f"{name}_kl", name) for name in ("random", "deadline", "oracle")),
+    ]
+    caption = "The baselines in bits, over final windows"
+    table = Table(_named("baselines", study.analysis), caption, columns, [means])
+    return [table] if means["windows"] else []
+
+
 def _named(name: str, analysis: Analysis) -> str:
     return name if analysis.board == "closed" else f"{name}_{analysis.board}"
 
@@ -138,7 +151,7 @@ def _rank_range(best: int, worst: int, _tied_with: object) -> str:
 
 
 def _timing(verdict: str, more_windows: int | None, _e_value: object) -> str:
-    return f"{rough(more_windows)} more" if more_windows else verdict
+    return f"needs {rough(more_windows)}" if more_windows else verdict
 
 
 def _draw(rows: list[ModelRow], groups: int, canvas: "Canvas") -> None:

@@ -82,7 +82,8 @@ def section(study: Study) -> Section:
     figures = [figure]
     intro = [
         "The paper's Appendix H. The prior and the posterior are mean prices over the hours before "
-        "and after a crux resolves. Here every crux is scored again with 1 to 48 hours in each."
+        "and after a crux resolves. Here every crux is scored again with 1 to 48 hours in each, "
+        "and scores 0 where its market has too short a history."
     ]
     if ranked := [r for r in agreement if r["metric"] == "kl" and r["spearman"] is not None]:
         least = min(ranked, key=lambda row: row["spearman"])

@@ -42,6 +42,10 @@ _JOB_NAMES = {
     "resolve": "resolving",
     "close": "closing runs",
     "verify": "verifying",
+    "unusable": "verifying",
+    "gap": "searching a gap in the news",
+    "rerun": "resolving again",
+    "stamp": "the timestamp authority",
 }
 
 

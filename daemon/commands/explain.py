@@ -110,9 +110,9 @@ def _only(found: list[StoredCrux]) -> StoredCrux:
 def _outcome(db: Database, crux: StoredCrux, history: list[StoredVerdict]) -> str:
     if crux.status == "resolved":
         verdict = history[-1].verdict
-        score = scores.of_window(db, crux.window_id).get(crux.id)
+        kl = scores.of_window(db, crux.window_id).get(crux.id, scores.CruxScore()).kl
         at = format_time(verdict.resolved_at or 0)
-        return f"Resolved {verdict.resolution} at {at}; scores {figure(score and score.kl)} bits."
+        return f"Resolved {verdict.resolution} at {at}; scores {figure(kl)} bits."
     fault = crux.fault or "its event came at or before the seal"
     return {
         "asking": "Asking: the model has not answered yet.",

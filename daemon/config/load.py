@@ -69,6 +69,10 @@ def _syntax_mistake(text: str, error: tomllib.TOMLDecodeError) -> str:
     cure = "mend it"
     if _CURLY_QUOTE.search(line):
         cure = 'use straight quotes, as in "text"'
+    elif odd := re.search(r"[^\S \t]|[\u200b\ufeff]", line):
+        cure = f"retype the line, which holds the invisible character U+{ord(odd[0]):04X}"
+    elif line.startswith("```"):
+        cure = "remove the lines of backticks"
     elif "\\" in line:
         cure = "put text with backslashes in 'single quotes'"
     elif cause == "Invalid value":

@@ -8,7 +8,7 @@ from cruxd.state.records.times import DAY, HOUR, format_time, parse_time
 START, END = "2026-01-05T00:00:00Z", "2026-01-12T00:00:00Z"
 JUMP = "2026-01-08T00:00:00Z"  # every price is 0.4 before it, and 0.6 from it on
 JUMP_KL = 0.6 * math.log2(0.6 / 0.4) + 0.4 * math.log2(0.4 / 0.6)
-HEADLINE = "The reservoir behind the dam is full, engineers say"
+HEADLINE = "Engineers say the dam is full, and will open in 2026"
 
 _CRUXES = {
     "timely": {"resolution": "Yes", "resolved_at": JUMP},

@@ -10,6 +10,7 @@ from cruxd.daemon.clock import system_time
 from cruxd.daemon.config.load import load_config
 from cruxd.daemon.doctor.checkup import checkup
 from cruxd.daemon.roster import Roster
+from cruxd.sandbox import authority
 from cruxd.sandbox.exchange import Exchange
 from cruxd.sandbox.model_host import ModelHost, Response
 from cruxd.sandbox.newsroom import Newsroom
@@ -173,6 +174,15 @@ async def test_a_name_with_a_new_meaning_is_found_while_the_daemon_runs(world, t
         world.tables["models"][0]["max_tokens"] = 99
         out, results = await doctor(tmp_path, world.tables)
     assert results == {"failed": {"database"}} and "a name keeps its meaning" in out
+
+
+async def test_a_wrong_clock_and_a_missing_webhook_are_noticed(world, tmp_path):
+    async with serve(authority.Authority(lambda: system_time() + HOUR)) as url:
+        world.tables["proof"] = {"authority_url": url + authority.PATH}
+        world.tables["alerts"] = {"webhook_env": "UNSET_WEBHOOK"}
+        out, results = await doctor(tmp_path, world.tables)
+    assert results == {"warning": {"timestamp authority"}, "failed": {"alerts"}}
+    assert "check this clock" in out
 
 
 async def test_a_model_that_never_answers_is_given_up_on(world, tmp_path):

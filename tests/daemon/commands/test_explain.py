@@ -8,6 +8,7 @@ from statistics import fmean
 
 import pytest
 
+from cruxd.agents.templates import builtin
 from cruxd.daemon.lifecycle.ruling import rule
 from cruxd.sandbox.model_host import ModelHost, Response
 from cruxd.sandbox.server import serve
@@ -86,6 +87,17 @@ def test_a_stored_score_that_the_prices_do_not_give_is_pointed_out(finished, tmp
     assert "The stored score is 0.500000, which is not this" in explain(db, 1)
 
 
+def test_a_categorical_score_is_the_sum_over_its_outcomes(finished, tmp_path):
+    db = shutil.copy(finished, tmp_path / "x.db")
+    outcomes = [{"market_id": "7", "label": "Dam"}, {"market_id": "8", "label": "Canal"}]
+    with closing(sqlite3.connect(db)) as connection, connection:
+        connection.execute("UPDATE bars SET price = 1 - price WHERE market_id = '8'")
+        connection.execute("UPDATE windows SET alternatives = ?", [json.dumps(outcomes)])
+    out = explain(db, 1)
+    assert re.search(r"Canal +8 +0.600000 +0.400000 +-0.233985", out)
+    assert f"the sum of the last column: {JUMP_KL:.6f} bits" in out
+
+
 def test_superseded_verdicts_are_shown_with_their_quotations(finished, tmp_path):
     path = tmp_path / "x.db"
     shutil.copy(finished, path)
@@ -120,7 +132,8 @@ async def test_the_prompt_and_the_reply_are_shown_as_text(provider, tmp_path, mo
         )
     out = explain(db, "--market", "7")
     prompt = out[out.index("Prompt (template generator") : out.index("\nReply ")]
-    assert prompt.index("resolution_criteria") < prompt.index('"Will the dam open in 2026?"')
+    instructions = builtin("generator").text.splitlines()[0]
+    assert prompt.index(instructions) < prompt.index('"Will the dam open in 2026?"')
     assert "\n  > Score\n" in out and "Will it [red]rain" in out and "\x1b" not in out
     assert "Brief: 1 article" in out and HEADLINE in prompt
     assert key not in ran.err + out and key.encode() not in db.read_bytes()

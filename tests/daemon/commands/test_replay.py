@@ -142,7 +142,7 @@ async def test_a_key_that_a_provider_repeats_reaches_no_log_or_database(tmp_path
 )
 def test_a_real_model_is_asked_and_its_answers_are_sealed(tmp_path, db):
     model = {"name": "real", "provider": "openai-compatible", "model": "smollm2"}
-    served = {"base_url": os.environ["CRUXD_TEST_MODEL_URL"], "concurrency": 1, "max_tokens": 400}
+    served = {"base_url": os.environ["CRUXD_TEST_MODEL_URL"], "concurrency": 1, "max_tokens": 200}
     tables = {"news": {"embedding_model": ""}, "models": [model | served]}
     config = write_config(tmp_path / "real.toml", tables)
     tape = write_tape(tmp_path / "tape", recorded=False)

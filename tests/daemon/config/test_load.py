@@ -28,6 +28,8 @@ def played(tmp_path_factory):
         ("[windows]\nmin_price = 0.95", 2, "min_price must be below max_price"),
         ("[windows]\nper_day = all", 2, 'put text in "quotes"'),
         ("\ndatabase = \u201cx.db\u201d", 2, "straight quotes"),
+        ('database =\u00a0"x.db"', 1, "invisible character U+00A0"),
+        ("```toml\n[windows]\n```", 1, "backticks"),
         ('database = "C:\\data\\x.db"', 1, "'single quotes'"),
         ('database = "~no-such-user/x.db"', 1, "not a usable path"),
         ("[windows]\ndays = 9\ndays = 8\n", 3, "give each key once"),

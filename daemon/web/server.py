@@ -1,4 +1,4 @@
-"""Serves the site with no daemon beside it."""
+"""The web server, for the site alone or for the daemon."""
 
 import asyncio
 import os
@@ -30,6 +30,12 @@ async def serving(database: Path, listen: str | None) -> AsyncIterator[str]:
     host, port = parse_listen(listen)
     app = web.Application()
     add_site(app, database, alone=True)
+    async with listening(app, host, port, "choose another address with --listen") as address:
+        yield address
+
+
+@asynccontextmanager
+async def listening(app: web.Application, host: str, port: int, cure: str) -> AsyncIterator[str]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     try:
@@ -38,9 +44,7 @@ async def serving(database: Path, listen: str | None) -> AsyncIterator[str]:
         except (OSError, UnicodeError) as error:
             number = getattr(error, "errno", 0) or 0
             cause = os.strerror(number).lower() if number > 0 else "no such host"
-            raise UserError(
-                f"cannot listen on {host}:{port}: {cause}; choose another address with --listen"
-            ) from None
+            raise UserError(f"cannot listen on {host}:{port}: {cause}; {cure}") from None
         yield f"http://{f'[{host}]' if ':' in host else host}:{runner.addresses[0][1]}/"
     finally:
         await runner.cleanup()

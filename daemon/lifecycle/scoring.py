@@ -28,10 +28,8 @@ def window_series(db: Database, window: Window, last_hour: Instant) -> list[Seri
     first_hour = ScoringSettings.of(window).first_hour(window.start)
     found = [prices.series(db, market, first_hour, last_hour) for market in window.market_ids]
     shared = max(series.first_hour for series in found)
-    return [
-        Series(shared, *(hours[s.index(shared) :] for hours in (s.prices, s.volumes, s.blind)))
-        for s in found
-    ]
+    cuts = ((s, slice(s.index(shared), None)) for s in found)
+    return [Series(shared, s.prices[cut], s.volumes[cut], s.blind[cut]) for s, cut in cuts]
 
 
 class WindowPrices:

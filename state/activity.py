@@ -26,7 +26,8 @@ def best_crux(db: Database) -> int | None:
     return db.value(  # type: ignore[no-any-return]
         """SELECT c.id FROM cruxes c JOIN windows w ON w.id = c.window_id
         LEFT JOIN scores s ON s.crux_id = c.id
-        ORDER BY c.board != 'closed', w.status = 'void', w.status != 'final', s.kl DESC, c.id
+        ORDER BY c.board != 'closed', w.status = 'void', w.status != 'final',
+            coalesce(s.kl, 0) DESC, c.status != 'resolved', c.status != 'open', c.id
         LIMIT 1"""
     )
 

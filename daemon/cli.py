@@ -58,10 +58,10 @@ class _Commands(click.Group):
 @click.version_option(package_name="cruxd")
 def cruxd() -> None:
     """Run the CruxBench benchmark live, on Polymarket prices and the news."""
-    logs.configure()
 
 
 def main() -> None:
+    logs.configure()
     try:
         sys.exit(cruxd.main(prog_name="cruxd", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -3,8 +3,6 @@
 import asyncio
 import os
 import signal
-import threading
-import time
 from pathlib import Path
 
 import click
@@ -17,8 +15,6 @@ from cruxd.daemon.roster import Roster
 from cruxd.state.files import open_for_writing
 
 log = structlog.get_logger()
-
-_THREAD_SECONDS = 1
 
 
 @click.command()
@@ -43,17 +39,5 @@ def run(config: Path | None) -> None:
     with open_for_writing(settings.database_path, "live") as db:
         loop.run_until_complete(run_until_stopped(db, settings, roster, path))
     log.info("daemon_stopped")
-    _leave(loop)
-
-
-def _leave(loop: asyncio.AbstractEventLoop) -> None:
-    """The file is closed, so work that cannot be interrupted, such as a DNS query, may be left."""
-    if asyncio.all_tasks(loop):
-        os._exit(0)
-    loop.close()
-    deadline = time.monotonic() + _THREAD_SECONDS
-    for thread in threading.enumerate():
-        if not thread.daemon and thread is not threading.current_thread():
-            thread.join(max(0, deadline - time.monotonic()))
-            if thread.is_alive():
-                os._exit(0)
+    # The file is closed. Python would wait for threads that cannot be interrupted, as in DNS.
+    os._exit(0)

@@ -1,11 +1,9 @@
 """The live daemon's life as a process: it starts, serves, reloads on SIGHUP and stops in time."""
 
 import asyncio
-import os
 import signal
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -22,10 +20,10 @@ from cruxd.daemon.ops.pruning import Prune, prune_batch
 from cruxd.daemon.ops.reloading import reload
 from cruxd.daemon.roster import Roster
 from cruxd.daemon.timekeeping import uptime
+from cruxd.daemon.web.server import listening
 from cruxd.daemon.web.site import add_site
 from cruxd.state.database import Database, StorageError
 from cruxd.state.files import SQLITE_VERSION
-from cruxd.state.records.errors import UserError
 
 log = structlog.get_logger()
 
@@ -54,10 +52,7 @@ async def _run(db: Database, config: Config, roster: Roster, config_path: Path |
     async with live_daemon(db, config, roster, system_time, stopwatch=uptime) as daemon:
         daemon.inbox.accept(Prune, prune_batch)
         monitor = Monitor(daemon)
-        app = web.Application()
-        app.add_routes(monitor.routes())
-        add_site(app, db.path)
-        async with _serving(app, config.web) as url, asyncio.TaskGroup() as tasks:
+        async with _serving(monitor, db.path, config.web) as url, asyncio.TaskGroup() as tasks:
             loop = asyncio.get_running_loop()
             loop.add_signal_handler(signal.SIGHUP, _reload, daemon.ctx, config_path)
             log.info(
@@ -85,26 +80,12 @@ def _reload(ctx: Context, config_path: Path | None) -> None:
         systemd.notify(READY=1)
 
 
-@asynccontextmanager
-async def _serving(app: web.Application, settings: WebSettings) -> AsyncIterator[str | None]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, handler_cancellation=True)
-    await runner.setup()
-    try:
-        yield await _listen(runner, settings)
-    finally:
-        await runner.cleanup()
-
-
-async def _listen(runner: web.AppRunner, settings: WebSettings) -> str | None:
+def _serving(
+    monitor: Monitor, database: Path, settings: WebSettings
+) -> AbstractAsyncContextManager[str | None]:
     if not (address := settings.address()):
-        return None
-    try:
-        await web.TCPSite(runner, *address).start()
-    except (OSError, UnicodeError) as error:
-        number = getattr(error, "errno", None) or 0
-        cause = os.strerror(number).lower() if number > 0 else "the host name does not resolve"
-        raise UserError(
-            f"cannot listen on {settings.listen}: {cause}; "
-            'give listen under [web] another address, or "" for none'
-        ) from None
-    return f"http://{settings.listen.rpartition(':')[0]}:{runner.addresses[0][1]}"
+        return nullcontext()
+    app = web.Application()
+    app.add_routes(monitor.routes())
+    add_site(app, database)
+    return listening(app, *address, 'give listen under [web] another address, or "" for none')

@@ -7,6 +7,8 @@ import structlog
 
 log = structlog.get_logger()
 
+_SEND_SECONDS = 1  # systemd's queue can be full for a moment
+
 
 def notify(**fields: object) -> None:
     address = os.environ.get("NOTIFY_SOCKET", "")
@@ -16,7 +18,7 @@ def notify(**fields: object) -> None:
     lines = (f"{name}={' '.join(str(value).split())}\n" for name, value in fields.items())
     try:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-            sender.setblocking(False)
+            sender.settimeout(_SEND_SECONDS)
             abstract = address.startswith("@")
             sender.sendto("".join(lines).encode(), f"\0{address[1:]}" if abstract else address)
     except OSError as error:

@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import aiohttp
@@ -54,16 +54,22 @@ def folder():
         yield Path(name)
 
 
-class Supervised:
-    def __init__(self, process, listener, log):
-        self.process, self._listener, self._log = process, listener, log
+class Supervised(asyncio.DatagramProtocol):
+    """Reads each notification at once, since the kernel queues only a few."""
+
+    def __init__(self, log):
+        self._log, self._said = log, asyncio.Queue()
+
+    def datagram_received(self, data, _):
+        self._said.put_nowait(data.decode().splitlines())
 
     async def hears(self, field):
-        async with asyncio.timeout(120):
-            while True:
-                said = await asyncio.get_running_loop().sock_recv(self._listener, 4096)
-                if field in said.decode().splitlines():
-                    return
+        try:
+            async with asyncio.timeout(120):
+                while field not in await self._said.get():
+                    pass
+        except TimeoutError:
+            pytest.fail(f"no {field}; the log has:\n{self._log.read_text()}")
 
     async def stop(self):
         self.process.terminate()
@@ -78,14 +84,15 @@ class Supervised:
 async def supervised(folder, tables, program=PROGRAM):
     config, log = write_config(folder / "c.toml", tables | {"database": "x.db"}), folder / "log"
     env = os.environ | {"NOTIFY_SOCKET": str(folder / "notify"), "WATCHDOG_USEC": "4000000"}
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener, log.open("w") as errors:
-        listener.bind(env["NOTIFY_SOCKET"])
-        listener.setblocking(False)
-        process = await asyncio.create_subprocess_exec(
+    listener, daemon = await asyncio.get_running_loop().create_datagram_endpoint(
+        lambda: Supervised(log), env["NOTIFY_SOCKET"], family=socket.AF_UNIX
+    )
+    with closing(listener), log.open("w") as errors:
+        daemon.process = process = await asyncio.create_subprocess_exec(
             *program, "run", "--config", config, stdout=-1, stderr=errors, env=env, umask=0o027
         )
         try:
-            await (daemon := Supervised(process, listener, log)).hears("READY=1")
+            await daemon.hears("READY=1")
             yield daemon
         finally:
             with suppress(ProcessLookupError):
@@ -108,7 +115,7 @@ async def test_it_starts_serves_reloads_prunes_and_stops_with_a_call_hanging(fol
         tables["windows"] = {"per_day": 1, "min_articles": 0}
         async with supervised(folder, tables) as daemon, aiohttp.ClientSession() as session:
             await daemon.hears("WATCHDOG=1")
-            url = daemon.events()["daemon_started"]["web"]
+            url = daemon.events()["daemon_started"]["web"].rstrip("/")
             for path in ("/healthz", "/metrics", "/"):
                 assert (await session.get(url + path)).status == 200
             assert (await session.get(f"{url}/{'x' * 8200}")).status == 400
@@ -123,7 +130,7 @@ async def test_it_starts_serves_reloads_prunes_and_stops_with_a_call_hanging(fol
 
             prune = "prune", "--db", folder / "x.db", "--keep-days", 1, "--apply"
             assert "Deleted 1 article" in (await asyncio.to_thread(cruxd, *prune)).out
-            assert cruxd("check", "--db", folder / "x.db").status == 0
+            assert (await asyncio.to_thread(cruxd, "check", "--db", folder / "x.db")).status == 0
             assert await daemon.stop() == 0
     assert "daemon_stopped" in daemon.events()
     assert not daemon.events().keys() & {"stop_forced", "monitor_failed"}

@@ -1,0 +1,1 @@
+"""Messages between the daemon and its workers and collectors, through NATS JetStream."""

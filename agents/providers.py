@@ -87,6 +87,9 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         Annotated[float, Meta(gt=0, le=3600)] | None,
         Meta(description="How long one request may take. Unset, 600, or 3,600 for an entrant."),
     ] = None
+    remote: Annotated[
+        bool, Meta(description="Leave its calls to `cruxd worker`; the daemon then needs no key.")
+    ] = False
 
     def __post_init__(self) -> None:
         if self.is_entrant:
@@ -124,6 +127,8 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             raise ValueError(
                 "an outside entrant needs api_key_env, for the key that signs requests"
             )
+        if self.remote:
+            raise ValueError("an outside entrant is asked by the daemon itself; remove remote")
         if self.prompt:
             raise ValueError("an outside entrant is sent data and no prompt; remove prompt")
 

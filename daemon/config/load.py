@@ -212,6 +212,9 @@ def _check_together(config: Config) -> None:
     # Routers put the maker's name in front, which makes it no other model.
     generators = {m.model.rpartition("/")[2].lower(): m for m in config.models_in("generator")}
     for index, model in enumerate(config.models):
+        if model.remote and not config.nats:
+            message = f"{model.name} is remote, but no broker leads to its workers; add [nats]"
+            raise _Mistake(("models", index, "remote"), message)
         twin = generators.get(model.model.rpartition("/")[2].lower())
         if twin and "resolver" in model.roles and not config.resolver.allow_generator:
             raise _Mistake(
@@ -235,6 +238,9 @@ def _anchor_paths(config: Config, folder: Path, names_database: bool) -> Config:
     if config.news.embedding_model.startswith("."):
         model = anchored(config.news.embedding_model, "news", "embedding_model")
         config = replace(config, news=replace(config.news, embedding_model=model))
+    if config.nats and config.nats.ca_file:
+        ca_file = anchored(config.nats.ca_file, "nats", "ca_file")
+        config = replace(config, nats=replace(config.nats, ca_file=ca_file))
     models = (
         replace(model, prompt=model.prompt and anchored(model.prompt, "models", index, "prompt"))
         for index, model in enumerate(config.models)

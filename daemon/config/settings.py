@@ -10,6 +10,7 @@ from cruxd.agents.providers import ModelSettings
 from cruxd.agents.routing import RoutingSettings
 from cruxd.state.records.benchmark import Role, Window
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
+from cruxd.streams.nats.settings import NatsSettings
 from cruxd.streams.news.identity import is_web_address
 from cruxd.streams.news.settings import DEFAULT_FEEDS, AskNewsSettings, FeedSettings, GdeltSettings
 from cruxd.streams.polymarket.settings import PolymarketSettings
@@ -177,6 +178,7 @@ class Config(Table, frozen=True, kw_only=True):
     proof: ProofSettings = ProofSettings()
     web: WebSettings = WebSettings()
     alerts: AlertSettings | None = None
+    nats: NatsSettings | None = None
     feeds: tuple[FeedSettings, ...] = DEFAULT_FEEDS
     models: tuple[ModelSettings, ...] = ()
 

@@ -1,7 +1,8 @@
 """The live market source: discovery, the followed markets' prices, and their closures."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
+from typing import Protocol
 
 import structlog
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ from cruxd.state.records.world import Bar, Market, Quote
 from cruxd.streams.http import Http
 from cruxd.streams.polymarket.gamma import Gamma
 from cruxd.streams.polymarket.history import History
-from cruxd.streams.polymarket.stream import PriceStream
+from cruxd.streams.polymarket.stream import PriceStream, StreamHealth
 
 log = structlog.get_logger()
 
@@ -31,12 +32,25 @@ _RETRY = Backoff(10, 30 * MINUTE)
 _DISPUTES_LAST = 30 * DAY
 
 
+class Prices(Protocol):
+    """A PriceStream of our own, or what collectors tell of theirs."""
+
+    async def run(self) -> None: ...
+    def follow(self, markets: Iterable[Market]) -> None: ...
+    def take_bars(self) -> list[Bar]: ...
+    def take_quotes(self) -> list[Quote]: ...
+    def take_resolved(self) -> list[str]: ...
+    async def caught_up(self) -> None: ...
+    async def check_quiet(self) -> None: ...
+    def health(self) -> StreamHealth: ...
+
+
 class Polymarket:
-    def __init__(self, ctx: Context, http: Http) -> None:
+    def __init__(self, ctx: Context, http: Http, stream: Prices | None = None) -> None:
         settings = ctx.config.polymarket
         self._ctx = ctx
         self.gamma = Gamma(http, settings, ctx.now)
-        self.stream = PriceStream(http, settings, ctx.now)
+        self.stream: Prices = stream or PriceStream(http, settings, ctx.now)
         self._backfill = Backfill(ctx, History(http, settings, ctx.now))
         self._candidates: set[str] = set()
         self._followed: set[str] | None = None
@@ -87,6 +101,10 @@ class Polymarket:
             if any(bar.source == "blind" and bar.hour < ended_by for bar in self._bars):
                 self._backfill.rewind()
             self._bars, self._quotes = [], {}
+
+    def rewind(self) -> None:
+        """Some hours that passed for seen have been taken back."""
+        self._backfill.rewind()
 
     def has_told_all(self, window: Window) -> bool:
         db = self._ctx.db

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cruxd.state import ledger, narrowing, windows
 from cruxd.state.database import Database
@@ -84,4 +85,4 @@ def _find_head(db: Database, hash_start: str) -> ledger.Entry:
             f"the ledger of {db.path} has no head {hash_start}; check the digits, and that this "
             "is the same run's database and no older than the figure"
         )
-    return found[0]
+    return replace(found[0], at=ledger.latest_time(db, found[0].position))

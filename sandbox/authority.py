@@ -12,6 +12,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from cruxd.state.records.times import Now
 
@@ -121,6 +122,6 @@ def _certificate(
         not_valid_after=datetime(years[1], 1, 1, tzinfo=UTC),
     ).add_extension(x509.BasicConstraints(is_root, None), critical=True)
     if not is_root:
-        purpose = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.TIME_STAMPING])
+        purpose = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.TIME_STAMPING])
         builder = builder.add_extension(purpose, critical=True)
     return builder.sign(root_key, hashes.SHA256())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from cruxd.state import meta
+from cruxd.state import ledger, meta
 from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article, Bar
@@ -61,7 +61,7 @@ def rows(db: Database, view: str) -> Iterator[tuple[Any, ...]]:
 
 def latest_time(db: Database) -> Instant:
     """The clock is saved only every few seconds, so an entry can be later."""
-    return max(meta.clock(db), int(db.value("SELECT max(at) FROM ledger") or 0))
+    return max(meta.clock(db), ledger.latest_time(db))
 
 
 def market_ids(db: Database) -> list[str]:

@@ -133,6 +133,11 @@ def find(db: Database, hash_start: str) -> list[Entry]:
     return [Entry(**row) for row in db.rows(sql, hash_start)]
 
 
+def latest_time(db: Database, position: int = 2**62) -> Instant:
+    """Not always the last entry's: a seal bears the time at which its reply arrived."""
+    return int(db.value("SELECT max(at) FROM ledger WHERE position <= ?", position) or 0)
+
+
 def hash_at(db: Database, position: int) -> str:
     return str(db.value("SELECT hash FROM ledger WHERE position = ?", position))
 

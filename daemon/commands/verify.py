@@ -87,8 +87,8 @@ def _print_findings(db: Database, published: tuple[str, ...], *, trusted: bool) 
         )
     elif last < head.position:
         say(
-            f"Nothing outside the file vouches for the {head.position - last:,} "
-            f"after entry {last:,}, and any later ones could have been cut off unseen."
+            f"Nothing outside the file vouches for what follows entry {last:,}, "
+            "and later entries could have been cut off unseen."
         )
 
 

@@ -121,6 +121,12 @@ def _certificate(
         not_valid_before=datetime(years[0], 1, 1, tzinfo=UTC),
         not_valid_after=datetime(years[1], 1, 1, tzinfo=UTC),
     ).add_extension(x509.BasicConstraints(is_root, None), critical=True)
+    # Every authority's root has the same name, so only these tell a verifier which one signed.
+    for identifier in (
+        x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+        x509.AuthorityKeyIdentifier.from_issuer_public_key(root_key.public_key()),
+    ):
+        builder = builder.add_extension(identifier, critical=False)
     if not is_root:
         purpose = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.TIME_STAMPING])
         builder = builder.add_extension(purpose, critical=True)

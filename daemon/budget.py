@@ -9,7 +9,7 @@ from cruxd.agents.resolver import SPARE_REQUESTS
 from cruxd.daemon.config.settings import BudgetSettings, Config
 from cruxd.daemon.roster import Roster
 from cruxd.state import spending
-from cruxd.state.calls import Errand
+from cruxd.state.calls import OPTIONAL, Errand
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.errors import OverBudget
@@ -39,6 +39,7 @@ _JUDGES: dict[str, Role] = {
 _ESSENTIAL = ("generate", "close", "verify")
 # About three closing runs. Past that the resolver is broken, and may not go on overspending.
 _OVERRUN_CALLS = 40
+_TOO_LITTLE = "the budget cannot cover this call; raise it under [budget]"
 
 
 class Estimate(Struct, frozen=True):
@@ -147,6 +148,10 @@ class Budget:
         if not self._limited:
             return
         cost = Cost(dollars or 0.0, 1)
+        if errand.purpose in OPTIONAL:
+            if not self._unreserved_covers(cost):
+                raise OverBudget(_TOO_LITTLE)
+            return
         essential = errand.purpose in _ESSENTIAL
         kept_back = Cost() if essential or errand.window_id is None else self.estimate().to_finish
         reserved = spending.left_for(self._db, errand.window_id)
@@ -155,7 +160,7 @@ class Budget:
         if self._unreserved_covers(cost + kept_back):
             return
         if not essential or self._has_overrun_enough(errand):
-            raise OverBudget("the budget cannot cover this call; raise it under [budget]")
+            raise OverBudget(_TOO_LITTLE)
         if not self._unreserved_covers(Cost()):
             log.warning("budget_overrun", window=errand.window_id, purpose=errand.purpose)
 

@@ -10,8 +10,11 @@ from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.times import Instant
 
 Purpose: TypeAlias = Literal[
-    "generate", "screen", "resolve", "close", "verify", "re-resolve", "search"
-]
+    "generate", "screen", "resolve", "close", "verify", "re-resolve", "search",
+    "forecast", "inferability",
+]  # fmt: skip
+# No window's score needs these, so they never touch what is reserved for its cruxes.
+OPTIONAL: tuple[Purpose, ...] = ("forecast", "inferability")
 
 
 class Errand(Struct, frozen=True):
@@ -42,7 +45,7 @@ def begin(
     now: Instant,
 ) -> int:
     with db.transaction():
-        _charge(db, errand.window_id, dollars or 0.0, calls=1)
+        _charge(db, errand.purpose, errand.window_id, dollars or 0.0, calls=1)
         return db.insert(
             "calls",
             name=name,
@@ -57,10 +60,11 @@ def begin(
 
 def finish(db: Database, call_id: int, exchange: Exchange, now: Instant) -> None:
     """Where the cost is unknown, the reservation stands."""
-    window_id, reserved = db.rows("SELECT window_id, dollars FROM calls WHERE id = ?", call_id)[0]
+    sql = "SELECT purpose, window_id, dollars FROM calls WHERE id = ?"
+    purpose, window_id, reserved = db.rows(sql, call_id)[0]
     dollars = reserved if exchange.dollars is None else exchange.dollars
     with db.transaction():
-        _charge(db, window_id, (dollars or 0.0) - (reserved or 0.0), calls=0)
+        _charge(db, purpose, window_id, (dollars or 0.0) - (reserved or 0.0), calls=0)
         db.execute(
             """UPDATE calls SET finished_at = ?, dollars = ?, input_tokens = ?, output_tokens = ?,
                 served_model = ?, searched_web = ?, finish_reason = ?, error = ?
@@ -105,7 +109,11 @@ def last_served_model(db: Database, name: str) -> str | None:
     )
 
 
-def _charge(db: Database, window_id: int | None, dollars: float, calls: int) -> None:
+def _charge(
+    db: Database, purpose: Purpose, window_id: int | None, dollars: float, calls: int
+) -> None:
+    if purpose in OPTIONAL:
+        return
     db.execute(
         """UPDATE reservations SET spent_dollars = spent_dollars + ?, spent_calls = spent_calls + ?
         WHERE window_id = ?""",

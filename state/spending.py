@@ -70,7 +70,8 @@ def charged(db: Database, since: Instant) -> Cost:
         ) ON id = window_id""",
         since,
     )[0]
-    sql = "SELECT total(dollars), count(*) FROM calls WHERE window_id IS NULL AND started_at >= ?"
+    sql = """SELECT total(dollars), count(*) FROM calls
+        WHERE (window_id IS NULL OR purpose IN ('forecast', 'inferability')) AND started_at >= ?"""
     return Cost(*windows) + Cost(*db.rows(sql, since)[0])
 
 

@@ -96,15 +96,14 @@ def analyse(db: Database, board: Board = "closed") -> Analysis:
             )
         )
     rows.sort(key=lambda row: row.group or 0)
-    pairs = [
-        HeadToHead(
-            names[pair.leader],
-            names[pair.trailer],
-            **vars(pair.contest) | {"more_windows": _forecast(pair.contest)},
-        )
-        for pair in judged.pairs
-    ]
+    pairs = [_head_to_head(names[p.leader], names[p.trailer], p.contest) for p in judged.pairs]
     return Analysis(board, rows + idle, pairs, len({row.group for row in rows}))
+
+
+def _head_to_head(leader: str, trailer: str, contest: Contest) -> HeadToHead:
+    return HeadToHead(
+        leader, trailer, contest.n, contest.gap, contest.e_value, contest.won, _forecast(contest)
+    )
 
 
 def _forecast(contest: Contest) -> int | None:

@@ -1,5 +1,6 @@
 """What the scores leave out or count as 0: the rejected, void, missed and corrected."""
 
+from collections import Counter
 from typing import get_args
 
 from cruxd.daemon.analysis.parts import Section, Table, count, number, text
@@ -70,7 +71,7 @@ def _cruxes(study: Study) -> list[Table]:
 
 def _corrections(study: Study) -> Table:
     counts = analysis.correction_counts(study.db, study.board)
-    stages = {stage: counts.get(stage, {}) for stage in (*_STAGES, *counts)}
+    stages = {stage: counts.get(stage, Counter()) for stage in (*_STAGES, *counts)}
     return Table(
         "corrections",
         "Verdicts that were changed, in final windows",
@@ -80,7 +81,7 @@ def _corrections(study: Study) -> Table:
             count("time", "time only"),
         ],
         [
-            {"stage": stage, "label": own.get("label", 0), "time": own.get("time", 0)}
+            {"stage": stage, "label": own["label"], "time": own["time"]}
             for stage, own in stages.items()
         ],
     )

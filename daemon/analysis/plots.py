@@ -73,7 +73,8 @@ def bars(
     """One interval a row, where the row has one."""
     known = [(y, *ends) for y, ends in enumerate(zip(lows, highs, strict=True)) if None not in ends]
     if known:
-        axes.hlines(*zip(*known, strict=True), **{"color": BLUE} | style)
+        rows, starts, stops = zip(*known, strict=True)
+        axes.hlines(rows, starts, stops, color=BLUE, **style)
 
 
 def height_for(rows: int) -> float:

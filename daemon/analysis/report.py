@@ -19,6 +19,7 @@ from cruxd.daemon.analysis.parts import Section
 from cruxd.daemon.analysis.study import Study
 from cruxd.daemon.citing import cited
 from cruxd.daemon.terminal import MODE_LABELS, printable
+from cruxd.scoring.means import MIN_WINDOWS
 from cruxd.state import analysis, meta
 from cruxd.state.records.errors import UserError
 
@@ -38,7 +39,8 @@ def build(study: Study) -> dict[str, bytes]:
         command += " --capability CSV"
     source = f"Made by cruxd {version('cruxd')} with: {command}"
 
-    sections, made, images = _sections(study), {}, {}
+    sections, images = _sections(study), {}
+    made: dict[str, bytes] = {}
     for name, section in sections.items():
         # The study of the estimators is a simulation, whatever the database holds.
         own_mark, mode = ("", "simulation") if name == "monte-carlo" else (mark, about["mode"])
@@ -63,6 +65,7 @@ def build(study: Study) -> dict[str, bytes]:
         scope_notes=citation.notes,
         version=version("cruxd"),
         windows=len({cell.window_id for cell in study.cells}),
+        enough_windows=MIN_WINDOWS,
         models=len(study.models),
     )
     return made

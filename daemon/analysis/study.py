@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from cruxd.daemon.analysis.board import Analysis, analyse
 from cruxd.daemon.citing import Scope
@@ -42,7 +43,7 @@ class Study:
         """Those with a score, in the board's order."""
         return [row.model for row in self.analysis.models if row.n]
 
-    def about(self) -> dict[str, str | None]:
+    def about(self) -> dict[str, Any]:
         """What every JSON output says of where its figures came from."""
         head = ledger.head(self.db)
         times = {"as_of": meta.clock(self.db), "from": self.scope.since, "to": self.scope.until}

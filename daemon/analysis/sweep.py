@@ -86,10 +86,10 @@ def section(study: Study) -> Section:
         "and scores 0 where its market has too short a history."
     ]
     if ranked := [r for r in agreement if r["metric"] == "kl" and r["spearman"] is not None]:
-        least = min(ranked, key=lambda row: row["spearman"])
+        least = min(row["spearman"] for row in ranked)
         intro.append(
-            f"Spearman's correlation with the KL ranking at {_REFERENCE} hours is never below "
-            f"{least['spearman']:.2f}."
+            f"At its lowest, Spearman's correlation with the KL ranking at {_REFERENCE} hours is "
+            f"{least:.2f}."
         )
         caption = "How far the models' order holds as the averaging window changes."
         draw = partial(_draw_agreement, agreement)

@@ -25,10 +25,9 @@ log = structlog.get_logger()
 Stopwatch: TypeAlias = Callable[[], float]
 
 _DRIFT = MINUTE  # a smaller step is followed, or waited out, without a word
-_AGREEMENT = 10 * MINUTE
-_ASK_EVERY = 30
-# A clock that is wrong by less cannot bring a closing run before its deadline.
-_UNCHECKED_STOP = DAY
+_AGREEMENT = 5 * MINUTE  # any further ahead, and the backfill would take unfinished hours for whole
+_ASK_AGAIN = 30
+_UNCHECKED_STOP = DAY  # a clock that is wrong by less cannot bring a closing run before a deadline
 
 
 def uptime() -> float:
@@ -37,7 +36,10 @@ def uptime() -> float:
 
 
 class Timekeeper:
-    """`now` follows the system's clock, but never runs backwards and never leaps on its word."""
+    """`now` follows the system's clock, but never runs backwards and never leaps on its word.
+
+    It keeps a count of its own, from the database's last time on. So a stop is a jump too.
+    """
 
     def __init__(
         self, db: Database, settings: PolymarketSettings, system: Now, stopwatch: Stopwatch
@@ -47,18 +49,14 @@ class Timekeeper:
         self._stopwatch = stopwatch
         head = ledger.head(db)
         self._latest = max(meta.clock(db), head.at if head else 0)
-        began = system()
-        if self._latest and not 0 <= began - self._latest <= _UNCHECKED_STOP:
-            began = self._latest
-        self._origin = began - stopwatch()
-        self._jump = 0.0  # how far the system's clock is ahead of our own count
+        self._origin = (self._latest or system()) - stopwatch()
         self._overruled = 0.0  # a jump that Polymarket has shown to be a mistake
-        self._ask_at = 0.0
+        self._disputed = False
+        self._asked_at: float | None = None
 
     def now(self) -> Instant:
         system, elapsed = self._system(), self._stopwatch()
-        self._jump = system - self._origin - elapsed
-        if -_DRIFT <= self._jump <= _DRIFT:
+        if -_DRIFT <= system - self._origin - elapsed <= _DRIFT:
             self._origin, self._overruled = system - elapsed, 0.0
         else:
             system = int(self._origin + elapsed)
@@ -70,8 +68,8 @@ class Timekeeper:
         """Why nothing may be done just now."""
         now = self.now()
         if self._in_doubt():
-            return "the system's clock has jumped, and Polymarket's has not confirmed it"
-        if now - (self._origin + self._stopwatch()) > _DRIFT:
+            return "Polymarket's clock has not confirmed the system's; check that it is set right"
+        if now - self._count() > _DRIFT:
             return (
                 f"the clock was ahead, and the database holds times up to {format_time(now)}; "
                 "wait until then, or restore a backup from before the clock went wrong"
@@ -84,40 +82,50 @@ class Timekeeper:
         return [Loop("clock", self.check), *guarded]
 
     async def check(self) -> None:
-        self.now()
-        if not self._in_doubt() or self._stopwatch() < self._ask_at:
+        """Ask Polymarket at the start, once a day, and for as long as there is doubt."""
+        last_asked, rest = self._asked_at, _ASK_AGAIN if self._in_doubt() else DAY
+        if last_asked is not None and self._stopwatch() < last_asked + rest:
             return
-        self._ask_at = self._stopwatch() + _ASK_EVERY
+        self._asked_at = self._stopwatch()
         try:
-            theirs = await server_time(self._settings)
+            self._decide(await server_time(self._settings), starting=last_asked is None)
         except OutsideError as error:
-            log.error("clock_in_doubt", seconds=round(self._jump), error=str(error))
-            return
-        self.now()
-        if self._in_doubt():
-            self._decide(theirs)
+            if last_asked is None and 0 <= self._jump() <= _UNCHECKED_STOP:
+                self._count_from(self._system())
+            elif self._in_doubt():
+                log.error("clock_in_doubt", seconds=round(self._jump()), error=str(error))
 
-    def _decide(self, theirs: Instant | None) -> None:
-        system, seconds = self._system(), round(self._jump)
-        system_error = 0 if theirs is None else abs(system - theirs)
-        own_error = abs(system - seconds - (theirs or system))
-        if min(system_error, own_error) > _AGREEMENT:
-            cause = "Polymarket's clock disagrees with the system's; set the system's clock"
-            log.error("clock_in_doubt", seconds=seconds, error=cause)
-            return
-        self._ask_at = 0.0
-        if own_error < system_error:
+    def _decide(self, theirs: Instant | None, *, starting: bool) -> None:
+        """Two of the three clocks must agree. If Polymarket tells no time, the system's stands."""
+        system, seconds = self._system(), round(self._jump())
+        self._disputed = False
+        if theirs is None or abs(system - theirs) <= _AGREEMENT:
+            self._count_from(system)
+            if seconds < -_DRIFT:
+                log.error("clock_set_back", seconds=seconds, error=self.obstacle())
+            elif seconds > _DRIFT and not starting:
+                log.warning("clock_jumped", seconds=seconds)
+        elif abs(self._count() - theirs) <= _AGREEMENT:
             self._overruled = seconds
             log.error("clock_overruled", seconds=seconds)
-            return
-        self._origin = system - self._stopwatch()
-        if reason := self.obstacle():
-            log.error("clock_set_back", seconds=seconds, error=reason)
         else:
-            log.info("clock_confirmed", seconds=seconds)
+            self._disputed = True
+            self._count_from(min(self._count(), theirs))  # time that has run ahead is hard to undo
+            cause = f"Polymarket's clock says {format_time(theirs)}; set the system's clock"
+            log.error("clock_in_doubt", seconds=system - theirs, error=cause)
+
+    def _count(self) -> float:
+        return self._origin + self._stopwatch()
+
+    def _count_from(self, instant: float) -> None:
+        self._origin, self._overruled = instant - self._stopwatch(), 0.0
+
+    def _jump(self) -> float:
+        return self._system() - self._count()
 
     def _in_doubt(self) -> bool:
-        return min(abs(self._jump), abs(self._jump - self._overruled)) > _DRIFT
+        jump = self._jump()
+        return self._disputed or min(abs(jump), abs(jump - self._overruled)) > _DRIFT
 
     async def _unless_held(self, tick: Callable[[], Awaitable[bool | None]]) -> bool | None:
         return None if self.obstacle() else await tick()

@@ -83,6 +83,11 @@ class Fold:
         if now < self.now - _CLOCK_WOBBLE:
             self._rewind(now)
         elif now > self.now:
+            if now - self.now > self._silence:  # we were not running, so nothing was heard
+                for track in self.tracks.values():
+                    track.hour_unbroken = False
+                    if track.watch is not None:
+                        track.watch.broken_at = now
             self.now = now
             while now >= self._hour + HOUR:
                 self._finish_hour()

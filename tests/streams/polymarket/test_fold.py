@@ -1,4 +1,4 @@
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -140,11 +140,13 @@ def test_bars_equal_those_worked_out_afterwards_from_the_whole_record(script):
             watch = connect(fold, fold.tracks["1"], books[-1][1] / 100, books[-1][2] / 100)
     end = floor_hour(times[-1]) + HOUR
     bars = [bar for bar in bars if bar.complete] + finished(fold, end)
+    leaps = [(a, b) for a, b in pairwise([NOON, *times, end]) if b - a > silence]
 
     def expected(hour):
         instants = [hour, *(time for time in heard if hour < time < hour + HOUR), hour + HOUR]
         longest_silence = max(i - max(time for time in heard if time < i) for i in instants)
-        if longest_silence > silence or hour in map(floor_hour, drops):
+        slept = any(asleep < hour + HOUR and hour <= awake for asleep, awake in leaps)
+        if longest_silence > silence or slept or hour in map(floor_hour, drops):
             return Bar("1", hour, None, 0, "blind")
         _, bid, ask = [book for book in books if book[0] < hour][-1]
         price = (bid + ask) / 200 if 0 < bid < ask <= bid + 25 else None

@@ -24,7 +24,7 @@ _SEALS = ("crux_sealed", "crux_invalid")
 
 
 @contextmanager
-def witnessing(rig, note):
+def witnessing(rig, note, generator=None):
     """Pass each log event, and each prompt that a generator answers, to `note`."""
 
     def overheard(model, respond):
@@ -51,7 +51,7 @@ def witnessing(rig, note):
         raise structlog.DropEvent
 
     for seed, (model, skill) in enumerate(SKILLS.items()):
-        rig.host.add(model, overheard(model, stand_ins.generator(skill, seed)))
+        rig.host.add(model, overheard(model, generator or stand_ins.generator(skill, seed)))
     before = structlog.get_config()
     structlog.configure([structlog.processors.format_exc_info, logged])
     try:

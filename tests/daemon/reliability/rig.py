@@ -1,7 +1,8 @@
 """The whole daemon on a real file, against the sandbox, with ways to make each part fail."""
 
 import asyncio
-from contextlib import AsyncExitStack, asynccontextmanager
+import resource
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.demo import START, Simulation
@@ -26,6 +27,7 @@ class Mortal:
     def __init__(self, connection):
         self._connection = connection
         self.dead = False
+        self.failures = 0
         self.dies_at = None  # part of a statement, and how many writes to let through from there
 
     def __getattr__(self, name):
@@ -33,7 +35,11 @@ class Mortal:
 
     def execute(self, sql, parameters=()):
         self._live_through(sql)
-        return self._connection.execute(sql, parameters)
+        try:
+            return self._connection.execute(sql, parameters)
+        except StorageError:
+            self.failures += 1
+            raise
 
     def executemany(self, sql, rows):
         self._live_through(sql)
@@ -151,12 +157,15 @@ class Rig:
     async def run_for(self, seconds):
         await self.run_until(self.time + seconds)
 
-    def fill_disk(self):
-        """SQLite's own limit on the file's size, which fails a write just as a full disk does."""
-        self.db.execute("PRAGMA max_page_count = 1")  # it cannot go below the present size
-
-    def free_disk(self):
-        self.db.execute("PRAGMA max_page_count = 1000000000")
+    @contextmanager
+    def disk_full(self):
+        """The kernel refuses every write of this process to a file."""
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
     def view(self, name, where="true"):
         with open_for_reading(self.path) as db:
@@ -182,7 +191,3 @@ def close(world, market_id, at, outcome):
     """Have a market close, and trade no more."""
     kept = (h for h in world.happenings if h.at < at or getattr(h, "market_id", "") != market_id)
     world.happenings = sorted([*kept, Closure(at, market_id, outcome)], key=lambda h: h.at)
-
-
-def events(logs, name):
-    return [entry for entry in logs if entry["event"] == name]

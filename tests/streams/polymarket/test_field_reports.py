@@ -2,9 +2,12 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
+from aiohttp import web
 
+from cruxd.sandbox.server import serve
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.streams.polymarket.stream import SURGE_PER_MINUTE
@@ -270,3 +273,16 @@ async def test_20_a_firewalls_page_is_a_plain_error_and_recording_goes_on(rig, l
     assert 1 <= len(events(logs, "book_check_failed")) <= 3
     await rig.exchange.quote("1", 0.5, 0.52)
     assert await rig.quotes() == {"1": 0.51}
+
+
+async def test_16_a_deprecated_address_is_logged_without_its_secret(rig, logs):
+    secret = "f3a9c1d27b6e48059a1c7d3e5f2b8a64"
+
+    async def deprecated(_):
+        return web.Response(headers={"Deprecation": "true"})
+
+    feed = SimpleNamespace(routes=lambda: [web.get("/{secret}/feed.xml", deprecated)])
+    async with serve(feed) as url:
+        await rig.http.request(f"{url}/{secret}/feed.xml")
+    [entry] = events(logs, "route_deprecated")
+    assert "feed.xml" in entry["url"] and secret not in str(entry)

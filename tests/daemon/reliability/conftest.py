@@ -1,8 +1,0 @@
-import pytest
-from structlog.testing import capture_logs
-
-
-@pytest.fixture
-def logs():
-    with capture_logs() as entries:
-        yield entries

@@ -1,0 +1,49 @@
+"""The feed reports whose cure lies in the archive, which must remember across a restart."""
+
+from cruxd.daemon.demo import START
+from cruxd.sandbox.newsroom import Canned
+from cruxd.state.records.times import format_time
+from tests.daemon.reliability.scene import scene
+from tests.streams.news.desk import item, rss
+
+MONDAY, TUESDAY = "Mon, 31 Dec 2029 08:00:00 GMT", "Tue, 01 Jan 2030 05:00:00 GMT"
+SITE = "https://paper.example"
+# Each story as it was first carried, and as it came back.
+STORIES = [
+    (
+        item("An old report is found", f"{SITE}/old", pubDate="Mon, 06 Apr 2020 08:00:00 GMT"),
+        item("An old report is found", f"{SITE}/old", pubDate=TUESDAY),
+    ),
+    (
+        item("The dam opens", f"{SITE}/dam?at_medium=RSS", guid=f"{SITE}/dam#0"),
+        item("The river is dammed", f"{SITE}/dam", guid=f"{SITE}/dam#2"),
+    ),
+    (
+        item("Rates are held again", f"{SITE}/rates?mod=rss_world"),
+        item("Rates are held again", f"{SITE}/rates?mod=rss_markets"),
+    ),
+    (
+        item("A vote is called", f"{SITE}/vtoe", guid=f"{SITE}/vtoe", pubDate=MONDAY),
+        item("A vote is called", f"{SITE}/vote", guid=f"{SITE}/vote", pubDate=MONDAY),
+    ),
+]
+
+
+async def test_a_story_that_comes_back_changed_keeps_its_one_row_and_its_times(tmp_path):
+    async with scene(tmp_path) as s:
+        first, again = zip(*STORIES, strict=True)
+        s.rig.newsroom.canned["/feeds/world.xml"] = Canned(rss(*first).encode())
+        await s.rig.work()
+        stored = s.rig.view("news", "source = 'paper.example'")
+        assert [row["seen_at"] for row in stored] == [format_time(START)] * len(STORIES)
+
+        await s.rig.crash()
+        new_with_an_old_date = item("The envoy has resigned", f"{SITE}/envoy", pubDate=MONDAY)
+        feed = rss(*again, new_with_an_old_date)
+        s.rig.newsroom.canned["/feeds/world.xml"] = Canned(feed.encode())
+        await s.rig.run_for(s.rig.step_seconds)
+        await s.rig.start()
+        await s.rig.work()
+        *kept, added = s.rig.view("news", "source = 'paper.example'")
+        assert kept == stored
+        assert (added["url"], added["seen_at"]) == (f"{SITE}/envoy", format_time(s.rig.time))

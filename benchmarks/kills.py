@@ -11,7 +11,6 @@ import argparse
 import asyncio
 import json
 import multiprocessing
-import os
 import signal
 import sys
 import time
@@ -23,12 +22,13 @@ from random import Random
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from benchmarks.processes import cpu_seconds
 from cruxd.daemon.demo import START
 from tests.daemon.reliability import chaos
 from tests.daemon.reliability.promises import Audit, witnessing
 from tests.daemon.reliability.truth import Truth
 
-LONGEST_LIFE = 0.5  # CPU-seconds; about twenty lives get through a world
+LONGEST_LIFE = 0.8  # CPU-seconds
 
 
 async def live(seed: int, path: Path, at: int, journal: Path, started: Connection) -> None:
@@ -55,12 +55,6 @@ def read_journal(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in lines if line.endswith(b"}")]  # a kill may cut the last
 
 
-def cpu_seconds(pid: int) -> float:
-    """Timing the kill by the child's own work keeps it random on a busy machine too."""
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
 def was_killed(seed: int, path: Path, journal: Path, lifespan: float) -> bool:
     """One life. False if it reached the world's last day first."""
     at = max((entry["at"] for entry in read_journal(journal)), default=START)
@@ -70,6 +64,7 @@ def was_killed(seed: int, path: Path, journal: Path, lifespan: float) -> bool:
     child.start()
     says.close()
     try:
+        # Timing it by the child's own work spreads the kills evenly on a busy machine too.
         dies_at = hears.recv() + lifespan
         while child.is_alive() and cpu_seconds(child.pid) < dies_at:
             child.join(0.005)

@@ -9,9 +9,9 @@ At scale 1 it holds 10 windows a day with 8 models each, their hourly bars, call
 
 import argparse
 import json
-import random
 import time
 from pathlib import Path
+from random import Random
 
 import msgspec
 import numpy as np
@@ -51,13 +51,32 @@ DEEDS = ("approve", "reject", "delay", "publish", "suspend", "review", "sign", "
 THINGS = ("budget", "treaty", "ceasefire", "tariff", "reform", "inquiry", "merger", "pardon")
 
 
+def phrase(random: Random) -> str:
+    place, body, deed, thing = map(random.choice, (PLACES, BODIES, DEEDS, THINGS))
+    return f"{place}'s {body} {deed} the {thing}"
+
+
+def news_of(day: Instant, random: Random) -> list[Article]:
+    return [
+        Article(
+            url=f"https://news.example/{at}",
+            source="news.example",
+            title=f"Officials expect to see {phrase(random)}",
+            summary=f"Others would rather have {phrase(random)} first.",
+            published_at=at,
+            seen_at=at,
+        )
+        for at in range(day, day + DAY, DAY // ARTICLES_A_DAY)
+    ]
+
+
 class Year:
     """Adds each day's facts in order, so that every ledger head is a state that could have been."""
 
     def __init__(self, db: Database, scale: float, seed: int = 0) -> None:
         self._db = db
         self._windows_a_day = max(1, round(WINDOWS_A_DAY * scale))
-        self._random = random.Random(seed)
+        self._random = Random(seed)
         self._noise = np.random.default_rng(seed)
         self._template = templates.builtin("generator")
         self._news: dict[Instant, list[Article]] = {}
@@ -88,31 +107,14 @@ class Year:
         scoring.rank(self._db)
         meta.put(self._db, "clock", now)
 
-    def _phrase(self) -> str:
-        place, body, deed, thing = map(self._random.choice, (PLACES, BODIES, DEEDS, THINGS))
-        return f"{place}'s {body} {deed} the {thing}"
-
     def _add_news(self, day: Instant) -> None:
         self._news.pop(day - 3 * DAY, None)
-        self._news[day] = articles.add(
-            self._db,
-            (
-                Article(
-                    url=f"https://news.example/{at}",
-                    source="news.example",
-                    title=f"Officials expect to see {self._phrase()}",
-                    summary=f"Others would rather have {self._phrase()} first.",
-                    published_at=at,
-                    seen_at=at,
-                )
-                for at in range(day, day + DAY, DAY // ARTICLES_A_DAY)
-            ),
-        )
+        self._news[day] = articles.add(self._db, news_of(day, self._random))
 
     def _open(self, day: Instant, number: int) -> Window:
         db, end = self._db, day + 30 * DAY
         market_id = str((day - START) // DAY * self._windows_a_day + number + 1)
-        question = f"Will {self._phrase()}? (no. {market_id})"
+        question = f"Will {phrase(self._random)}? (no. {market_id})"
         market = Market(id=market_id, question=question, event_id=market_id, end=day + 90 * DAY)
         markets.save(db, [market], day)
         jump_at = self._make_prices(market_id, day, end)
@@ -151,7 +153,7 @@ class Year:
         if luck < 0.01:
             cruxes.miss(db, crux_id, now)
             return
-        question = f"Will {self._phrase()} this month?"
+        question = f"Will {phrase(self._random)} this month?"
         text = json.dumps({"question": question})
         errand = Errand("generate", window.id, crux_id)
         call_id = calls.begin(db, name, errand, self._template, 0.01, now)

@@ -34,6 +34,10 @@ class Exchange:
             yield web.route(method, path, partial(self._serve_json, route))
 
     @property
+    def frames_sent(self) -> int:
+        return self._ledger.frames_sent
+
+    @property
     def down(self) -> bool:
         """While it is set, sockets are cut and every request gets 503. Trading goes on."""
         return self.faults.down

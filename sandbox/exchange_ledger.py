@@ -127,6 +127,7 @@ class Ledger:
         self.listings: dict[str, Listing] = {}
         self.by_token: dict[str, Listing] = {}
         self.by_condition: dict[str, Listing] = {}
+        self.frames_sent = 0
         self._fills = 0
 
     def enter(self, market: Market) -> Listing:

@@ -115,6 +115,7 @@ class Client:
             await self._send(events[0] if len(events) == 1 else f"[{','.join(events)}]")
 
     async def _send(self, frame: str) -> None:
+        self._ledger.frames_sent += 1
         with suppress(ConnectionError):
             await self._socket.send_str(frame)
 

@@ -3,8 +3,8 @@
     python -m benchmarks.routing_speed TAPE [--no-embedding] [--cruxes N]
 
 The tape's headlines are played at that rate, with the daemon's calls made every two seconds. The
-cruxes are made from other headlines of the tape. The hour measured is their first, which is the
-dearest: no bar has risen yet. No model screens anything.
+cruxes are made from other headlines of the tape. The time measured is their first quarter of an
+hour, the dearest, since the bars start low. No model screens anything.
 """
 
 import os
@@ -29,7 +29,7 @@ from cruxd.daemon.embedding import Embedder
 from cruxd.daemon.lifecycle.routing import Routing
 from cruxd.state import articles
 from cruxd.state.files import open_for_writing
-from cruxd.state.records.times import DAY, HOUR
+from cruxd.state.records.times import DAY, MINUTE
 from cruxd.state.records.world import Article
 from cruxd.streams.tapes.reader import read_news
 from tests.daemon.newsroom import START, Newsroom
@@ -37,6 +37,7 @@ from tests.daemon.newsroom import START, Newsroom
 ARTICLES_A_DAY = 100_000
 ARCHIVE = 20_000
 TICK_S = 2
+PLAYED_S = 15 * MINUTE
 TURNS = 200
 
 
@@ -89,7 +90,7 @@ async def measure(room: Newsroom, news: Sequence[Article], model: str, count: in
     watch = StallWatch()
     watching = asyncio.create_task(watch.run())
     played, costs, screens = ARCHIVE, [], 0
-    for now in range(START + TICK_S, START + HOUR + 2 * TICK_S, TICK_S):
+    for now in range(START + TICK_S, START + PLAYED_S + 2 * TICK_S, TICK_S):
         room.time = now
         upto = ARCHIVE + (now - START) * ARTICLES_A_DAY // DAY
         began = time.process_time()
@@ -98,7 +99,7 @@ async def measure(room: Newsroom, news: Sequence[Article], model: str, count: in
         costs.append(time.process_time() - began)
         played = upto
     watching.cancel()
-    share = sum(costs[1:]) / HOUR
+    share = sum(costs[1:]) / PLAYED_S
     print(f"{played - ARCHIVE:,} articles against {count:,} cruxes, in {screens:,} batches")
     print(f"start-up: {costs[0]:.1f} s of processor time")
     print(f"then: {share:.1%} of one core")
@@ -115,8 +116,8 @@ async def measure(room: Newsroom, news: Sequence[Article], model: str, count: in
 @click.option("--cruxes", type=click.IntRange(1, ARCHIVE), default=5_000)
 def main(tape: Path, no_embedding: bool, cruxes: int) -> None:
     news = read_news(tape)
-    if len(news) < ARCHIVE + ARTICLES_A_DAY // 23:
-        raise click.ClickException("the tape needs 25,000 headlines")
+    if len(news) < ARCHIVE + 2_000:
+        raise click.ClickException("the tape needs 22,000 headlines")
     model = "" if no_embedding else NewsSettings().embedding_model
     with (
         tempfile.TemporaryDirectory() as folder,

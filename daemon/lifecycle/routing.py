@@ -16,7 +16,7 @@ from cruxd.agents import routing as rules
 from cruxd.agents.routing import Profile, RoutingSettings, Scores, Vectors, WordIndex
 from cruxd.agents.terms import Frequencies, stems, wording
 from cruxd.daemon.embedding import Embedder
-from cruxd.state import cruxes, leads, search
+from cruxd.state import cruxes, leads, ledger, search
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Crux
 from cruxd.state.records.leads import Lead, Spending
@@ -40,6 +40,8 @@ class Routing:
         self._now = now
         self._matcher = _Matcher(db, embedder)
         self._due, self._promising = _Turns(), _Turns()
+        self._open: dict[int, Crux] = {}
+        self._open_as_of: ledger.Entry | None = None
 
     async def tick(self) -> bool:
         """Route a bounded batch of new articles. True if more is waiting."""
@@ -47,7 +49,7 @@ class Routing:
         newest = search.newest_id(self._db)
         if cursor >= newest:
             return False
-        watched = cruxes.watched(self._db)
+        watched = list(self._watched().values())
         if not watched:
             leads.advance(self._db, newest)
             return False
@@ -99,11 +101,18 @@ class Routing:
     def examined(self, crux: Crux, articles: Sequence[Article]) -> None:
         leads.examine(self._db, crux.id, [article.id for article in articles])
 
+    def _watched(self) -> dict[int, Crux]:
+        """Read again only when the ledger has grown, as it does at each seal, verdict and void."""
+        if (head := ledger.head(self._db)) != self._open_as_of:
+            self._open = {crux.id: crux for crux in cruxes.watched(self._db)}
+            self._open_as_of = head
+        return self._open
+
     def _still_watched(self, crux_ids: list[int]) -> list[Crux]:
         """Drops the leads of the others, so that they are not found at every call."""
         if not crux_ids:
             return []
-        watched = {crux.id: crux for crux in cruxes.watched(self._db)}
+        watched = self._watched()
         for crux_id in crux_ids:
             if crux_id not in watched:
                 leads.drop(self._db, crux_id, "waiting")

@@ -5,17 +5,14 @@ from scipy.special import stdtrit
 
 from benchmarks.statistics_pool import Draw
 from cruxd.scoring.contests import TIMING_MARGIN, Entrant, Ints, Windows, against_timing, contest
-from cruxd.scoring.evidence import STAKES
+from cruxd.scoring.evidence import STAKES, log_mixture
 from cruxd.scoring.voi import Floats
 
 
 def first_pair_win(draw: Draw, ours: Entrant, theirs: Entrant, threshold: float) -> int | None:
     """The number of windows at the first win."""
     windows = draw.windows
-    leads = (ours.scores - theirs.scores) / windows.oracle_kl
-    # A win needs the bet to be won and a lead in bits, so only such days need the whole verdict.
-    looks = bet_wins(draw, leads, threshold)
-    for n in looks[(ours.scores - theirs.scores).cumsum()[looks - 1] > 0]:
+    for n in _possible_wins(draw, ours.scores - theirs.scores, threshold):
         result = contest(head(windows, n), first(ours, n), first(theirs, n), threshold)
         if result and result.won:
             return int(n)
@@ -27,11 +24,26 @@ def first_timing_win(
 ) -> int | None:
     windows = draw.windows
     bar = np.minimum(margin * windows.random_kl, windows.oracle_kl)
-    for n in bet_wins(draw, (entrant.scores - bar) / windows.oracle_kl, threshold):
+    for n in _possible_wins(draw, entrant.scores - bar, threshold):
         result = against_timing(head(windows, n), first(entrant, n), threshold, margin)
         if result and result.won:
             return int(n)
     return None
+
+
+def _possible_wins(draw: Draw, gaps: Floats, threshold: float) -> Ints:
+    """A win needs both the bet and the gaps in bits, so only those days need the whole verdict."""
+    oracle, events = draw.windows.oracle_kl, draw.windows.events
+    looks = bet_wins(draw, gaps / oracle, threshold)
+    order = np.argsort(events, kind="stable")
+    running = gaps[order].cumsum() - gaps[order]
+    earlier = np.empty_like(gaps)  # the sum of each window's event before it
+    earlier[order] = running - running[np.searchsorted(events[order], events[order])]
+    squares = (gaps * (gaps + 2 * earlier)).cumsum()[looks - 1]
+    scale = oracle.cumsum()[looks - 1] / looks
+    evidence = log_mixture(gaps.cumsum()[looks - 1] / scale, squares / scale**2)
+    possible: Ints = looks[evidence >= np.log(threshold) - 1e-6]
+    return possible
 
 
 def bet_wins(draw: Draw, leads: Floats, threshold: float) -> Ints:

@@ -59,7 +59,7 @@ class Evidence:
         wealth = np.logaddexp.reduce(np.outer(multiples, self.log_wealth), axis=1)
         least: Floats = wealth - math.log(len(STAKES))
         for total, squares in self.clustered:
-            least = np.minimum(least, _log_mixture(multiples * total, multiples * squares))
+            least = np.minimum(least, log_mixture(multiples * total, multiples * squares))
         return least
 
 
@@ -82,7 +82,7 @@ def detectable_gap(windows: int, spread: float, models: int = 2) -> DetectableGa
         raise ValueError("a detectable gap needs one window or more, and a spread of zero or more")
     error = spread / math.sqrt(windows)
     squares = windows * _TYPICAL_LEAD_SPREAD**2
-    # Where `_log_mixture` meets the threshold, in standard errors; its last term is nearly 0.
+    # Where `log_mixture` meets the threshold, in standard errors; its last term is nearly 0.
     height = math.log(pair_threshold(models) * math.sqrt(1 + squares) / 2)
     boundary = math.sqrt(2 * height * (1 + squares) / squares)
     margin = float(ndtri(_POWER))
@@ -91,7 +91,7 @@ def detectable_gap(windows: int, spread: float, models: int = 2) -> DetectableGa
     )
 
 
-def _log_mixture(total: ArrayLike, squares: ArrayLike) -> Floats:
+def log_mixture(total: ArrayLike, squares: ArrayLike) -> Floats:
     """The log of `exp(s * total - s**2 * squares / 2)`, averaged over a half-normal stake `s`."""
     precision = 1 + np.asarray(squares, dtype=float)
     z = np.asarray(total, dtype=float) / np.sqrt(precision)

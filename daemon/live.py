@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
 
 from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.config.settings import Config
@@ -18,7 +19,7 @@ from cruxd.daemon.sources.feeds import Feeds
 from cruxd.daemon.sources.polymarket import Polymarket
 from cruxd.daemon.stamping import Stamping
 from cruxd.daemon.timekeeping import Stopwatch, Timekeeper
-from cruxd.state import pulse
+from cruxd.state import outbox, pulse
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.times import HOUR, Now
@@ -27,13 +28,22 @@ from cruxd.streams.news.asknews import AskNews
 from cruxd.streams.news.fulltext import FullText
 from cruxd.streams.news.gdelt import Gdelt
 
+if TYPE_CHECKING:
+    from cruxd.daemon.cluster.hub import Hub
+
 
 class Daemon:
     def __init__(self, ctx: Context, http: Http, clock: Timekeeper, rescore_every: int) -> None:
         self.ctx = ctx
         self.clock = clock
-        self.polymarket = Polymarket(ctx, http)
-        self.feeds = Feeds(ctx, http)
+        self.hub = hub = _hub(ctx, http, clock)
+        if hub and hub.has_collectors:
+            self.polymarket = Polymarket(ctx, http, hub.prices)
+            self.feeds: Feeds = hub.feeds
+            hub.on_hours_taken_back = self.polymarket.rewind
+        else:
+            self.polymarket = Polymarket(ctx, http)
+            self.feeds = Feeds(ctx, http)
         self.draw = Draw(ctx, self.polymarket, self._obstacle)
         self.lifecycle = Lifecycle(ctx, self.polymarket, rescore_every)
         self.inbox = Inbox(ctx.db, ctx.now)
@@ -62,7 +72,8 @@ class Daemon:
                 f"no {' and no '.join(lacking)} is registered, so prices and news are recorded "
                 "but no window opens; list [[models]] in the configuration (see `cruxd init`)"
             )
-        return self.clock.obstacle() or self.polymarket.obstacle() or self.feeds.obstacle()
+        parts = (self.clock, self.hub, self.polymarket, self.feeds)
+        return next(filter(None, (part.obstacle() for part in parts if part)), None)
 
     async def _beat(self) -> None:
         health = self.polymarket.stream.health()
@@ -83,6 +94,16 @@ class Daemon:
             budget_days=self.ctx.config.budget.days,
         )
         pulse.save(self.ctx.db, beat)
+
+
+def _hub(ctx: Context, http: Http, clock: Timekeeper) -> "Hub | None":
+    if ctx.config.nats is None:
+        return None
+    from cruxd.daemon.cluster.hub import Hub  # slow to import, and one process has no use for it
+
+    hub = Hub(ctx, http, clock)
+    ctx.workers = hub.dispatch
+    return hub
 
 
 def search_services(config: Config, http: Http, now: Now) -> list[SearchService]:
@@ -112,6 +133,17 @@ async def live_context(
 
 
 @asynccontextmanager
+async def _mqtt(ctx: Context, tasks: asyncio.TaskGroup) -> AsyncIterator[None]:
+    outbox.switch(ctx.db, on=bool(ctx.config.mqtt.url))
+    with ExitStack() as stack:
+        if ctx.config.mqtt.url:
+            from cruxd.daemon.mqtt import Link  # most daemons need no broker
+
+            stack.callback(tasks.create_task(Link(ctx).run(), name="mqtt").cancel)
+        yield
+
+
+@asynccontextmanager
 async def live_daemon(
     db: Database,
     config: Config,
@@ -120,7 +152,7 @@ async def live_daemon(
     rescore_every: int = HOUR,
     stopwatch: Stopwatch | None = None,
 ) -> AsyncIterator[Daemon]:
-    """The price stream runs at once; the loops wait for `service.run` or `service.step`.
+    """The price stream and NATS run at once; the loops wait for `service.run` or `service.step`.
 
     `stopwatch` is what shows up a jump of `now`. A virtual clock is its own.
     """
@@ -129,8 +161,11 @@ async def live_daemon(
     async with live_context(db, config, roster, clock.now) as (ctx, http):
         daemon = Daemon(ctx, http, clock, rescore_every)
         async with asyncio.TaskGroup() as tasks:
-            stream = tasks.create_task(daemon.polymarket.stream.run(), name="stream")
+            running = [tasks.create_task(daemon.polymarket.stream.run(), name="stream")]
+            if daemon.hub:
+                running.append(tasks.create_task(daemon.hub.run(), name="nats"))
             try:
                 yield daemon
             finally:
-                stream.cancel()
+                for task in running:
+                    task.cancel()

@@ -45,6 +45,7 @@ _JOB_NAMES = {
     "unusable": "verifying",
     "gap": "searching a gap in the news",
     "rerun": "resolving again",
+    "mqtt": "the MQTT broker",
     "stamp": "the timestamp authority",
 }
 

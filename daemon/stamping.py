@@ -6,7 +6,7 @@ import structlog
 
 from cruxd.daemon.context import Context
 from cruxd.daemon.jobs import Backoff
-from cruxd.state import cruxes, ledger, stamps
+from cruxd.state import cruxes, ledger, outbox, stamps
 from cruxd.state.records.times import HOUR, MINUTE, format_time
 from cruxd.state.stamps import Stamp
 from cruxd.streams.http import Http, without_secrets
@@ -29,7 +29,10 @@ class Stamping:
         ctx = self._ctx
         if self._is_due(stamps.last_logged(ctx.db)) and (head := ledger.head(ctx.db)):
             log.info("ledger_head", position=head.position, hash=head.hash)
-            stamps.mark_logged(ctx.db, head.position)
+            with ctx.db.transaction():
+                stamps.mark_logged(ctx.db, head.position)
+                about = {"position": head.position, "hash": head.hash}
+                outbox.add(ctx.db, "ledger_head", about, ctx.now())
         url = ctx.config.proof.authority_url
         if url and self._is_due(stamps.last_stamped(ctx.db)):
             ctx.jobs.start("stamp:head", partial(self._stamp, url), _RETRY)

@@ -214,19 +214,19 @@ def _lines(path: Path) -> Iterator[Line]:
 
 
 def _json_rows(path: Path, lines: Iterator[Line]) -> Iterator[Row]:
-    for number, line in lines:
-        if not line.strip():
-            continue
-        record = _decode_json(line)
-        if not isinstance(record, dict):
-            fault = f"{_shown(line.strip())} is not a JSON object; write one on each line"
-            yield Row(path, number, {}, fault)
-            continue
-        keys = tuple(record)
-        if (names := _names(keys)) != keys:
-            record = dict(zip(names, record.values(), strict=True))
-        fault = "" if len(record) == len(keys) else "two keys have the same name; remove one"
-        yield Row(path, number, record, fault)
+    return (json_row(path, number, line) for number, line in lines if line.strip())
+
+
+def json_row(path: Path, number: int, line: str) -> Row:
+    record = _decode_json(line)
+    if not isinstance(record, dict):
+        fault = f"{_shown(line.strip())} is not a JSON object; write one on each line"
+        return Row(path, number, {}, fault)
+    keys = tuple(record)
+    if (names := _names(keys)) != keys:
+        record = dict(zip(names, record.values(), strict=True))
+    fault = "" if len(record) == len(keys) else "two keys have the same name; remove one"
+    return Row(path, number, record, fault)
 
 
 def _decode_json(text: str) -> Any:

@@ -31,6 +31,8 @@ def run(config: Path | None) -> None:
     settings = load_config(path)
     roster = Roster(settings)
     Webhook.of(settings)
+    if settings.mqtt.url and settings.mqtt.user:
+        require_secret(settings.mqtt.password_env, "[mqtt]")
     if settings.asknews:
         require_secret(settings.asknews.api_key_env, "[asknews]")
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload

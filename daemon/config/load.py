@@ -238,6 +238,9 @@ def _anchor_paths(config: Config, folder: Path, names_database: bool) -> Config:
     if config.news.embedding_model.startswith("."):
         model = anchored(config.news.embedding_model, "news", "embedding_model")
         config = replace(config, news=replace(config.news, embedding_model=model))
+    if config.mqtt.ca_file:
+        ca_file = anchored(config.mqtt.ca_file, "mqtt", "ca_file")
+        config = replace(config, mqtt=replace(config.mqtt, ca_file=ca_file))
     if config.nats and config.nats.ca_file:
         ca_file = anchored(config.nats.ca_file, "nats", "ca_file")
         config = replace(config, nats=replace(config.nats, ca_file=ca_file))

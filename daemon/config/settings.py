@@ -10,6 +10,7 @@ from cruxd.agents.providers import ModelSettings
 from cruxd.agents.routing import RoutingSettings
 from cruxd.state.records.benchmark import Role, Window
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
+from cruxd.streams.mqtt.settings import MqttSettings
 from cruxd.streams.nats.settings import NatsSettings
 from cruxd.streams.news.identity import is_web_address
 from cruxd.streams.news.settings import DEFAULT_FEEDS, AskNewsSettings, FeedSettings, GdeltSettings
@@ -178,6 +179,7 @@ class Config(Table, frozen=True, kw_only=True):
     proof: ProofSettings = ProofSettings()
     web: WebSettings = WebSettings()
     alerts: AlertSettings | None = None
+    mqtt: MqttSettings = MqttSettings()
     nats: NatsSettings | None = None
     feeds: tuple[FeedSettings, ...] = DEFAULT_FEEDS
     models: tuple[ModelSettings, ...] = ()

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator
 from functools import partial
 
+from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.doctor.checks import Check, Doubt, Setup
 from cruxd.daemon.ops.webhook import Webhook
 from cruxd.state.records.times import MINUTE, format_time
@@ -16,6 +17,8 @@ def checks(setup: Setup) -> Iterator[Check]:
         yield Check("timestamp authority", partial(_authority, setup), "proof.authority_url")
     if setup.config.alerts:
         yield Check("alerts", partial(_webhook, setup))
+    if setup.config.mqtt.url:
+        yield Check("MQTT broker", partial(_broker, setup), "mqtt.url")
 
 
 async def _authority(setup: Setup) -> str:
@@ -27,6 +30,16 @@ async def _authority(setup: Setup) -> str:
     if abs(stamped_at - setup.now()) > _CLOCKS_MAY_DIFFER:
         raise Doubt(f"{stamped}, but it is {format_time(setup.now())} here; check this clock")
     return stamped
+
+
+async def _broker(setup: Setup) -> str:
+    from cruxd.streams.mqtt.connection import connect, tls_context
+
+    settings = setup.config.mqtt
+    password = require_secret(settings.password_env, "[mqtt]") if settings.user else None
+    async with connect(settings, password, tls_context(settings), lasting=False) as broker:
+        await broker.listen(settings.topics)
+    return "logged in and subscribed; nothing was published"
 
 
 async def _webhook(setup: Setup) -> str:

@@ -9,6 +9,8 @@ from cruxd.state.records.benchmark import Window
 from cruxd.state.records.times import DAY, HOUR, Instant
 from cruxd.state.records.world import FeedState
 
+BROKER_NEWS = "mqtt:news"  # succeeds whenever a broker that has brought news has no more waiting
+
 _BETWEEN_POLLS = 2 * HOUR  # the longest that a healthy feed on default settings goes unread
 _DEAD_AFTER = 3 * DAY
 _DEAD_AFTER_FAILURES = 5  # days in which we were stopped say nothing about a feed
@@ -27,6 +29,10 @@ def await_the_news(ctx: Context, crux: StoredCrux) -> None:
         unread = [state for state in unread if not _is_dead(state, ctx.now())]
     if unread:
         raise Postponed(f"{unread[0].url} has yet to be read for the crux's last hours")
+    broker = schedule.get(ctx.db, BROKER_NEWS)
+    behind = ctx.config.mqtt.url and broker.succeeded_at and broker.succeeded_at < needed
+    if behind and not broker.has_failed_for(_DEAD_AFTER, ctx.now()):
+        raise Postponed("the MQTT broker may still hold news from the crux's last hours")
 
 
 def judges_keep_failing(ctx: Context, window: Window) -> bool:

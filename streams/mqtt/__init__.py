@@ -1,0 +1,1 @@
+"""An MQTT broker: articles in, events out."""

@@ -1,0 +1,59 @@
+"""The `[mqtt]` table of the configuration."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+_ADDRESS = re.compile(r"mqtts?://[\w.:\[\]-]+/?")
+_FILTER = re.compile(r"(?:(?:\+|[^/+#]*)/)*(?:\+|#|[^/+#]*)")
+
+
+class MqttSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    url: Annotated[
+        str, Meta(description='The broker, as mqtt://HOST:PORT or mqtts://HOST:PORT; "" is off.')
+    ] = ""
+    topics: Annotated[
+        tuple[str, ...], Meta(description="Where articles arrive. Wildcards are allowed.")
+    ] = ("cruxd/news",)
+    client_id: Annotated[
+        str,
+        Meta(description="Names our session at the broker; one for each daemon.", min_length=1),
+    ] = "cruxd"
+    user: Annotated[str, Meta(description="The user to log in as, if the broker wants one.")] = ""
+    password_env: Annotated[
+        str, Meta(description="The environment variable or credential that holds its password.")
+    ] = "MQTT_PASSWORD"
+    ca_file: Annotated[
+        str, Meta(description="The authority behind the broker's certificate, if not a public one.")
+    ] = ""
+
+    def __post_init__(self) -> None:
+        if "@" in self.url:
+            raise ValueError("url holds a password; give it by user and password_env")
+        if self.url and not self._has_address():
+            raise ValueError('url must be an address such as "mqtt://127.0.0.1:1883"')
+        if self.ca_file and not self.is_encrypted:
+            raise ValueError("ca_file is set, but the address is not encrypted; begin it mqtts://")
+        if not all(
+            topic and topic.isprintable() and _FILTER.fullmatch(topic) for topic in self.topics
+        ):
+            raise ValueError('topics must each be a filter such as "wire/+/news" or "wire/#"')
+        if not self.password_env.isidentifier():
+            raise ValueError("password_env must be the name of a variable, not the password itself")
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self.url.startswith("mqtts://")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        parts = urlsplit(self.url)
+        return parts.hostname or "", parts.port or (8883 if self.is_encrypted else 1883)
+
+    def _has_address(self) -> bool:
+        try:
+            return bool(_ADDRESS.fullmatch(self.url) and self.address[0].encode("idna"))
+        except ValueError:
+            return False

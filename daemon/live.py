@@ -1,8 +1,8 @@
 """Puts the daemon together on the real clients. The demo uses it too, on a virtual clock."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from cruxd.daemon.config.secrets import require_secret
@@ -132,15 +132,13 @@ async def live_context(
         yield ctx, http
 
 
-@asynccontextmanager
-async def _mqtt(ctx: Context, tasks: asyncio.TaskGroup) -> AsyncIterator[None]:
+def _mqtt_link(ctx: Context) -> Callable[[], Coroutine[None, None, None]] | None:
     outbox.switch(ctx.db, on=bool(ctx.config.mqtt.url))
-    with ExitStack() as stack:
-        if ctx.config.mqtt.url:
-            from cruxd.daemon.mqtt import Link  # most daemons need no broker
+    if not ctx.config.mqtt.url:
+        return None
+    from cruxd.daemon.mqtt import Link  # most daemons need no broker
 
-            stack.callback(tasks.create_task(Link(ctx).run(), name="mqtt").cancel)
-        yield
+    return Link(ctx).run
 
 
 @asynccontextmanager
@@ -152,7 +150,7 @@ async def live_daemon(
     rescore_every: int = HOUR,
     stopwatch: Stopwatch | None = None,
 ) -> AsyncIterator[Daemon]:
-    """The price stream and NATS run at once; the loops wait for `service.run` or `service.step`.
+    """The price stream and the brokers run at once; the loops await `service.run` or `service.step`.
 
     `stopwatch` is what shows up a jump of `now`. A virtual clock is its own.
     """
@@ -160,10 +158,13 @@ async def live_daemon(
     await clock.check()
     async with live_context(db, config, roster, clock.now) as (ctx, http):
         daemon = Daemon(ctx, http, clock, rescore_every)
+        mqtt = _mqtt_link(ctx)
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(daemon.polymarket.stream.run(), name="stream")]
             if daemon.hub:
                 running.append(tasks.create_task(daemon.hub.run(), name="nats"))
+            if mqtt:
+                running.append(tasks.create_task(mqtt(), name="mqtt"))
             try:
                 yield daemon
             finally:

@@ -60,7 +60,7 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Metric]:
     yield _by("feed", "feed_failures", "Each feed's failed polls in a row.", failures)
     if survey.last_article_at:
         yield _one("news_lag_seconds", "Since the last new article.", now - survey.last_article_at)
-    yield _by("queue", "queue_depth", "Articles and leads that are waiting.", survey.queues)
+    yield _by("queue", "queue_depth", "Articles, leads and events that are waiting.", survey.queues)
     yield _by("model", "model_failing_seconds", "How long every call has failed.", failing)
     # Gauges, since a call's reservation is given back when it turns out cheaper.
     yield _one("spent_dollars", "Spent in all, with calls in flight.", survey.spent.dollars)

@@ -11,7 +11,7 @@ from cruxd.daemon.config.settings import BudgetSettings, ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.settling import is_decided
 from cruxd.scoring.prices import longest_run
-from cruxd.state import activity, articles, cruxes, prices, schedule, vitals, windows
+from cruxd.state import activity, articles, cruxes, outbox, prices, schedule, vitals, windows
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import CruxStatus, VoidReason, Window, WindowStatus
@@ -85,7 +85,7 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
             feeds=articles.feed_states(db),
             articles_last_day=activity.articles_since(db, now - DAY),
             last_article_at=activity.last_article_at(db),
-            queues=vitals.news_queues(db),
+            queues=vitals.news_queues(db) | {"outbox": outbox.waiting(db)},
             attempts={each.job: each for each in attempts},
             spent=vitals.spent(db),
             left=remaining(db, budget, now),

@@ -81,7 +81,7 @@ async def connect(
     *,
     lasting: bool = True,
 ) -> AsyncIterator[Connection]:
-    """Raises OutsideError when the link fails. Unless `lasting`, the daemon's session is not used."""
+    """Raises OutsideError when the link fails. Only a `lasting` one uses the daemon's session."""
     properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
     properties.SessionExpiryInterval = _FOR_EVER if lasting else 0
     properties.ReceiveMaximum = _UNACKNOWLEDGED

@@ -150,7 +150,7 @@ async def live_daemon(
     rescore_every: int = HOUR,
     stopwatch: Stopwatch | None = None,
 ) -> AsyncIterator[Daemon]:
-    """The price stream and the brokers run at once; the loops await `service.run` or `service.step`.
+    """The price stream and brokers run at once; the loops await `service.run` or `service.step`.
 
     `stopwatch` is what shows up a jump of `now`. A virtual clock is its own.
     """

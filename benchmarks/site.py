@@ -44,7 +44,7 @@ Timer = Callable[[], float]
 
 ROUNDS = 7
 STREAMS = 200
-SECONDS_A_ROUND = 3
+SECONDS_A_ROUND = 4
 PAGE_TARGET_MS = 100
 UPDATE_TARGET_MS = 2000
 SLOWING_ALLOWED = 0.05
@@ -94,7 +94,7 @@ async def time_pages(db: Database, timer: Timer) -> bool:
         async def update() -> float:
             async with client.get("/api/events") as stream:
                 await stream.content.readuntil(b"]}")
-                await asyncio.sleep(0.6)  # past the watcher's first look, to just after its second
+                await asyncio.sleep(1.1)  # past the watcher's first look, to just after its second
                 while stream.content.read_nowait():
                     pass
                 rescore_one(db)
@@ -133,7 +133,7 @@ async def outside(job: dict) -> None:
 
     async def read(stream: aiohttp.ClientResponse, page: str | None) -> None:
         nonlocal heard
-        with stream:
+        async with stream:
             async for chunk in stream.content.iter_any():
                 heard += chunk.count(b'"prices"')
                 if page:
@@ -220,7 +220,7 @@ async def time_ingestion(db: Database, timer: Timer) -> bool:
             rates[audience].append(await fold_bursts(db, exchange, timer))
             if await seat("none") < 2 * STREAMS and audience == "listening":
                 sys.exit("the streams heard too little for the round to count")
-            await asyncio.sleep(1)  # for the streams to close
+            await asyncio.sleep(1.5)  # for the streams to close
     print(f"Frames folded a second: median (range) of {ROUNDS} interleaved rounds")
     alone, listening, reloading = (report(AUDIENCES[a], rates[a], 0) for a in AUDIENCES)
     print(f"With streams it keeps {listening / alone:.0%} of its pace; with reloads too, ", end="")

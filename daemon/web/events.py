@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import count
 
 import msgspec
 import structlog
@@ -17,9 +18,8 @@ log = structlog.get_logger()
 
 MOST_STREAMS = 256  # each holds a file descriptor, and the daemon needs its own
 
-_POLL_SECONDS = 0.5
-_QUIET_SECONDS = 15  # a write is the only way to learn that a reader has gone
-_WRITE_SECONDS = 30
+_POLL_SECONDS = 1
+_QUIET_POLLS = 15  # then write anyway, since proxies close a silent stream
 
 
 class Events:
@@ -44,8 +44,6 @@ class Events:
             with suppress(ConnectionError):
                 await response.prepare(request)
                 await self._tell(response, woken)
-        except TimeoutError:
-            _hang_up(request)
         finally:
             del self._streams[woken]
 
@@ -53,7 +51,8 @@ class Events:
         self._closed = True
         for woken, request in self._streams.items():
             woken.set()
-            _hang_up(request)
+            if request.transport:
+                request.transport.abort()  # a reader that has stopped reading would hold us up
         if self._watcher:
             self._watcher.cancel()
             await asyncio.wait([self._watcher])
@@ -65,26 +64,19 @@ class Events:
             topics = [t for t, stamp in self._stamps.items() if t not in told or told[t] != stamp]
             told = self._stamps
             event = b"event: change\ndata: %s\n\n" % msgspec.json.encode({"topics": topics})
-            async with asyncio.timeout(_WRITE_SECONDS):
-                await response.write(event if topics else b":\n\n")
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_QUIET_SECONDS):
-                    await woken.wait()
+            await response.write(event if topics else b":\n\n")
+            await woken.wait()
 
     async def _watch(self) -> None:
-        while self._streams:
+        for poll in count(1):
+            if not self._streams:
+                return
+            before = self._stamps
             try:
-                stamps = await self._reader.run(self._changes.stamps)
+                self._stamps = await self._reader.run(self._changes.stamps)
             except (DamagedDatabase, UserError) as error:
                 log.warning("site_failed", error=str(error))
-            else:
-                if stamps != self._stamps:
-                    self._stamps = stamps
-                    for woken in self._streams:
-                        woken.set()
+            if self._stamps != before or poll % _QUIET_POLLS == 0:
+                for woken in self._streams:
+                    woken.set()
             await asyncio.sleep(_POLL_SECONDS)
-
-
-def _hang_up(request: web.Request) -> None:
-    if request.transport:
-        request.transport.abort()

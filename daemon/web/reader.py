@@ -16,7 +16,7 @@ from cruxd.state.files import open_for_reading
 T = TypeVar("T")
 
 _MOST_WAITING = 512
-_BURST_SECONDS = 2.0
+_BURST_SECONDS = 0.5
 
 
 class Reader:

@@ -76,7 +76,7 @@ def _load(visit: Visit) -> Data:
     found = boards(visit)
     ranked = any(board["models"] for board in found)
     waiting = None if ranked else overview.gather(db)
-    first_due = moment(waiting and waiting.first_ranked_at)
+    first_due = moment(waiting.first_ranked_at) if waiting else None
     upcoming = browse.find_cruxes(db, Search(order="next", limit=_LISTED))
     opened = browse.find_windows(db, Search(limit=_LISTED))[1]
     headlines = [] if ranked else articles.get(db, browse.latest_article_ids(db, _LISTED))

@@ -170,7 +170,7 @@
             scale: "volume",
             value: (_, root) => (root == null ? "" : Math.round(root ** 2).toLocaleString("en")),
             width: 0,
-            fill: css("faint"),
+            fill: `${css("faint")}99`,
             paths: uPlot.paths.bars({ size: [0.9, Infinity, 1], align: 1 }),
           }),
           ...lines.map(([, series]) => series),
@@ -267,7 +267,7 @@
       {
         ...options,
         width: holder.clientWidth,
-        padding: [4, 12, 0, 0],
+        padding: [6, 20, 0, 0],
         tzDate: (time) => uPlot.tzDate(new Date(time * 1000), "UTC"),
         cursor: { y: false, points: { show: false }, ...cursor },
         hooks: { ...options.hooks, setScale: [noteZoom] },

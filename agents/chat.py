@@ -28,6 +28,29 @@ class Reply(Struct, frozen=True):
     finish_reason: str | None = None  # "stop", "length", "content_filter" or "tool_call"
 
 
+class Turn(Struct, frozen=True, kw_only=True):
+    """Our next move in a conversation, in a form that another machine can make."""
+
+    instructions: str
+    tools: tuple[Tool, ...] = ()
+    history: str = ""  # only the model's library can read it
+    text: str | None = None
+    results: dict[str, str] = {}
+
+
+class TurnTaken(Struct, frozen=True, kw_only=True):
+    exchange: Exchange
+    reply: Reply | None = None  # None if the request failed; the exchange says why
+    history: str = ""
+    status: int | None = None
+    retry_after: float | None = None
+
+
+class Courier(Protocol):
+    async def __call__(self, turn: Turn, template: Template, dollars: float | None) -> TurnTaken:
+        """Have a turn taken elsewhere, and meter it. May raise OutsideError."""
+
+
 class Chat(Protocol):
     """One conversation. Each method makes one request, and raises OutsideError if that fails."""
 

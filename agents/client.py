@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from cruxd.agents import model_prices
-from cruxd.agents.chat import Chat, Meter, Model, Reply, Tool
-from cruxd.agents.model_text import storable
+from cruxd.agents.chat import Chat, Courier, Meter, Model, Reply, Tool, Turn, TurnTaken
+from cruxd.agents.model_text import Scrubber, storable
 from cruxd.agents.providers import ModelSettings
-from cruxd.state.records.benchmark import Template
+from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.errors import OutsideError
 
 if TYPE_CHECKING:
@@ -38,7 +38,31 @@ class Client:
         self._backend: Backend | None = None
 
     def metered(self, meter: Meter) -> Model:
-        return _MeteredModel(self, meter)
+        return _Model(lambda: _Direct(self, meter))
+
+    def relayed(self, courier: Courier) -> Model:
+        """The same model, with its requests made on another machine, by `take`."""
+        return _Model(lambda: _Relayed(self, courier))
+
+    async def take(self, turn: Turn) -> TurnTaken:
+        """Make the request for a conversation that is held, and metered, elsewhere."""
+        backend = await self._ready()
+        from pydantic_ai.messages import ModelMessagesTypeAdapter as Messages
+
+        history = Messages.validate_json(turn.history or "[]")
+        call = backend.call(history, turn.instructions, turn.tools, turn.text, turn.results)
+        try:
+            reply = await backend.make(call)
+        except OutsideError as error:
+            return TurnTaken(
+                exchange=call.exchange, status=error.status, retry_after=error.retry_after
+            )
+        written = Scrubber(self._api_key).reply(Messages.dump_json(call.messages).decode())
+        return TurnTaken(exchange=call.exchange, reply=reply, history=written)
+
+    async def warm_up(self) -> None:
+        """Load now what the first request would. Raises OutsideError if the key is unusable."""
+        await self._ready()
 
     def price(self, input_tokens: int, output_tokens: int) -> float | None:
         """In dollars. None is unknown, which is not zero."""
@@ -76,12 +100,58 @@ class Client:
             return backend
 
 
-class _MeteredModel(msgspec.Struct, frozen=True):
-    client: Client
-    meter: Meter
+class _Direct:
+    """Holds one conversation's history, and makes its requests from this process."""
+
+    def __init__(self, client: Client, meter: Meter) -> None:
+        self._client = client
+        self._meter = meter
+        self._history: Sequence[ModelMessage] = ()  # signed reasoning included
+
+    async def send(self, turn: Turn, template: Template, tokens: int) -> tuple[Reply, Exchange]:
+        client = self._client
+        backend = await client._ready()
+        call = backend.call(self._history, turn.instructions, turn.tools, turn.text, turn.results)
+        most_dollars = client.price(tokens, client.settings.max_tokens)
+        async with client._slots:
+            reserving = asyncio.ensure_future(self._meter.reserve(template, most_dollars))
+            try:
+                await asyncio.shield(reserving)
+                reply = await backend.make(call)
+            finally:
+                await _uninterrupted(asyncio.ensure_future(self._settle(reserving, call)))
+        self._history = call.messages
+        return reply, call.exchange
+
+    async def _settle(self, reserving: asyncio.Future[int], call: Call) -> None:
+        call_id = await reserving
+        await self._meter.settle(call_id, call.exchange)
+
+
+class _Relayed:
+    """Sends the history along with each turn, so that any worker can take the next."""
+
+    def __init__(self, client: Client, courier: Courier) -> None:
+        self._client = client
+        self._courier = courier
+        self._history = ""
+
+    async def send(self, turn: Turn, template: Template, tokens: int) -> tuple[Reply, Exchange]:
+        most_dollars = self._client.price(tokens, self._client.settings.max_tokens)
+        turn = msgspec.structs.replace(turn, history=self._history)
+        taken = await self._courier(turn, template, most_dollars)
+        if taken.reply is None:
+            error = taken.exchange.error or "the worker gave no reason"
+            raise OutsideError(error, status=taken.status, retry_after=taken.retry_after)
+        self._history = taken.history
+        return taken.reply, taken.exchange
+
+
+class _Model(msgspec.Struct, frozen=True):
+    new_line: Callable[[], _Direct | _Relayed]
 
     def chat(self, template: Template, instructions: str, tools: Sequence[Tool] = ()) -> Chat:
-        return _Chat(self.client, self.meter, template, storable(instructions), tools)
+        return _Chat(self.new_line(), template, storable(instructions), tuple(tools))
 
 
 class _Chat:
@@ -89,19 +159,16 @@ class _Chat:
 
     def __init__(
         self,
-        client: Client,
-        meter: Meter,
+        line: _Direct | _Relayed,
         template: Template,
         instructions: str,
-        tools: Sequence[Tool],
+        tools: tuple[Tool, ...],
     ) -> None:
-        self._client = client
-        self._meter = meter
+        self._line = line
         self._template = template
         self._instructions = instructions
         self._tools = tools
-        self._history: Sequence[ModelMessage] = ()  # signed reasoning included
-        self._size = len(msgspec.json.encode([instructions, list(tools)]))
+        self._size = len(msgspec.json.encode([instructions, tools]))
         self._hidden_tokens = 0
 
     async def say(self, text: str) -> Reply:
@@ -110,8 +177,7 @@ class _Chat:
     async def answer(self, results: Mapping[str, str]) -> Reply:
         return await self._take_turn(None, {call: storable(text) for call, text in results.items()})
 
-    async def _take_turn(self, text: str | None, results: Mapping[str, str]) -> Reply:
-        client = self._client
+    async def _take_turn(self, text: str | None, results: dict[str, str]) -> Reply:
         size = self._size + sum(len(said.encode()) for said in (text or "", *results.values()))
         if size > MAX_REQUEST_BYTES:
             raise OutsideError(
@@ -119,26 +185,13 @@ class _Chat:
                 "it was not sent",
                 status=413,
             )
-        backend = await client._ready()
-        call = backend.call(self._history, self._instructions, self._tools, text, results)
+        turn = Turn(instructions=self._instructions, tools=self._tools, text=text, results=results)
         # No token is shorter than a byte.
         most_tokens = size + self._hidden_tokens + _FRAMING_TOKENS
-        most_dollars = client.price(most_tokens, client.settings.max_tokens)
-        async with client._slots:
-            reserving = asyncio.ensure_future(self._meter.reserve(self._template, most_dollars))
-            try:
-                await asyncio.shield(reserving)
-                reply = await backend.make(call)
-            finally:
-                await _uninterrupted(asyncio.ensure_future(self._settle(reserving, call)))
-        self._history = call.messages
+        reply, exchange = await self._line.send(turn, self._template, most_tokens)
         self._size = size + len(msgspec.json.encode(reply))
-        self._hidden_tokens += call.exchange.output_tokens or 0  # reasoning goes back as input
+        self._hidden_tokens += exchange.output_tokens or 0  # reasoning goes back as input
         return reply
-
-    async def _settle(self, reserving: asyncio.Future[int], call: Call) -> None:
-        call_id = await reserving
-        await self._meter.settle(call_id, call.exchange)
 
 
 async def _uninterrupted(work: asyncio.Future[None]) -> None:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Protocol
 
-from cruxd.agents.chat import Model
+from cruxd.agents.chat import Model, Turn, TurnTaken
+from cruxd.agents.providers import ModelSettings
 from cruxd.daemon.archive import Archive
 from cruxd.daemon.budget import Budget
 from cruxd.daemon.config.settings import Config
@@ -14,7 +16,7 @@ from cruxd.daemon.meter import Meter
 from cruxd.daemon.roster import Roster
 from cruxd.state.calls import Errand
 from cruxd.state.database import Database
-from cruxd.state.records.benchmark import Window
+from cruxd.state.records.benchmark import Template, Window
 from cruxd.state.records.times import Instant, Now
 from cruxd.state.records.world import Article, Market
 
@@ -47,6 +49,17 @@ class PageReader(Protocol):
     async def fetch(self, url: str) -> str | None: ...
 
 
+class Workers(Protocol):
+    async def carry(
+        self,
+        settings: ModelSettings,
+        meter: Meter,
+        turn: Turn,
+        template: Template,
+        dollars: float | None,
+    ) -> TurnTaken: ...
+
+
 class Context:
     """Read `config` and `roster` afresh at each use: a reload replaces them."""
 
@@ -58,6 +71,7 @@ class Context:
         self.archive = Archive(db, self.embedder)
         self.search_services: Sequence[SearchService] = ()
         self.pages: PageReader | None = None
+        self.workers: Workers | None = None  # without them, remote models are called from here
         self._users: dict[Roster, int] = {}  # an old roster may still have calls in flight
         self._stopping = False
         self.adopt(config, roster)
@@ -76,10 +90,14 @@ class Context:
     @contextmanager
     def model(self, name: str, errand: Errand) -> Iterator[Model]:
         meter, roster = self.meter(name, errand), self.roster
+        client = roster.clients[name]
         self._users[roster] += 1
         try:
             with meter.watching():
-                yield roster.clients[name].metered(meter)
+                if self.workers and client.settings.remote:
+                    yield client.relayed(partial(self.workers.carry, client.settings, meter))
+                else:
+                    yield client.metered(meter)
         finally:
             self._users[roster] -= 1
 

@@ -29,6 +29,9 @@ class Meter:
     stopping: Callable[[], bool]
 
     async def reserve(self, template: Template | None, dollars: float | None) -> int:
+        return self.begin(template, dollars)
+
+    def begin(self, template: Template | None, dollars: float | None) -> int:
         now = self.now()
         if (rest := schedule.get(self.db, self._health).due_at - now) > 0:
             raise Postponed(f"{self.name} has asked us to wait", retry_after=rest)

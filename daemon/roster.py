@@ -23,8 +23,12 @@ log = structlog.get_logger()
 class Roster:
     """Making one reads keys and templates, so that a mistake shows before anything is written."""
 
-    def __init__(self, config: Config, *, needs_keys: bool = True) -> None:
+    def __init__(
+        self, config: Config, *, needs_keys: bool = True, has_workers: bool = False
+    ) -> None:
+        """Only the live daemon has workers. Any other command calls a remote model itself."""
         self._config = config
+        self._has_workers = has_workers and config.nats is not None
         for settings in config.models:
             _own_template(settings)
         self.clients = {m.name: Client(m, self._key(m, needs_keys)) for m in config.models}
@@ -80,7 +84,7 @@ class Roster:
             await client.aclose()
 
     def _key(self, settings: ModelSettings, needs_keys: bool) -> str | None:
-        if settings.key_name is None:
+        if settings.key_name is None or (settings.remote and self._has_workers):
             return None
         idle = "generator" not in settings.roles and not self._config.models_in("resolver")
         if needs_keys and settings.key_required and not idle:

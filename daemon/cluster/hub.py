@@ -1,0 +1,160 @@
+"""The daemon's end of the broker: it hears workers and collectors, and checks what they say."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import structlog
+
+from cruxd.daemon.cluster import messages
+from cruxd.daemon.cluster.collected_feeds import CollectedFeeds
+from cruxd.daemon.cluster.collected_prices import CollectedPrices
+from cruxd.daemon.cluster.dispatch import Dispatch
+from cruxd.daemon.cluster.messages import (
+    Bars,
+    CheckIn,
+    Claim,
+    Grant,
+    Hello,
+    Message,
+    Orders,
+    Outcome,
+    Poll,
+    Unusable,
+    decode,
+    encode,
+)
+from cruxd.daemon.cluster.process import link_for
+from cruxd.daemon.context import Context
+from cruxd.daemon.timekeeping import Timekeeper
+from cruxd.state import set_aside
+from cruxd.state.database import StorageError
+from cruxd.state.records.cluster import Cluster
+from cruxd.streams.http import Http
+from cruxd.streams.nats.connection import Connection
+
+log = structlog.get_logger()
+
+_MAX_TICKETS = 1_000_000
+_HOLD_SECONDS = 1
+
+_Handle = Callable[[Any], Awaitable[Message | None]]
+
+
+class Hub:
+    def __init__(self, ctx: Context, http: Http, clock: Timekeeper) -> None:
+        self._ctx = ctx
+        self._clock = clock
+        self._link = link_for(ctx.config, "daemon")
+        self._held_up = 0  # how many streams' messages are waiting for the disk or the clock
+        settings = self._link.settings
+        self.dispatch = Dispatch(ctx, settings.patience_seconds)
+        self.prices = CollectedPrices(ctx, settings.patience_seconds)
+        self.feeds = CollectedFeeds(ctx, http)
+        self.has_collectors = settings.collectors
+        self.on_hours_taken_back: Callable[[], None] = lambda: None
+
+    async def run(self) -> None:
+        """Until cancelled, on real time."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._link.run(self._session))
+            while True:
+                await asyncio.sleep(messages.BEAT_SECONDS)
+                self.dispatch.beat(self._link.error, listening=not self._held_up)
+                self.prices.beat(self._link.error)
+
+    def obstacle(self) -> str | None:
+        """A draw that no generator can answer, or that has stale news, is better made later."""
+        generators = self._ctx.config.models_in("generator")
+        remote = [model for model in generators if model.remote]
+        if self._link.error and (remote or self.has_collectors):
+            return self._link.error
+        if remote and remote == generators and not any(map(self.dispatch.serves, remote)):
+            return "no worker serves any generator; start `cruxd worker`"
+        return None
+
+    def health(self) -> Cluster:
+        remote = (model for model in self._ctx.config.models if model.remote)
+        return Cluster(
+            error=self._link.error,
+            workers=self.dispatch.workers,
+            collectors=self.prices.collectors,
+            unserved=[model.name for model in remote if not self.dispatch.serves(model)],
+        )
+
+    async def _session(self, connection: Connection) -> None:
+        await connection.declare_stream(
+            messages.JOBS, f"{messages.JOBS_SUBJECT}.*", most=_MAX_TICKETS
+        )
+        heard: list[tuple[str, Any, _Handle]] = [
+            (messages.HELLO, Hello, self._hello),
+            (messages.CLAIM, Claim, self._claim),
+        ]
+        stored: list[tuple[str, str, Any, _Handle]] = [
+            (messages.REPLIES, messages.REPLIES_SUBJECT, Outcome, self.dispatch.settle)
+        ]
+        if self.has_collectors:
+            heard.append((messages.CHECK_IN, CheckIn, self._check_in))
+            stored.append(
+                (messages.COLLECTED, messages.COLLECTED_SUBJECT, Bars | Poll, self._store)
+            )
+        async with asyncio.TaskGroup() as tasks:
+            for stream, subject, kind, handle in stored:
+                await connection.declare_stream(stream, subject)
+                keep = partial(self._keep, subject, kind, handle)
+                refuse = partial(self._set_aside, subject)
+                tasks.create_task(connection.read_all(stream, subject, keep, refuse))
+            for subject, kind, handle in heard:
+                await connection.listen(subject, partial(self._answer, subject, kind, handle))
+            await self.dispatch.post_tickets(connection)
+
+    async def _hello(self, hello: Hello) -> None:
+        self.dispatch.hear(hello)
+
+    async def _claim(self, claim: Claim) -> Grant:
+        return self.dispatch.grant(claim)
+
+    async def _check_in(self, news: CheckIn) -> Orders:
+        return self.prices.check_in(news, None if self._clock.obstacle() else self._ctx.now())
+
+    async def _store(self, message: Bars | Poll) -> None:
+        if isinstance(message, Poll):
+            self.feeds.store(message)
+        elif self.prices.store(message):
+            self.on_hours_taken_back()
+
+    async def _keep(self, subject: str, kind: Any, handle: _Handle, body: bytes) -> None:
+        """The message stays with the broker for as long as we cannot stamp it or store it."""
+        self._held_up += 1
+        try:
+            while True:
+                try:
+                    if not self._clock.obstacle():
+                        await self._answer(subject, kind, handle, body)
+                        return
+                except StorageError as error:
+                    log.error("storage_failed", loop="nats", error=str(error))
+                await asyncio.sleep(_HOLD_SECONDS)
+        finally:
+            self._held_up -= 1
+
+    async def _answer(self, subject: str, kind: Any, handle: _Handle, body: bytes) -> bytes | None:
+        try:
+            answer = await handle(decode(body, kind))
+        except StorageError:
+            raise
+        except Unusable as error:
+            await self._set_aside(subject, str(error), body)
+        except Exception as error:  # it would come again, and block all that is behind it
+            log.exception("job_crashed", job=f"nats:{subject}", error=repr(error))
+            await self._set_aside(subject, repr(error), body)
+        else:
+            return encode(answer) if answer else None
+        return encode(Grant()) if kind is Claim else None
+
+    async def _set_aside(self, subject: str, reason: str, body: bytes) -> None:
+        log.warning("message_set_aside", origin=f"nats:{subject}", error=reason[:300])
+        with suppress(StorageError):
+            set_aside.add(self._ctx.db, f"nats:{subject}", reason, body, self._ctx.now())

@@ -1,0 +1,169 @@
+"""Makes model calls for the daemon. It holds the keys, and remembers nothing between calls."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from cruxd.agents.chat import Turn, TurnTaken
+from cruxd.agents.client import Client
+from cruxd.daemon.cluster.messages import (
+    BEAT_SECONDS,
+    CLAIM,
+    HELLO,
+    JOBS,
+    REPLIES,
+    REPLIES_SUBJECT,
+    Claim,
+    Grant,
+    Hello,
+    Outcome,
+    Registration,
+    Ticket,
+    Unusable,
+    decode,
+    encode,
+)
+from cruxd.state.records.benchmark import Exchange
+from cruxd.state.records.errors import OutsideError
+from cruxd.streams.nats.connection import Connection, NobodyListens
+from cruxd.streams.nats.link import RETRY_SECONDS, Link
+from cruxd.streams.nats.pieces import MAX_BYTES
+
+log = structlog.get_logger()
+
+_LAST_CLAIMS_SECONDS = 3  # at a stop; a claim unanswered for longer has no daemon to answer it
+
+
+class Worker:
+    def __init__(self, name: str, link: Link, clients: Sequence[Client]) -> None:
+        self._name = name
+        self._link = link
+        self._clients = {Registration.of(client.settings): client for client in clients}
+        self._slots = {
+            model: asyncio.Semaphore(client.settings.concurrency)
+            for model, client in self._clients.items()
+        }
+        self._attempts: dict[str, asyncio.Task[None]] = {}
+        self._claiming: set[str] = set()
+        self._stopping = asyncio.Event()
+
+    async def run(self) -> None:
+        """Until cancelled. Calls run apart from any connection, and so outlast the broker."""
+        try:
+            await self._link.run(self._session)
+        finally:
+            for task in self._attempts.values():
+                task.cancel()
+            for client in self._clients.values():
+                await client.aclose()
+
+    async def finish(self) -> None:
+        """Take no more jobs, and return when those begun have been delivered."""
+        self._stopping.set()
+        while self._attempts:
+            await asyncio.wait(self._attempts.values(), timeout=_LAST_CLAIMS_SECONDS)
+            for attempt in self._claiming:
+                self._attempts[attempt].cancel()
+
+    async def _session(self, connection: Connection) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._say_hello(connection))
+            taking = [tasks.create_task(self._take(connection, model)) for model in self._clients]
+            await self._stopping.wait()
+            for task in taking:
+                task.cancel()
+
+    async def _say_hello(self, connection: Connection) -> None:
+        while True:
+            models = () if self._stopping.is_set() else tuple(self._clients)
+            hello = Hello(worker=self._name, models=models, attempts=tuple(self._attempts))
+            await connection.announce(HELLO, encode(hello))
+            await asyncio.sleep(BEAT_SECONDS)
+
+    async def _take(self, connection: Connection, model: Registration) -> None:
+        while True:
+            try:
+                await self._take_tickets(connection, model)
+            except NobodyListens:
+                log.warning(
+                    "model_unwanted",
+                    model=model.name,
+                    error="the daemon has no queue for it; check that the daemon has run with "
+                    "remote = true and the same provider, model, max_tokens and reasoning",
+                )
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _take_tickets(self, connection: Connection, model: Registration) -> None:
+        take, slots = (
+            await connection.open_queue(JOBS, model.queue, model.subject),
+            self._slots[model],
+        )
+        while True:
+            async with slots:  # only this task takes slots, so this one stays free
+                pass
+            if (message := await take()) is None:
+                continue
+            await slots.acquire()
+            attempt = secrets.token_hex(16)
+            done_with_ticket = partial(connection.acknowledge, message)
+            task = asyncio.create_task(
+                self._attempt(attempt, model, message.body, done_with_ticket)
+            )
+            self._attempts[attempt] = task
+            task.add_done_callback(partial(self._ended, attempt, slots))
+
+    def _ended(self, attempt: str, slots: asyncio.Semaphore, task: asyncio.Task[None]) -> None:
+        del self._attempts[attempt]
+        slots.release()
+        if not task.cancelled() and (error := task.exception()):
+            log.error("attempt_crashed", error=repr(error), exc_info=error)
+
+    async def _attempt(
+        self,
+        attempt: str,
+        model: Registration,
+        ticket: bytes,
+        done_with_ticket: Callable[[], Awaitable[None]],
+    ) -> None:
+        turn = await self._claim(attempt, model, ticket)
+        with suppress(OutsideError):  # then it is delivered again, and that claim is refused
+            await done_with_ticket()
+        if turn is None:
+            return
+        taken = await self._call(model, turn)
+        outcome = encode(Outcome(attempt=attempt, taken=taken))
+        if len(outcome) > MAX_BYTES:
+            taken = _failure(f"the exchange was over the limit of {MAX_BYTES:,} bytes")
+            outcome = encode(Outcome(attempt=attempt, taken=taken))
+        await self._link.deliver(REPLIES_SUBJECT, REPLIES, outcome)
+        if taken.reply:
+            log.info("call_made", model=model.name)
+        else:
+            log.warning("call_failed", model=model.name, error=taken.exchange.error)
+
+    async def _claim(self, attempt: str, model: Registration, ticket: bytes) -> Turn | None:
+        self._claiming.add(attempt)
+        try:
+            job = decode(ticket, Ticket).job
+            claim = encode(Claim(job=job, attempt=attempt, worker=self._name, registration=model))
+            grant = await self._link.persist(lambda connection: connection.ask(CLAIM, claim))
+            return decode(grant, Grant).turn
+        except Unusable as error:
+            log.warning("job_unusable", model=model.name, error=str(error))
+            return None
+        finally:
+            self._claiming.discard(attempt)
+
+    async def _call(self, model: Registration, turn: Turn) -> TurnTaken:
+        try:
+            return await self._clients[model].take(turn)
+        except ValueError:
+            return _failure(f"the worker {self._name} cannot read the conversation; upgrade it")
+
+
+def _failure(error: str) -> TurnTaken:
+    return TurnTaken(exchange=Exchange(request="", error=error))

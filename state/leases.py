@@ -1,0 +1,45 @@
+"""The calls that workers are making."""
+
+from msgspec import Struct
+
+from cruxd.state.calls import Errand
+from cruxd.state.database import Database
+
+
+class Lease(Struct, frozen=True):
+    attempt: str
+    call_id: int
+    worker: str
+    model: str
+    errand: Errand
+
+
+def grant(db: Database, lease: Lease) -> None:
+    db.insert("leases", attempt=lease.attempt, call_id=lease.call_id, worker=lease.worker)
+
+
+def find(db: Database, attempt: str) -> Lease | None:
+    """Abandoned or not, unless its call has been settled."""
+    return next(iter(_unsettled(db, "l.attempt = ?", attempt)), None)
+
+
+def held(db: Database) -> list[Lease]:
+    return _unsettled(db, "NOT l.abandoned")
+
+
+def abandon(db: Database, attempt: str) -> None:
+    db.execute("UPDATE leases SET abandoned = 1 WHERE attempt = ?", attempt)
+
+
+def end(db: Database, attempt: str) -> None:
+    db.execute("DELETE FROM leases WHERE attempt = ?", attempt)
+
+
+def _unsettled(db: Database, condition: str, *params: object) -> list[Lease]:
+    rows = db.rows(
+        f"""SELECT l.attempt, l.call_id, l.worker, c.name, c.purpose, c.window_id, c.crux_id
+        FROM leases l JOIN calls c ON c.id = l.call_id
+        WHERE c.finished_at IS NULL AND {condition}""",
+        *params,
+    )
+    return [Lease(row[0], row[1], row[2], row[3], Errand(*row[4:])) for row in rows]

@@ -1,0 +1,76 @@
+"""Stays connected to NATS, however long it is away."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TypeAlias, TypeVar
+
+import structlog
+
+from cruxd.state.records.errors import OutsideError
+from cruxd.streams.nats.connection import Connection, security
+from cruxd.streams.nats.settings import NatsSettings
+
+log = structlog.get_logger()
+
+RETRY_SECONDS = 1.0
+
+T = TypeVar("T")
+Session: TypeAlias = Callable[[Connection], Coroutine[None, None, None]]
+
+
+class Link:
+    def __init__(self, settings: NatsSettings, password: str | None, name: str) -> None:
+        """Raises UserError if a file that the settings name cannot be read."""
+        self.settings = settings
+        self.error: str | None = f"{settings.url} has not been reached yet"
+        self._login = security(settings, password)
+        self._name = name
+        self._connection: Connection | None = None
+        self._up = asyncio.Event()
+
+    def new_connection(self) -> Connection:
+        return Connection(self.settings, self._login, self._name)
+
+    async def run(self, session: Session) -> None:
+        """Until cancelled. `session` runs on every connection, which its OutsideError ends."""
+        while True:
+            try:
+                await self._serve(session)
+            except* OutsideError as errors:
+                self.error = _first(errors)
+                log.warning("nats_unreachable", error=self.error)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def persist(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        """Do it on the present connection, or on a later one, until it succeeds."""
+        while True:
+            await self._up.wait()
+            try:
+                if self._connection:
+                    return await work(self._connection)
+            except OutsideError as error:
+                log.warning("nats_request_failed", error=str(error))
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def deliver(self, subject: str, stream: str, body: bytes) -> None:
+        """Returns once the broker has stored it."""
+        message_id = secrets.token_hex(16)
+        await self.persist(lambda connection: connection.put(subject, stream, message_id, body))
+
+    async def _serve(self, session: Session) -> None:
+        async with self.new_connection().opened() as connection:
+            log.info("nats_connected", url=self.settings.url)
+            self._connection, self.error = connection, None
+            self._up.set()
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(session(connection))
+                    await connection.lost()
+            finally:
+                self._connection = None
+                self._up.clear()
+
+
+def _first(error: BaseException) -> str:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error)

@@ -5,21 +5,49 @@ through so that the caller can try again.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias
 
+import msgspec
 from msgspec import Struct
 
-from cruxd.agents.chat import Model, Reply
-from cruxd.agents.model_text import one_line
+from cruxd.agents.chat import Model, Reply, Tool, ToolCall
+from cruxd.agents.model_text import one_line, storable
 from cruxd.agents.replies import json_objects
-from cruxd.agents.templates import article_fields, builtin, fill, quoted, quoted_lines
+from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
+from cruxd.state.records.benchmark import Crux
 from cruxd.state.records.times import Instant, format_day
 from cruxd.state.records.world import Article
 
+Search: TypeAlias = Callable[[str, int], Awaitable[list[Article]]]  # by a query and a number
+
 PROBABILITY = ("probability",)
+GIVEN_CRUX = ("p_crux", "p_if_yes", "p_if_no")
+# Beyond one request a search: the answer, and two for calls that went nowhere.
+SPARE_REQUESTS = 3
 
 _TEXT_CHARACTERS = 2_000
+_BACKGROUND_CHARACTERS = 6_000
+_QUERY_CHARACTERS = 300
 _DECIMAL = re.compile(r" *-?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20}) *")
+
+_SEARCH_ARTICLES = Tool(
+    "search_articles",
+    "Search the news up to today. Returns the closest articles, one JSON object a line.",
+    {
+        "type": "object",
+        "properties": {
+            "query": {"type": "string", "description": "A few words that a report would use."},
+            "top_k": {"type": "integer", "description": "How many articles; by default 3."},
+        },
+        "required": ["query"],
+    },
+)
+
+
+class _Query(Struct):
+    query: str
+    top_k: int | None = None
 
 
 class Question(Struct, frozen=True, kw_only=True):
@@ -49,8 +77,55 @@ async def forecast(model: Model, question: Question, articles: Sequence[Article]
     return read_probabilities(await model.chat(template, instructions).say(message))
 
 
+async def forecast_given_crux(
+    model: Model, question: Question, brief: Sequence[Article], crux: Crux, background: str
+) -> Reading:
+    """One request, for the three probabilities of GIVEN_CRUX."""
+    template = builtin("forecaster_crux")
+    instructions, message = fill(
+        template,
+        **question_fields(question),
+        articles=shown(brief),
+        crux=quoted(crux_fields(crux) | {"background": background[:_BACKGROUND_CHARACTERS]}),
+    )
+    return read_probabilities(await model.chat(template, instructions).say(message), GIVEN_CRUX)
+
+
+async def forecast_with_search(
+    model: Model, question: Question, search: Search, max_searches: int
+) -> Reading:
+    """PROPHET's agentic RAG, in at most `max_searches + SPARE_REQUESTS` requests."""
+    searches_left = max_searches
+
+    async def run(call: ToolCall) -> str:
+        nonlocal searches_left
+        if call.name != _SEARCH_ARTICLES.name:
+            return f"The only tool is {_SEARCH_ARTICLES.name}."
+        if not searches_left:
+            return "No searches are left. Give your answer now."
+        try:
+            query, top_k = _read_query(call.arguments)
+        except (ValueError, RecursionError) as error:
+            return f"That search was not run: {quoted(str(error)[:200])}"
+        searches_left -= 1
+        return f"{shown(await search(query, top_k))}\nSearches left: {searches_left}"
+
+    template = builtin("forecaster_search")
+    fields = question_fields(question)
+    instructions, message = fill(template, **fields, max_searches=str(max_searches))
+    chat = model.chat(template, instructions, [_SEARCH_ARTICLES])
+    reply = await chat.say(message)
+    for _ in range(max_searches + SPARE_REQUESTS - 1):
+        if reply.finish_reason != "tool_call":
+            break
+        reply = await chat.answer({call.id: await run(call) for call in reply.tool_calls})
+    return read_probabilities(reply)
+
+
 def read_probabilities(reply: Reply, keys: Sequence[str] = PROBABILITY) -> Reading:
     """From the reply's last object that has any of the keys. Never raises, and never guesses."""
+    if reply.finish_reason == "tool_call":  # a number said along the way is not its answer
+        return Reading(failure="the model called a tool when it had to answer")
     found = [value for value in json_objects(reply.text) if any(key in value for key in keys)]
     if not found:
         return Reading(failure=_why_none(reply))
@@ -84,6 +159,15 @@ def shown(articles: Sequence[Article]) -> str:
         | ({"text": article.text[:_TEXT_CHARACTERS]} if article.text else {})
         for article in articles
     )
+
+
+def _read_query(arguments: str) -> tuple[str, int]:
+    asked = msgspec.json.decode(storable(arguments), type=_Query, strict=False)
+    query = storable(asked.query).strip()[:_QUERY_CHARACTERS]
+    top_k = 3 if asked.top_k is None else asked.top_k
+    if not query or top_k < 1:
+        raise ValueError("give a query, and a top_k of 1 or more")
+    return query, top_k
 
 
 def _why_none(reply: Reply) -> str:

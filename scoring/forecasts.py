@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
 
 from cruxd.scoring.correlation import ranks
-from cruxd.scoring.voi import Floats
+from cruxd.scoring.voi import Floats, kl_bits
+
+MIN_EVENTS = 10
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,28 @@ def calibration(
         means = float(forecast[inside].mean()), float(happened[inside].mean())
         found.append(CalibrationBin(low, high, int(inside.sum()), *means))
     return found
+
+
+def predicted_voi(p_crux: float, if_yes: float, if_no: float) -> float:
+    """The KL that these beliefs expect, in bits: the mutual information of crux and market."""
+    prior = p_crux * if_yes + (1 - p_crux) * if_no
+    return float(kl_bits(prior, [if_yes, if_no]) @ [p_crux, 1 - p_crux])
+
+
+def gain_interval(gains: ArrayLike, events: ArrayLike) -> tuple[float, float] | None:
+    """The 95% interval of a mean of paired differences; None with too few events or no spread.
+
+    It is clustered by event, since every window on one market is graded by the same outcome.
+    """
+    sample = np.asarray(gains, dtype=float)
+    names, event = np.unique(np.asarray(events), return_inverse=True)
+    if len(names) < MIN_EVENTS:
+        return None
+    mean = float(sample.mean())
+    pulls = np.bincount(event, sample - mean) / len(sample)
+    error = float(np.sqrt(pulls @ pulls * len(pulls) / (len(pulls) - 1)))
+    margin = float(stdtrit(len(pulls) - 1, 0.975)) * error
+    return (mean - margin, mean + margin) if error > 1e-14 else None
 
 
 def _checked(probabilities: ArrayLike, outcomes: ArrayLike) -> tuple[Floats, NDArray[np.bool_]]:

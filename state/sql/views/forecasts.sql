@@ -1,0 +1,112 @@
+CREATE VIEW forecast_scores AS
+SELECT market_id,
+    strftime('%Y-%m-%dT%H:%M:%SZ', start, 'unixepoch') AS window_start,
+    forecaster,
+    mode AS forecast_mode,
+    generator,
+    (moment - start) / 86400 AS day,
+    strftime('%Y-%m-%dT%H:%M:%SZ', moment, 'unixepoch') AS forecast_at,
+    strftime('%Y-%m-%dT%H:%M:%SZ', sealed_at, 'unixepoch') AS sealed_at,
+    status,
+    reason,
+    iif(status IN ('late', 'no_branch'), NULL, belief) AS probability,
+    market_price,
+    outcome,
+    iif(status = 'scored', (belief - (outcome = 'Yes')) * (belief - (outcome = 'Yes')), NULL)
+        AS brier,
+    iif(status = 'scored',
+        (market_price - (outcome = 'Yes')) * (market_price - (outcome = 'Yes')), NULL)
+        AS market_brier,
+    steps,
+    thought_characters,
+    iif(mode IN ('naive_rag', 'agentic_rag'), json_extract(settings, '$.embedding_model'), NULL)
+        AS embedding_model,
+    event_id,
+    id AS forecast_id,
+    call_id,
+    crux_id,
+    window_id
+FROM (
+    SELECT *,
+        CASE
+            WHEN sealed_at IS NULL THEN 'missed'
+            WHEN probability IS NULL THEN 'failed'
+            WHEN sealed_at >= closed_at OR sealed_at >= resolved_at THEN 'late'
+            WHEN mode = 'crux' AND (crux_status = 'unresolvable' OR resolved_at >= closed_at
+                OR belief IS NULL AND window_status = 'void') THEN 'no_branch'
+            WHEN outcome = 'split' THEN 'split'
+            WHEN outcome IS NULL OR belief IS NULL THEN 'waiting'
+            ELSE 'scored'
+        END AS status
+    FROM (
+        SELECT f.*, w.market_id, w.start, w.event_id, w.status AS window_status, p.settings,
+            m.name AS forecaster, g.name AS generator, k.outcome, c.status AS crux_status,
+            v.resolved_at,
+            CASE WHEN f.mode != 'crux' THEN f.probability
+                WHEN v.resolution = 'Yes' THEN f.if_yes
+                WHEN v.resolution = 'No' THEN f.if_no END AS belief,
+            -- A closure that was later undone still told the world something.
+            (SELECT min(closed_at) FROM closures
+                WHERE market_id = w.market_id AND noted_at >= w.start) AS closed_at,
+            (SELECT coalesce(b.price, (
+                    SELECT earlier.price FROM bars earlier
+                    WHERE earlier.market_id = b.market_id AND earlier.hour < b.hour
+                        AND earlier.price IS NOT NULL
+                    ORDER BY earlier.hour DESC LIMIT 1))
+                FROM bars b WHERE b.market_id = w.market_id AND b.hour = f.moment / 3600 * 3600
+                    AND b.source != 'blind') AS market_price
+        FROM forecasts f
+        JOIN windows w ON w.id = f.window_id
+        JOIN forecast_plans p ON p.window_id = w.id
+        JOIN markets k ON k.id = w.market_id
+        JOIN models m ON m.id = f.model_id
+        LEFT JOIN cruxes c ON c.id = f.crux_id
+        LEFT JOIN models g ON g.id = c.model_id
+        LEFT JOIN verdicts v ON v.id = c.verdict_id
+    )
+);
+
+CREATE VIEW crux_forecasts AS
+SELECT *,
+    (baseline - (outcome = 'Yes')) * (baseline - (outcome = 'Yes'))
+        - (informed - (outcome = 'Yes')) * (informed - (outcome = 'Yes')) AS gain
+FROM (
+    SELECT b.market_id,
+        b.window_start,
+        w.status AS window_status,
+        g.name AS generator,
+        b.forecaster,
+        c.question,
+        c.status AS crux_status,
+        v.resolution,
+        c.flags != '[]' OR x.early_prior IS 1 AS flagged,
+        s.status,
+        f.probability AS p_crux,
+        f.if_yes AS p_if_yes,
+        f.if_no AS p_if_no,
+        b.probability AS baseline,
+        abs(f.probability * f.if_yes + (1 - f.probability) * f.if_no - b.probability)
+            AS incoherence,
+        iif(s.status = 'late', NULL, f.predicted_voi) AS predicted_voi,
+        x.kl,
+        b.outcome,
+        CASE
+            WHEN b.status != 'scored' OR w.status NOT IN ('final', 'void') THEN NULL
+            WHEN c.status = 'invalid' OR s.status = 'no_branch' THEN b.probability
+            ELSE s.probability
+        END AS informed,
+        b.event_id,
+        c.id AS crux_id,
+        b.window_id
+    FROM forecast_scores b
+    JOIN forecast_plans p ON p.window_id = b.window_id
+    JOIN windows w ON w.id = b.window_id
+    JOIN cruxes c ON c.window_id = b.window_id
+    JOIN models g ON g.id = c.model_id
+    LEFT JOIN verdicts v ON v.id = c.verdict_id
+    LEFT JOIN scores x ON x.crux_id = c.id
+    LEFT JOIN forecast_scores s ON s.crux_id = c.id AND s.forecaster = b.forecaster
+    LEFT JOIN forecasts f ON f.id = s.forecast_id
+    WHERE b.forecast_mode = 'brief' AND json_extract(p.settings, '$.cruxes')
+        AND c.board = 'closed' AND c.sealed_at IS NOT NULL
+);

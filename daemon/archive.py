@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Iterable
 
 import numpy as np
+from msgspec.structs import replace
 
 from cruxd.agents import terms
 from cruxd.agents.routing import Scores, blend
@@ -69,6 +70,24 @@ class Archive:
         scores = blend(shares, await self._cosines(articles, [subject]))
         ranked = _folded(articles[i] for i in np.argsort(-scores, kind="stable"))
         return sorted(ranked[:limit], key=_earliest)
+
+    async def known_by(
+        self, query: str, since: Instant, moment: Instant, limit: int
+    ) -> list[Article]:
+        """The nearest matches first seen in `[since, moment]`, best first, for a forecast.
+
+        A publisher's date counts for nothing, and full texts, which come later, are left out.
+        """
+        subject = terms.without_dates(query)
+        span = search.seen_between(self._db, since, moment)
+        words = await self._uses(subject, span)
+        ids, shares = _shares(list(words.values()), [], span)
+        articles, shares = self._best(ids[::-1], shares[::-1], limit)  # the newest win a tie
+        cosines = await self._cosines(articles, [subject])
+        order = np.argsort(-(shares if cosines is None else cosines), kind="stable")
+        # The span is one of ids, which a slow feed or a clock set back can put out of order.
+        ranked = _folded(articles[i] for i in order if articles[i].seen_at <= moment)
+        return [replace(article, text="") for article in ranked[:limit]]
 
     async def _uses(self, text: str, span: Span) -> dict[str, Uses]:
         found = {}

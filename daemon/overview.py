@@ -38,6 +38,7 @@ _JOB_NAMES = {
     "history": "price backfill",
     "draw": "the draw",
     "generate": "asking a generator",
+    "forecast": "asking a forecaster",
     "screen": "screening",
     "resolve": "resolving",
     "close": "closing runs",

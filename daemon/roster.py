@@ -87,6 +87,7 @@ class Roster:
         if settings.key_name is None or (settings.remote and self._has_workers):
             return None
         idle = "generator" not in settings.roles and not self._config.models_in("resolver")
+        idle = idle and settings.name not in self._config.forecasters()
         if needs_keys and settings.key_required and not idle:
             return require_secret(settings.key_name, f"the model {settings.name}")
         return find_secret(settings.key_name)

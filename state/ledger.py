@@ -57,6 +57,17 @@ KINDS = {
         ),
         chained="status != 'asking' OR sealed_at IS NOT NULL",
     ),
+    "forecast": Kind(
+        "forecasts",
+        "the forecast, its settings, its prompt or its reply",
+        (
+            """SELECT f.window_id, f.model_id, f.mode, f.crux_id, f.moment, f.sealed_at,
+                f.probability, f.if_yes, f.if_no, f.predicted_voi, f.reason, f.steps,
+                f.thought_characters, p.settings, b.request, b.response
+            FROM forecasts f LEFT JOIN forecast_plans p ON p.window_id = f.window_id
+            LEFT JOIN call_bodies b ON b.call_id = f.call_id WHERE f.id = ?1""",
+        ),
+    ),
     "verdict": Kind(
         "verdicts",
         "the verdict or what it cites",

@@ -203,6 +203,9 @@ def _check_together(config: Config) -> None:
     if config.windows.min_history_hours > config.scoring.lead_hours:
         message = "min_history_hours is more than scoring.lead_hours, which is all that is fetched"
         raise _Mistake(("windows", "min_history_hours"), message)
+    if config.forecasts and not config.forecasters():
+        message = 'no model would make the forecasts; add "forecaster" to the roles of one'
+        raise _Mistake(("forecasts",), message)
     for table, key in (("models", "name"), ("feeds", "url")):
         values = [getattr(entry, key) for entry in getattr(config, table)]
         for index, value in enumerate(values):
@@ -241,6 +244,9 @@ def _anchor_paths(config: Config, folder: Path, names_database: bool) -> Config:
     if config.mqtt.ca_file:
         ca_file = anchored(config.mqtt.ca_file, "mqtt", "ca_file")
         config = replace(config, mqtt=replace(config.mqtt, ca_file=ca_file))
+    if config.forecasts and (model := config.forecasts.embedding_model or "").startswith("."):
+        model = anchored(model, "forecasts", "embedding_model")
+        config = replace(config, forecasts=replace(config.forecasts, embedding_model=model))
     if config.nats and config.nats.ca_file:
         ca_file = anchored(config.nats.ca_file, "nats", "ca_file")
         config = replace(config, nats=replace(config.nats, ca_file=ca_file))

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from cruxd.agents.providers import ModelSettings
 from cruxd.agents.routing import RoutingSettings
+from cruxd.daemon.forecasting.settings import ForecastSettings
 from cruxd.state.records.benchmark import Role, Window
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
 from cruxd.streams.mqtt.settings import MqttSettings
@@ -175,6 +176,7 @@ class Config(Table, frozen=True, kw_only=True):
     news: NewsSettings = NewsSettings()
     asknews: AskNewsSettings | None = None
     gdelt: GdeltSettings | None = None
+    forecasts: ForecastSettings | None = None
     budget: BudgetSettings = BudgetSettings()
     proof: ProofSettings = ProofSettings()
     web: WebSettings = WebSettings()
@@ -190,3 +192,7 @@ class Config(Table, frozen=True, kw_only=True):
 
     def models_in(self, role: Role) -> list[ModelSettings]:
         return [model for model in self.models if role in model.roles]
+
+    def forecasters(self) -> list[str]:
+        """Those who are asked about each window: none without a [forecasts] table."""
+        return [model.name for model in self.models_in("forecaster") if self.forecasts]

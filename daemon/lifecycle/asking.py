@@ -11,7 +11,7 @@ from cruxd.daemon.context import Context
 from cruxd.daemon.jobs import Backoff
 from cruxd.daemon.lifecycle.entrants import Entrants
 from cruxd.daemon.lifecycle.scoring import rescore
-from cruxd.state import calls, cruxes, schedule, windows
+from cruxd.state import calls, cruxes, forecasts, schedule, windows
 from cruxd.state.calls import Errand
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
@@ -105,6 +105,7 @@ def seal(
         flags = audit(answer.question, answer.criteria, window.question)
     with db.transaction():
         cruxes.seal(db, crux.id, answer, at, flags=flags, call_id=call_id, recorded=recorded)
+        forecasts.plan_for_crux(db, crux.id)
         if answer.invalid:
             rescore(db, window, at)
     if answer.invalid:

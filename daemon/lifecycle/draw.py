@@ -114,10 +114,10 @@ class Draw:
             return rejection
         market, alternatives = categorical.as_one(lot) if len(lot) > 1 else (lot[0], ())
         relevant = []
-        if ctx.roster.generators:
+        if ctx.roster.generators or ctx.config.forecasters():
             subject = " ".join(each.question for each in lot)
             relevant = await relevant_articles(ctx, subject, market.description)
-            if len(relevant) < settings.min_articles:
+            if ctx.roster.generators and len(relevant) < settings.min_articles:
                 return "few_articles"
         if floor_day(start := ctx.now()) != day or self._obstacle():
             return "not_drawn"

@@ -81,7 +81,7 @@ class Script:
                 markets.save(ctx.db, [replace(unknown, closed_at=None, outcome=None)], ctx.now())
         market = _as_frozen(self._tape.markets[recorded.market_id].market, recorded)
         relevant = []
-        if ctx.roster.generators:
+        if ctx.roster.generators or ctx.config.forecasters():
             relevant = await relevant_articles(ctx, market.question, market.description)
         scoring = _scoring(self._tape, recorded, ctx.config)
         start, end = recorded.start, recorded.end

@@ -20,6 +20,8 @@ _COMMANDS = {
     "try-model": "try_model",
     "plan": "plan",
     "run": "run",
+    "worker": "worker",
+    "collect": "collect",
     "status": "status",
     "costs": "costs",
     "scoreboard": "scoreboard",

@@ -92,6 +92,7 @@ class Daemon:
             budget_dollars=self.ctx.config.budget.dollars,
             budget_calls=self.ctx.config.budget.calls,
             budget_days=self.ctx.config.budget.days,
+            cluster=self.hub.health() if self.hub else None,
         )
         pulse.save(self.ctx.db, beat)
 

@@ -4,6 +4,7 @@ import msgspec
 
 from cruxd.state import meta
 from cruxd.state.database import Database, to_json
+from cruxd.state.records.cluster import Cluster
 from cruxd.state.records.times import Instant
 
 
@@ -18,6 +19,7 @@ class Pulse(msgspec.Struct, frozen=True, kw_only=True):
     budget_dollars: float | None = None
     budget_calls: int | None = None
     budget_days: int = 30
+    cluster: Cluster | None = None
 
 
 def save(db: Database, pulse: Pulse) -> None:

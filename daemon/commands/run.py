@@ -29,12 +29,16 @@ def run(config: Path | None) -> None:
 
     path = find_config(config)
     settings = load_config(path)
-    roster = Roster(settings)
+    roster = Roster(settings, has_workers=True)
     Webhook.of(settings)
     if settings.mqtt.url and settings.mqtt.user:
         require_secret(settings.mqtt.password_env, "[mqtt]")
     if settings.asknews:
         require_secret(settings.asknews.api_key_env, "[asknews]")
+    if settings.nats:
+        from cruxd.daemon.cluster.process import link_for
+
+        link_for(settings, "daemon")  # a missing password shows before anything is written
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     # Not asyncio.run, which would wait without limit for every task and thread to end.
     loop = asyncio.new_event_loop()

@@ -49,6 +49,10 @@ def _facts(view: Overview) -> Iterator[tuple[str, object]]:
         yield "Working on", _tally(beat.jobs)
         yield "Prices", f"{beat.markets_seen:,} of {beat.markets_followed:,} followed markets seen"
         yield "Unreadable", _tally(beat.unreadable)
+        if nats := beat.cluster:
+            heard = f"{counted(nats.workers, 'worker')}, {counted(nats.collectors, 'collector')}"
+            unserved = f"; no worker for {', '.join(nats.unserved)}" if nats.unserved else ""
+            yield "NATS", plain(nats.error or heard + unserved)
     roles = (plain(f"{name} ({', '.join(roles)})") for name, roles in view.models.items())
     yield "Models", ", ".join(roles) or "none registered"
     news = f"{counted(view.articles_last_day, 'article')} in the last day"
@@ -125,6 +129,14 @@ def _as_data(view: Overview) -> dict[str, Any]:
         "markets_followed": beat.markets_followed if beat else 0,
         "markets_seen": beat.markets_seen if beat else 0,
         "unreadable": beat.unreadable if beat else {},
+        "nats": {
+            "error": nats.error,
+            "workers": nats.workers,
+            "collectors": nats.collectors,
+            "unserved": nats.unserved,
+        }
+        if beat and (nats := beat.cluster)
+        else None,
         "models": view.models,
         "feeds": view.feeds,
         "feeds_answering": view.feeds_answering,

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.doctor import models, news, outlets, polymarket, storage
+from cruxd.daemon.doctor import cluster, models, news, outlets, polymarket, storage
 from cruxd.daemon.doctor.checks import Check, Finding, Setup, make, overhearing
 from cruxd.state.records.times import Now
 from cruxd.streams.http import Http
@@ -18,6 +18,7 @@ _SUBJECTS: tuple[Callable[[Setup], Iterable[Check]], ...] = (
     polymarket.checks,
     news.checks,
     models.checks,
+    cluster.checks,
     outlets.checks,
 )
 

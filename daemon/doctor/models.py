@@ -47,6 +47,8 @@ async def _roles(config: Config) -> str:
 
 
 async def _ask(config: Config, model: ModelSettings) -> str:
+    if model.remote:
+        raise Skip("it is left to workers; `cruxd try-model` asks it, on a worker's machine")
     key = find_secret(model.key_name) if model.key_name else None
     idle = "generator" not in model.roles and not config.models_in("resolver")
     if idle and model.key_required and not key:

@@ -17,6 +17,7 @@ PATIENCE = {
     "feed_down": 3 * HOUR,
     "prices_down": 30 * MINUTE,
     "gamma_down": HOUR,
+    "workers_down": 10 * MINUTE,
     "budget_spent": 0,
     "window_at_risk": HOUR,
     "not_opening": 2 * HOUR,
@@ -45,6 +46,11 @@ def of_process(daemon: Daemon) -> Iterator[Symptom]:
         yield Symptom("disk_low", "database", "the database's disk has less than 1 GiB free")
     if obstacle := daemon.clock.obstacle():
         yield Symptom("clock_wrong", "clock", f"all work is held: {obstacle}")
+    if nats := daemon.hub and daemon.hub.health():
+        if nats.error:
+            yield Symptom("workers_down", "nats", f"NATS fails: {nats.error}")
+        for name in () if nats.error else nats.unserved:
+            yield Symptom("workers_down", name, f"no worker serves {name}")
     stream = daemon.polymarket.stream.health()
     if stream.markets_followed and not stream.markets_seen:
         cause = stream.last_error or "it is silent"

@@ -36,6 +36,11 @@ def of_process(daemon: Daemon, alerts: Alerts) -> Iterator[Metric]:
     yield CounterMetricFamily("cruxd_frames", "Frames from the price stream.", stream.frames)
     skipped = CounterMetricFamily("cruxd_unreadable", "Input that was skipped.", labels=["kind"])
     yield _filled(skipped, unreadable)
+    if daemon.hub:
+        nats = daemon.hub.health()
+        yield _one("nats_up", "1 while the broker can be used.", not nats.error)
+        yield _one("workers", "Workers heard from lately.", nats.workers)
+        yield _one("collectors", "Collectors heard from lately.", nats.collectors)
     yield _one("database_bytes", "The size of the file.", _size(path))
     yield _one("wal_bytes", "The size of its write-ahead log.", _size(lock.beside(path, "-wal")))
     yield _one("disk_free_bytes", "Free space on its disk.", free_bytes(daemon))

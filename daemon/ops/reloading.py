@@ -27,7 +27,8 @@ def reload(ctx: Context, path: Path | None) -> None:
         applied = [key for key in changed if key in RELOADED]
         config = replace(old, **{key: getattr(read, key) for key in applied})
         Webhook.of(config)
-        roster = Roster(config)  # even if the models are the same, since a key may be new
+        # Even if the models are the same, since a key may be new.
+        roster = Roster(config, has_workers=True)
         # The cause of a failure may be what the operator has just mended.
         schedule.hasten(ctx.db, "generate:", "forecast:", "close:", "verify:", "draw")
         ctx.adopt(config, roster)

@@ -16,12 +16,13 @@ from cruxd.sandbox.server import serve
 from cruxd.sandbox.stage import Stage, settings_for
 from cruxd.sandbox.world import HISTORY, World
 from cruxd.state.database import Database
-from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour, parse_time
+from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, parse_time
 
 START = parse_time("2030-01-01")  # no one will take these dates for a record of the past
 
 _MARKETS = 45
-_WINDOWS_A_DAY = 1
+_WINDOWS_A_DAY = 2
+_STRIDE = 6 * HOUR  # news is read that much later, but prices are heard as they move
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Simulation:
     stage: Stage
     clock: VirtualClock
     url: str
+    stride: int = HOUR  # how often the daemon's loops run
 
     def config(self, **tables: Any) -> Config:
         """Points at this world's servers. The keys of `tables` are added to those tables."""
@@ -53,7 +55,8 @@ class Simulation:
         await daemon.service.step()
         await daemon.polymarket.stream.caught_up()
         retry_at = daemon.lifecycle.asking.next_retry() or until
-        await self.pass_time(min(floor_hour(self.clock.time) + HOUR, retry_at, until), daemon)
+        next_stride = self.clock.time - self.clock.time % self.stride + self.stride
+        await self.pass_time(min(next_stride, retry_at, until), daemon)
 
     async def run(self, daemon: Daemon, until: Instant) -> None:
         while self.clock.time < until:
@@ -83,7 +86,11 @@ async def demo(
 ) -> None:
     last = clock.time + days * DAY
     async with simulation(World(seed, clock.time, days, _MARKETS), clock) as simulated:
-        config = simulated.config(windows={"per_day": _WINDOWS_A_DAY, "seed": seed})
+        simulated.stride = _STRIDE
+        config = simulated.config(
+            windows={"per_day": _WINDOWS_A_DAY, "seed": seed},
+            polymarket={"silence_minutes": 3 * _STRIDE // MINUTE},
+        )
         async with live_daemon(db, config, Roster(config), clock, rescore_every) as daemon:
             while clock.time < last:
                 await simulated.step(daemon, last)

@@ -13,8 +13,6 @@ Purpose: TypeAlias = Literal[
     "generate", "screen", "resolve", "close", "verify", "re-resolve", "search",
     "forecast", "inferability",
 ]  # fmt: skip
-# No window's score needs these, so they never touch what is reserved for its cruxes.
-OPTIONAL: tuple[Purpose, ...] = ("forecast", "inferability")
 
 
 class Errand(Struct, frozen=True):
@@ -23,6 +21,7 @@ class Errand(Struct, frozen=True):
     purpose: Purpose
     window_id: int | None = None
     crux_id: int | None = None
+    forecast_id: int | None = None
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -44,18 +43,23 @@ def begin(
     dollars: float | None,
     now: Instant,
 ) -> int:
+    # Inferability is studied long after a window, and is charged to the day of each call.
+    window_id = None if errand.purpose == "inferability" else errand.window_id
     with db.transaction():
-        _charge(db, errand.purpose, errand.window_id, dollars or 0.0, calls=1)
-        return db.insert(
+        _charge(db, errand.purpose, window_id, dollars or 0.0, calls=1)
+        call_id = db.insert(
             "calls",
             name=name,
             purpose=errand.purpose,
-            window_id=errand.window_id,
+            window_id=window_id,
             crux_id=errand.crux_id,
             template=template and models.keep_template(db, template),
             started_at=now,
             dollars=dollars,
         )
+        if errand.forecast_id is not None:
+            db.insert("forecast_calls", forecast_id=errand.forecast_id, call_id=call_id)
+    return call_id
 
 
 def finish(db: Database, call_id: int, exchange: Exchange, now: Instant) -> None:
@@ -109,14 +113,17 @@ def last_served_model(db: Database, name: str) -> str | None:
     )
 
 
+def reservations_for(purpose: Purpose) -> str:
+    """The table that holds a window's money for this purpose."""
+    return "forecast_plans" if purpose == "forecast" else "reservations"
+
+
 def _charge(
     db: Database, purpose: Purpose, window_id: int | None, dollars: float, calls: int
 ) -> None:
-    if purpose in OPTIONAL:
-        return
     db.execute(
-        """UPDATE reservations SET spent_dollars = spent_dollars + ?, spent_calls = spent_calls + ?
-        WHERE window_id = ?""",
+        f"""UPDATE {reservations_for(purpose)}
+        SET spent_dollars = spent_dollars + ?, spent_calls = spent_calls + ? WHERE window_id = ?""",
         dollars,
         calls,
         window_id,

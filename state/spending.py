@@ -4,9 +4,15 @@ from typing import Self
 
 from msgspec import Struct
 
-from cruxd.state.calls import Errand, Purpose
+from cruxd.state.calls import Errand, Purpose, reservations_for
 from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
+
+_COLUMNS = "window_id, dollars, calls, spent_dollars, spent_calls"
+# A window has one for its cruxes, and may have another for its forecasts.
+_RESERVATIONS = (
+    f"(SELECT {_COLUMNS} FROM reservations UNION ALL SELECT {_COLUMNS} FROM forecast_plans)"
+)
 
 
 class Cost(Struct, frozen=True):
@@ -24,7 +30,7 @@ class Cost(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """For one crux and one purpose: how many calls it takes, and the size of each."""
+    """For one crux and purpose, or for one forecast: how many calls, and the size of each."""
 
     calls: float
     input_tokens: float
@@ -46,11 +52,17 @@ def reserve(db: Database, window_id: int, cost: Cost) -> None:
     db.insert("reservations", window_id=window_id, dollars=cost.dollars, calls=cost.calls)
 
 
-def left_for(db: Database, window_id: int | None) -> Cost:
-    sql = (
-        "SELECT dollars - spent_dollars, calls - spent_calls FROM reservations WHERE window_id = ?"
-    )
-    return Cost(*(db.row(sql, window_id) or ()))
+def left_for(db: Database, errand: Errand) -> Cost:
+    sql = f"""SELECT max(dollars - spent_dollars, 0), max(calls - spent_calls, 0)
+        FROM {reservations_for(errand.purpose)} WHERE window_id = ?"""
+    return Cost(*(db.row(sql, errand.window_id) or ()))
+
+
+def spent(db: Database) -> Cost:
+    """Since the database was made, without reading every call."""
+    on_windows = db.rows(f"SELECT total(spent_dollars), total(spent_calls) FROM {_RESERVATIONS}")
+    others = db.rows("SELECT total(dollars), count(*) FROM calls WHERE window_id IS NULL")
+    return Cost(*on_windows[0]) + Cost(*others[0])
 
 
 def charged(db: Database, since: Instant) -> Cost:
@@ -61,17 +73,16 @@ def charged(db: Database, since: Instant) -> Cost:
     what an older window spent beyond its reservation counts until its end has left it too.
     """
     windows = db.rows(
-        """SELECT
+        f"""SELECT
             total(max(spent_dollars - old * dollars, held * dollars)),
             total(max(spent_calls - old * calls, held * calls))
-        FROM reservations JOIN (
+        FROM {_RESERVATIONS} JOIN (
             SELECT id, start < ?1 AS old, start >= ?1 AND status IN ('open', 'settling') AS held
             FROM windows WHERE end >= ?1 OR status IN ('open', 'settling')
         ) ON id = window_id""",
         since,
     )[0]
-    sql = """SELECT total(dollars), count(*) FROM calls
-        WHERE (window_id IS NULL OR purpose IN ('forecast', 'inferability')) AND started_at >= ?"""
+    sql = "SELECT total(dollars), count(*) FROM calls WHERE window_id IS NULL AND started_at >= ?"
     return Cost(*windows) + Cost(*db.rows(sql, since)[0])
 
 
@@ -79,8 +90,9 @@ def committed(db: Database) -> Cost:
     """Reserved for unfinished windows, and not yet spent."""
     return Cost(
         *db.rows(
-            """SELECT total(max(dollars - spent_dollars, 0)), total(max(calls - spent_calls, 0))
-            FROM windows JOIN reservations ON window_id = id WHERE status IN ('open', 'settling')"""
+            f"""SELECT total(max(dollars - spent_dollars, 0)), total(max(calls - spent_calls, 0))
+            FROM windows JOIN {_RESERVATIONS} ON window_id = id
+            WHERE status IN ('open', 'settling')"""
         )[0]
     )
 
@@ -93,7 +105,7 @@ def answered_calls(db: Database, errand: Errand) -> int:
 
 
 def measured_usage(db: Database, windows: int) -> dict[str, Usage]:
-    """By purpose, over the latest so many final windows; nothing until there are that many."""
+    """By purpose and by forecast mode, over the latest so many final windows, or else nothing."""
     recent = "(SELECT id FROM windows WHERE status = 'final' ORDER BY end DESC LIMIT ?1)"
     found, cruxes = db.rows(
         f"""SELECT count(DISTINCT window_id), count(*) FROM cruxes
@@ -104,7 +116,12 @@ def measured_usage(db: Database, windows: int) -> dict[str, Usage]:
         return {}
     rows = db.rows(
         f"""SELECT purpose, count(*) * 1.0 / ?2, avg(input_tokens), avg(output_tokens) FROM calls
-        WHERE window_id IN {recent} AND input_tokens > 0 GROUP BY purpose""",
+        WHERE window_id IN {recent} AND input_tokens > 0 AND purpose != 'forecast' GROUP BY purpose
+        UNION ALL
+        SELECT mode, count(*) * 1.0 / count(DISTINCT f.id), avg(input_tokens), avg(output_tokens)
+        FROM forecasts f JOIN forecast_calls k ON k.forecast_id = f.id
+        JOIN calls c ON c.id = k.call_id
+        WHERE f.window_id IN {recent} AND input_tokens > 0 GROUP BY mode""",
         windows,
         cruxes,
     )

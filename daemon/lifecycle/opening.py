@@ -1,4 +1,4 @@
-"""Opens a window: its frozen text and brief, a row for each generator, and its reservation."""
+"""Opens a window: its frozen text and brief, a row for each generator, and what it reserves."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ import structlog
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
+from cruxd.daemon.forecasting.asking import plan_forecasts
 from cruxd.daemon.lifecycle.scoring import rescore
 from cruxd.state import cruxes, spending, windows
 from cruxd.state.models import Registration
@@ -44,7 +45,8 @@ def open_window(
         for generator in ctx.roster.generators.values():
             if board := _board(window, generator):
                 cruxes.add(db, window.id, generator.model_id, board)
-        spending.reserve(db, window.id, ctx.budget.estimate().reservation)
+        spending.reserve(db, window.id, ctx.budget.estimate().for_cruxes)
+        plan_forecasts(ctx, window)
         rescore(db, window, now)
     log.info(
         "window_opened",

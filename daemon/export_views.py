@@ -64,7 +64,7 @@ def _write_jsonl(view: _View, path: Path) -> None:
 
 def _write_parquet(view: _View, path: Path) -> None:
     if not find_spec("pyarrow"):
-        raise UserError("Parquet needs pyarrow; install it with `pip install 'cruxd[parquet]'`")
+        raise UserError("Parquet needs pyarrow; install it with `pip install pyarrow`")
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 

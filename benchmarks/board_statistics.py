@@ -1,6 +1,6 @@
 """Coverage, false winners and power, for simulated models on the windows of a replayed tape.
 
-cruxd replay TAPE --db FILE; python -m benchmarks.statistics FILE [SECTION...]
+cruxd replay TAPE --db FILE; python -m benchmarks.board_statistics FILE [SECTION...]
 """
 
 import sys

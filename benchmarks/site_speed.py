@@ -1,6 +1,6 @@
 """How quickly the site serves a year's database, and what its readers cost ingestion.
 
-    python -m benchmarks.site [--db year.db] [--cpu]
+    python -m benchmarks.site_speed [--db year.db] [--cpu]
 
 The year is made up, by year_database.py; one given with --db is copied. Pages are timed over
 loopback HTTP. For ingestion, this process plays the daemon: it folds ingest.py's synthetic bursts,
@@ -163,7 +163,7 @@ async def outside(job: dict) -> None:
 
 @asynccontextmanager
 async def outside_process(job: dict) -> AsyncIterator[asyncio.subprocess.Process]:
-    command = [sys.executable, "-m", "benchmarks.site", "--outside", json.dumps(job)]
+    command = [sys.executable, "-m", "benchmarks.site_speed", "--outside", json.dumps(job)]
     process = await asyncio.create_subprocess_exec(
         *command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ingest.ROOT
     )

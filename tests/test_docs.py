@@ -1,0 +1,48 @@
+"""The docs keep up with the product."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from cruxd.daemon.cli import cruxd
+from cruxd.state.files import open_for_writing
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TEXTS = [page.read_text() for page in PAGES]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in TEXTS[0]] == []
+
+
+def test_every_command_is_mentioned():
+    names = cruxd.list_commands(None)
+    assert [name for name in names if not any(f"cruxd {name}" in text for text in TEXTS)] == []
+
+
+def test_every_view_is_described_with_all_of_its_columns(tmp_path):
+    with open_for_writing(tmp_path / "x.db", "demo") as db:
+        for view in db.column("SELECT name FROM sqlite_master WHERE type = 'view'"):
+            words = {
+                word
+                for text in TEXTS
+                if f"`{view}`" in text
+                for code in re.findall(r"`([^`\n]+)`", text)
+                for word in re.findall(r"\w+", code)
+            }
+            assert set(db.column("SELECT name FROM pragma_table_info(?)", view)) <= words, view

@@ -29,6 +29,7 @@ _COMMANDS = {
     "serve": "serve",
     "publish": "publish",
     "analyse": "analyse",
+    "forecasts": "forecasts",
     "report": "report",
     "export": "export",
     "verify": "verify",

@@ -54,7 +54,7 @@ class Simulation:
         """Run the daemon at this instant, and move on to the next at which it has work."""
         await daemon.service.step()
         await daemon.polymarket.stream.caught_up()
-        retry_at = daemon.lifecycle.asking.next_retry() or until
+        retry_at = daemon.lifecycle.next_stop() or until
         next_stride = self.clock.time - self.clock.time % self.stride + self.stride
         await self.pass_time(min(next_stride, retry_at, until), daemon)
 

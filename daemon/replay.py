@@ -68,7 +68,7 @@ async def replay(
                 last,
                 floor_hour(now) + HOUR,
                 script.next_at(),
-                lifecycle.asking.next_retry(),
+                lifecycle.next_stop(),
                 playback.next_article_at() if follows_news else None,
             )
             await _honour_retry_after(db, now)

@@ -2,7 +2,6 @@
 
 from cruxd.state.database import Database
 from cruxd.state.records.times import HOUR, Instant
-from cruxd.state.spending import Cost
 
 
 def blind_hours(db: Database, market_id: str, first_hour: Instant, last_hour: Instant) -> int:
@@ -15,13 +14,6 @@ def blind_hours(db: Database, market_id: str, first_hour: Instant, last_hour: In
         last_hour,
     )[0]
     return max(0, int((last_hour - (first_seen or first_hour)) // HOUR + 1 - seen))
-
-
-def spent(db: Database) -> Cost:
-    """Since the database was made."""
-    on_windows = db.rows("SELECT total(spent_dollars), total(spent_calls) FROM reservations")[0]
-    others = db.rows("SELECT total(dollars), count(*) FROM calls WHERE window_id IS NULL")[0]
-    return Cost(*on_windows) + Cost(*others)
 
 
 def budget_cut_last_draw(db: Database) -> bool:

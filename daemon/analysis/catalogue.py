@@ -19,6 +19,7 @@ ANALYSES = {
     "metrics": "metrics",
     "sweep": "sweep",
     "capability": "capability",
+    "forecasts": "forecasts",
     "martingale": "martingale",
     "youden": "youden",
     "similarity": "similarity",

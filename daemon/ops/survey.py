@@ -11,7 +11,17 @@ from cruxd.daemon.config.settings import BudgetSettings, ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.settling import is_decided
 from cruxd.scoring.prices import longest_run
-from cruxd.state import activity, articles, cruxes, outbox, prices, schedule, vitals, windows
+from cruxd.state import (
+    activity,
+    articles,
+    cruxes,
+    outbox,
+    prices,
+    schedule,
+    spending,
+    vitals,
+    windows,
+)
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import CruxStatus, VoidReason, Window, WindowStatus
@@ -87,7 +97,7 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
             last_article_at=activity.last_article_at(db),
             queues=vitals.news_queues(db) | {"outbox": outbox.waiting(db)},
             attempts={each.job: each for each in attempts},
-            spent=vitals.spent(db),
+            spent=spending.spent(db),
             left=remaining(db, budget, now),
             budget_cut_draw=vitals.budget_cut_last_draw(db),
         )

@@ -1,6 +1,6 @@
 """The site's pages, in the menu's order. One that is listed here is routed and published."""
 
-from cruxd.daemon.web.pages import lists, model, operations, scoreboard, window
+from cruxd.daemon.web.pages import forecasts, lists, model, operations, scoreboard, window
 
 PAGES = (
     scoreboard.PAGE,
@@ -9,5 +9,6 @@ PAGES = (
     lists.CRUXES,
     model.LIST,
     model.PAGE,
+    forecasts.PAGE,
     operations.PAGE,
 )

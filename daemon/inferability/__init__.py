@@ -1,0 +1,1 @@
+"""PROPHET's question of a resolved market or crux: did the news hold enough to forecast it?"""

@@ -46,6 +46,7 @@ _JOB_NAMES = {
     "unusable": "verifying",
     "gap": "searching a gap in the news",
     "rerun": "resolving again",
+    "inferability": "assessing inferability",
     "mqtt": "the MQTT broker",
     "stamp": "the timestamp authority",
 }

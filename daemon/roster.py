@@ -88,6 +88,7 @@ class Roster:
             return None
         idle = "generator" not in settings.roles and not self._config.models_in("resolver")
         idle = idle and settings.name not in self._config.forecasters()
+        idle = idle and settings.name not in self._config.assessors()
         if needs_keys and settings.key_required and not idle:
             return require_secret(settings.key_name, f"the model {settings.name}")
         return find_secret(settings.key_name)

@@ -98,6 +98,24 @@ KINDS = {
             WHERE c.id = ?1 ORDER BY b.market_id, b.hour""",
         ),
     ),
+    "inferability": Kind(
+        "assessment_results",
+        "the question, its method, its articles or its forecasts",
+        (
+            """SELECT a.id, a.kind, a.subject, a.crux_id, a.question, a.description, a.planned_end,
+                a.outcome, a.resolved_at, a.cutoff, a.method,
+                r.status, r.news_from, r.found, r.irrelevant, r.gave_answer, r.at
+            FROM assessment_results r JOIN assessments a ON a.id = r.assessment_id
+            WHERE r.id = ?1""",
+            """SELECT url, source, published_at, seen_at, relevance, words, cil, clustered_by,
+                estimates, background, excerpt, title, summary, text
+            FROM assessed_articles WHERE result_id = ?1 ORDER BY position""",
+            """SELECT top_cil, no_news FROM assessment_forecasts WHERE result_id = ?1
+            ORDER BY position""",
+            """SELECT step, url, error FROM assessment_failures WHERE result_id = ?1
+            ORDER BY position""",
+        ),
+    ),
     "closure": Kind(
         "closures",
         "the market's closure or outcome",

@@ -206,6 +206,11 @@ def _check_together(config: Config) -> None:
     if config.forecasts and not config.forecasters():
         message = 'no model would make the forecasts; add "forecaster" to the roles of one'
         raise _Mistake(("forecasts",), message)
+    for key, name in zip(("model", "reader"), config.assessors(), strict=False):
+        if name not in (model.name for model in config.models if not model.is_entrant):
+            cause = f"no language model is named {name}" if name else "no model is a forecaster"
+            message = f"{cause}; set {key} to the name of one under [[models]]"
+            raise _Mistake(("inferability", key) if name else ("inferability",), message)
     for table, key in (("models", "name"), ("feeds", "url")):
         values = [getattr(entry, key) for entry in getattr(config, table)]
         for index, value in enumerate(values):

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from cruxd.agents.providers import ModelSettings
 from cruxd.agents.routing import RoutingSettings
 from cruxd.daemon.forecasting.settings import ForecastSettings
+from cruxd.daemon.inferability.settings import InferabilitySettings
 from cruxd.state.records.benchmark import Role, Window
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
 from cruxd.streams.mqtt.settings import MqttSettings
@@ -177,6 +178,7 @@ class Config(Table, frozen=True, kw_only=True):
     asknews: AskNewsSettings | None = None
     gdelt: GdeltSettings | None = None
     forecasts: ForecastSettings | None = None
+    inferability: InferabilitySettings | None = None
     budget: BudgetSettings = BudgetSettings()
     proof: ProofSettings = ProofSettings()
     web: WebSettings = WebSettings()
@@ -192,6 +194,11 @@ class Config(Table, frozen=True, kw_only=True):
 
     def models_in(self, role: Role) -> list[ModelSettings]:
         return [model for model in self.models if role in model.roles]
+
+    def assessors(self) -> list[str]:
+        """The model and the reader of [inferability], if there is that table."""
+        method = self.inferability and self.inferability.method(self.models)
+        return [method.model, method.reader] if method else []
 
     def forecasters(self) -> list[str]:
         """Those who are asked about each window: none without a [forecasts] table."""

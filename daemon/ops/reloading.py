@@ -16,7 +16,17 @@ from cruxd.state.records.errors import UserError
 log = structlog.get_logger()
 
 # The loops read these afresh at each use. The other tables are built into clients at the start.
-RELOADED = ("models", "feeds", "windows", "scoring", "resolver", "forecasts", "budget", "alerts")
+RELOADED = (
+    "models",
+    "feeds",
+    "windows",
+    "scoring",
+    "resolver",
+    "forecasts",
+    "inferability",
+    "budget",
+    "alerts",
+)
 
 
 def reload(ctx: Context, path: Path | None) -> None:
@@ -30,7 +40,9 @@ def reload(ctx: Context, path: Path | None) -> None:
         # Even if the models are the same, since a key may be new.
         roster = Roster(config, has_workers=True)
         # The cause of a failure may be what the operator has just mended.
-        schedule.hasten(ctx.db, "generate:", "forecast:", "close:", "verify:", "draw")
+        schedule.hasten(
+            ctx.db, "generate:", "forecast:", "inferability:", "close:", "verify:", "draw"
+        )
         ctx.adopt(config, roster)
     except (UserError, StorageError, OSError) as error:
         log.error("reload_refused", reason=str(error))

@@ -13,7 +13,7 @@ from faststream import AckPolicy
 from faststream.nats import JStream, NatsBroker
 from faststream.nats.message import NatsMessage
 from faststream.nats.security import NatsSecurity, NatsUserPassword
-from nats.js import api
+from nats.js import JetStreamContext, api
 from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavailableError
 
 from cruxd.state.records.errors import OutsideError, UserError
@@ -130,7 +130,6 @@ class Connection:
 
         @subscriber
         async def hear(message: NatsMessage) -> None:
-            answer: tuple[Label, bytes] | None
             if wanted := message.headers.get(HEADER):
                 answer = self._kept_piece(wanted)
             else:
@@ -151,10 +150,9 @@ class Connection:
             storage=api.StorageType.FILE,
             max_msgs=most,
         )
-        jetstream = self._broker.connection.jetstream(timeout=_REQUEST_SECONDS)
         # One that exists is left as it is, since an operator may have given it replicas.
-        if not await self._exists(jetstream.stream_info(stream)):
-            await self._guarded(jetstream.add_stream(config))
+        if not await self._exists(self._jetstream.stream_info(stream)):
+            await self._guarded(self._jetstream.add_stream(config))
 
     async def declare_queue(self, stream: str, queue: str, subject: str, ack_seconds: int) -> None:
         config = api.ConsumerConfig(
@@ -164,27 +162,25 @@ class Connection:
             ack_wait=ack_seconds,
             max_ack_pending=10 * pieces.MAX_PIECES,
         )
-        jetstream = self._broker.connection.jetstream(timeout=_REQUEST_SECONDS)
-        if not await self._exists(jetstream.consumer_info(stream, queue)):
-            await self._guarded(jetstream.add_consumer(stream, config))
+        if not await self._exists(self._jetstream.consumer_info(stream, queue)):
+            await self._guarded(self._jetstream.add_consumer(stream, config))
 
     async def purge(self, stream: str) -> None:
-        await self._guarded(self._broker.connection.jetstream().purge_stream(stream))
+        await self._guarded(self._jetstream.purge_stream(stream))
 
     async def check_jetstream(self) -> None:
-        await self._guarded(self._broker.connection.jetstream().account_info())
+        await self._guarded(self._jetstream.account_info())
 
-    async def waiting(self, stream: str, queue: str) -> int:
-        """How many pieces a queue has yet to hand out."""
-        jetstream = self._broker.connection.jetstream(timeout=_REQUEST_SECONDS)
-        return (await self._guarded(jetstream.consumer_info(stream, queue))).num_pending or 0
+    async def backlog(self, stream: str) -> int:
+        """How many pieces of messages have yet to be dealt with."""
+        return (await self._guarded(self._jetstream.stream_info(stream))).state.messages
 
     async def open_queue(
         self, stream: str, queue: str, subject: str
     ) -> Callable[[], Awaitable[NatsMessage | None]]:
-        """Returns a function that takes one message, or None after some seconds. None is taken
-        ahead of time."""
-        await self.waiting(stream, queue)  # or the library would try to create it
+        """Returns a function that waits some seconds for one message. It never reads ahead."""
+        # If it is missing, the library would try to create it.
+        await self._guarded(self._jetstream.consumer_info(stream, queue))
         subscriber = self._broker.subscriber(
             subject,
             stream=JStream(stream, declare=False),
@@ -197,8 +193,8 @@ class Connection:
 
         async def take() -> NatsMessage | None:
             message = await self._guarded(subscriber.get_one(timeout=_PULL_SECONDS))
-            if message is None:
-                await self.waiting(stream, queue)  # a queue that is gone looks like an empty one
+            if message is None:  # a queue that is gone looks like an empty one
+                await self._guarded(self._jetstream.consumer_info(stream, queue))
             return message
 
         return take
@@ -215,7 +211,7 @@ class Connection:
     ) -> None:
         """As a stream's only reader, for ever. A message goes once `keep` or `refuse` returns."""
         # A new queue starts from the oldest message, so those cut short keep their place.
-        await self._exists(self._broker.connection.jetstream().delete_consumer(stream, "daemon"))
+        await self._exists(self._jetstream.delete_consumer(stream, "daemon"))
         await self.declare_queue(stream, "daemon", subject, _DAY)
         take = await self.open_queue(stream, "daemon", subject)
         assembly = Assembly[NatsMessage]()
@@ -233,6 +229,10 @@ class Connection:
             for parcel in assembly.give_up(time.monotonic()):
                 await refuse("some of its pieces never came", parcel.body)
                 await self._acknowledge_all(parcel)
+
+    @property
+    def _jetstream(self) -> JetStreamContext:
+        return self._broker.connection.jetstream(timeout=_REQUEST_SECONDS)
 
     async def _acknowledge_all(self, parcel: Parcel[NatsMessage]) -> None:
         for message in parcel.receipts:
@@ -255,14 +255,14 @@ class Connection:
             self._answers[answer[0][0].message] = now + _ANSWER_KEPT_SECONDS, answer
         return answer[0]
 
-    def _kept_piece(self, header: str) -> tuple[Label, bytes]:
+    def _kept_piece(self, header: str) -> tuple[Label, bytes] | None:
         with suppress(ValueError, LookupError):
             label = Label.read(header)
             answer = self._answers[label.message][1]
             if label.number == len(answer) - 1:
                 del self._answers[label.message]
             return answer[label.number]
-        return Label("gone", 0, 1), b""
+        return None  # it may be another listener's
 
     async def _exists(self, request: Awaitable[Any]) -> bool:
         try:

@@ -97,6 +97,8 @@ def _inspect(path: Path, wanted: meta.Mode | None) -> tuple[int, meta.Mode | Non
                 )
             mode = meta.get(db, "mode")
     except sqlite3.Error as error:
+        if path.is_file() and error.sqlite_errorname.startswith(("SQLITE_IOERR", "SQLITE_FULL")):
+            raise
         raise UserError(
             f"cannot read {path}: {error}; name a cruxd database that you may read"
         ) from None

@@ -22,6 +22,7 @@ log = structlog.get_logger()
 
 _RESULTS = 10
 _PAGES_A_SEARCH = 3
+_ANY_QUERY = "government"  # a service may refuse a crux's own wording, however healthy it is
 # A window's closing runs start together, and often want the same page.
 _fetching: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -63,6 +64,14 @@ class Searches:
         return await with_text(ctx, list(distinct.values()), query)
 
 
+async def outside_answers(ctx: Context, errand: Errand, since: Instant, until: Instant) -> bool:
+    """Whether any service will search those dates just now. What it finds is not kept."""
+    for service in ctx.search_services:
+        if await _try_search(ctx, service, errand, _ANY_QUERY, since, until) is not None:
+            return True
+    return False
+
+
 async def with_text(ctx: Context, found: Sequence[Article], query: str = "") -> list[Article]:
     """The same articles with any full text. If allowed, it is fetched for the closest few."""
     wanted = stems(query)
@@ -81,14 +90,20 @@ async def _search_outside(
     """The results, as stored; None if no service answered, which is not the same as no news."""
     found: list[Article] | None = None
     for service in ctx.search_services:
-        try:
-            results = await _metered_search(ctx, service, errand, query, since, until)
-        except OutsideError as error:
-            if not isinstance(error, Postponed):
-                log.warning("search_failed", service=service.name, error=str(error))
-        else:
+        if (results := await _try_search(ctx, service, errand, query, since, until)) is not None:
             found = [*(found or []), *articles.keep_found(ctx.db, results)]
     return found
+
+
+async def _try_search(
+    ctx: Context, service: SearchService, errand: Errand, query: str, since: Instant, until: Instant
+) -> list[Article] | None:
+    try:
+        return await _metered_search(ctx, service, errand, query, since, until)
+    except OutsideError as error:
+        if not isinstance(error, Postponed):
+            log.warning("search_failed", service=service.name, error=str(error))
+        return None
 
 
 async def _metered_search(

@@ -8,7 +8,7 @@ from cruxd.agents.replies import UnusableReply
 from cruxd.agents.resolver import resolve
 from cruxd.agents.verifier import Case, needs_verifying, verify
 from cruxd.daemon.context import Context
-from cruxd.daemon.research import Searches, with_text
+from cruxd.daemon.research import Searches, outside_answers, with_text
 from cruxd.state import articles, cruxes, verdicts
 from cruxd.state.calls import Errand
 from cruxd.state.records.benchmark import Crux, Verdict, Window
@@ -19,9 +19,14 @@ log = structlog.get_logger()
 
 # A judge that keeps giving useless answers is paid for each, so optional work is given up.
 UNUSABLE_TRIES = 3
+_SEARCHES_FAILED = "every outside search failed, so the lack of evidence may be our own"
 
 
-class NewsGap(OutsideError):
+class Unsearched(OutsideError):
+    """A verdict that rests on silence cannot stand until an outside search has answered."""
+
+
+class NewsGap(Unsearched):
     """We were not listening for a day or more, so silence proves nothing."""
 
     def __init__(self, gap: tuple[Instant, Instant]) -> None:
@@ -31,14 +36,25 @@ class NewsGap(OutsideError):
         )
 
 
-def rests_on_event(verdict: Verdict | None) -> bool:
-    return verdict is not None and verdict.rule in ("yes_event", "no_irreversible")
+def precedes(verdict: Verdict | None, gap: tuple[Instant, Instant]) -> bool:
+    """An event after a gap's start may have first happened, or first been reported, inside it."""
+    if verdict is None or verdict.rule not in ("yes_event", "no_irreversible"):
+        return False
+    return verdict.resolved_at is not None and verdict.resolved_at <= gap[0]
 
 
 def news_gap(ctx: Context, crux: Crux) -> tuple[Instant, Instant] | None:
     """From the first day without news to the last, if the crux lived through any."""
     found = articles.silences(ctx.db, crux.sealed_at, crux.deadline, DAY)
     return (found[0][0], found[-1][1]) if found else None
+
+
+async def lacks_a_search(ctx: Context, crux: Crux, errand: Errand, error: str) -> bool:
+    """Whether a run that ended as Unsearched, with `error`, would again. It asks no model."""
+    gap = news_gap(ctx, crux)
+    if not gap and not (error == _SEARCHES_FAILED and ctx.search_services):
+        return False
+    return not await outside_answers(ctx, errand, *(gap or (crux.sealed_at, crux.deadline)))
 
 
 async def closing_verdict(ctx: Context, resolver: str, crux: Crux, errand: Errand) -> Verdict:
@@ -59,12 +75,10 @@ async def closing_verdict(ctx: Context, resolver: str, crux: Crux, errand: Erran
             max_searches=ctx.config.resolver.max_searches,
         )
     assert verdict is not None
-    if rests_on_event(verdict):
-        return verdict
-    if gap and not searches.gap_filled:
+    if gap and not searches.gap_filled and not precedes(verdict, gap):
         raise NewsGap(gap)
     if verdict.resolution is None and not searches.complete:
-        raise OutsideError("every outside search failed, so the lack of evidence may be our own")
+        raise Unsearched(_SEARCHES_FAILED)
     return verdict
 
 

@@ -21,6 +21,7 @@ from cruxd.daemon.lifecycle import judging
 from cruxd.daemon.lifecycle.ruling import rule
 from cruxd.daemon.lifecycle.scoring import rank
 from cruxd.daemon.lifecycle.settling import finalise, has_price_gap
+from cruxd.daemon.research import outside_answers
 from cruxd.state import articles, cruxes, markets, models, reruns, schedule, verdicts, windows
 from cruxd.state.calls import Errand
 from cruxd.state.database import Database, StorageError
@@ -153,7 +154,7 @@ class Rerunning:
         check_resolver(ctx.config, opinion.resolver)  # a reload may have changed the models
         opinion.error = None
         missing = [crux_id for crux_id in subject.crux_ids if crux_id not in opinion.verdicts]
-        self._check_news(missing)
+        await self._check_news(missing)
         asked = (self._ask(opinion, crux_id) for crux_id in missing)
         # One crux's failure must not cut short the others, which are being paid for.
         for outcome in await asyncio.gather(*asked, return_exceptions=True):
@@ -167,14 +168,14 @@ class Rerunning:
             opinion.aligned = judging.unverified(window, error)
         reruns.save_opinion(ctx.db, opinion)
 
-    def _check_news(self, crux_ids: list[int]) -> None:
+    async def _check_news(self, crux_ids: list[int]) -> None:
         """Do not pay for a window that a gap in the news would all but surely leave unchanged."""
         ctx = self._ctx
-        if ctx.search_services:
-            return
         for crux_id, verdict in standing_verdicts(ctx.db, crux_ids).items():
             gap = judging.news_gap(ctx, cruxes.get(ctx.db, crux_id).anonymous())
-            if gap and not judging.rests_on_event(verdict):
+            if gap and not judging.precedes(verdict, gap):
+                if await outside_answers(ctx, _errand(crux_id), *gap):
+                    return
                 raise judging.NewsGap(gap)
 
     async def _ask(self, opinion: Opinion, crux_id: int) -> None:

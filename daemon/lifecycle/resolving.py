@@ -108,14 +108,14 @@ class Resolving:
         ctx, db = self._ctx, self._ctx.db
         patience.await_the_news(ctx, crux)
         gap_job = f"gap:{crux.id}"
-        gap = schedule.get(db, gap_job)
-        if gap.failures and not ctx.search_services and judging.news_gap(ctx, crux.anonymous()):
-            raise Postponed(gap.error or "")  # another run would be paid for, and end the same way
-        resolver = ctx.roster.judge("resolver") or ""
+        unsearched = schedule.get(db, gap_job).error
         errand = Errand("close", crux.window_id, crux.id)
+        if unsearched and await judging.lacks_a_search(ctx, crux.anonymous(), errand, unsearched):
+            raise Postponed(unsearched)  # another run would be paid for, and end the same way
+        resolver = ctx.roster.judge("resolver") or ""
         try:
             verdict = await judging.closing_verdict(ctx, resolver, crux.anonymous(), errand)
-        except judging.NewsGap as error:
+        except judging.Unsearched as error:
             schedule.failed(db, gap_job, ctx.now(), 0, str(error))
             raise
         with db.transaction():

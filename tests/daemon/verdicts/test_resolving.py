@@ -84,10 +84,46 @@ async def test_a_day_without_news_keeps_a_crux_open_and_is_paid_for_once(court):
     assert court.statuses() == ["resolver_outage"]
 
 
-async def test_a_gap_does_not_hold_up_a_reported_event(court):
+async def test_a_later_gap_does_not_hold_up_a_reported_event(court):
     court.silent = GAP
-    await court.run_week()
-    assert (court.verdict(), court.verdict("bo")) == (resolved("Yes", EVENT), OPEN)
+    court.host.add("judge", judge(screener=blind))
+    async with court.running():
+        await court.open()
+        court.report(at=START + 2 * DAY)
+        await court.go_to(CLOSING)
+    assert (court.verdict(), court.verdict("bo")) == (resolved("Yes", START + 2 * DAY), OPEN)
+
+
+async def test_a_yes_after_a_gap_waits_for_a_search_that_may_find_it_sooner(court):
+    repeat = GAP.stop + 8 * HOUR
+    court.silent = GAP
+    court.questions["bo"] = FUNDING
+    court.room.publish("elsewhere", court.article(APPROVED, EVENT))
+    async with court.running():
+        await court.open()
+        court.report(at=repeat)
+        await court.go_to(repeat, repeat + HOUR, CLOSING, FINAL)
+        assert (court.verdict(), court.statuses()) == (resolved("Yes", repeat), ["settling"])
+    async with court.running(gdelt=court.outside()):
+        await court.go_to(FINAL + DAY)
+    assert (court.verdict(), court.statuses()) == (resolved("Yes", EVENT), ["final"])
+
+
+@pytest.mark.parametrize("silent", [GAP, range(0)], ids=["gap", "no coverage"])
+async def test_a_search_that_stays_down_costs_one_closing_run(court, silent):
+    paid = "SELECT 1 FROM model_calls WHERE purpose = 'close' AND model = 'judge'"
+    court.silent = silent
+    court.questions["bo"] = "Will the Zembla Assembly approve the mandate by 2031-03-07?"
+    court.room.down = True
+    async with court.running(gdelt=court.outside()):
+        await court.open()
+        await court.go_to(CLOSING)
+        first = court.rows(paid)
+        await court.go_to(FINAL, FINAL + DAY)
+        assert court.verdict("bo") == OPEN and court.rows(paid) == first != []
+        court.room.down = False
+        await court.go_to(FINAL + 2 * DAY)
+    assert court.statuses() == ["final"]
 
 
 async def test_articles_that_come_after_the_closing_run_can_still_fill_a_gap(court):

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import click
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cruxd.daemon.commands.options import config_option, database_path, db_option
+from cruxd.daemon.commands.review_answers import Answer, add_answer, read_answers
 from cruxd.daemon.commands.verdict_words import RESOLUTIONS, event_time, in_words, rate
 from cruxd.daemon.inbox import clock_of
 from cruxd.daemon.lifecycle.overriding import Override, verdict_for
@@ -27,6 +29,7 @@ from cruxd.state.records.world import Article
 
 class _Case(Struct, frozen=True):
     crux: StoredCrux
+    verdict_id: int
     verdict: Verdict
     cited: list[Article]
 
@@ -48,40 +51,111 @@ class _Finding(Struct, frozen=True):
 )
 @click.option("--seed", default=1, show_default=True, help="Chooses the sample.")
 @click.option("--resolver", metavar="NAME", help="Only this resolver's verdicts.")
+@click.option(
+    "--answers",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Save each answer here as JSON lines, and go on from those that it holds.",
+)
 def review(
-    db: Path | None, config: Path | None, size: int, seed: int, resolver: str | None
+    db: Path | None,
+    config: Path | None,
+    size: int,
+    seed: int,
+    resolver: str | None,
+    answers: Path | None,
 ) -> None:
     """Check a random sample of verdicts by hand."""
     path = database_path(db, config)
     # Read at once: a snapshot held while a person thinks would keep the daemon's log growing.
     with open_for_reading(path) as database, database.transaction():
-        population = verdicts.reviewable(database, resolver and plain(resolver))
-        cases = [_case(database, crux_id) for crux_id in _sample(population, seed)[:size]]
+        resolver = resolver and plain(resolver)
+        population = verdicts.reviewable(database, resolver)
+        done = _resumed(database, answers, seed, resolver) if answers and population else {}
+        left = [crux_id for crux_id in _sample(population, seed) if crux_id not in done]
+        cases = [_case(database, crux_id) for crux_id in left[: max(size - len(done), 0)]]
         mode, now = meta.mode(database), clock_of(database)
-    if not cases:
+    if not population:
         raise UserError(
             f"{path} has no verdict by {resolver} to review; crux_scores names each one's resolver"
             if resolver
             else f"{path} has no verdict to review yet; wait for the first closing runs"
         )
+    total = len(done) + len(cases)
     say_mode(mode)
     say(
-        f"{len(cases):,} of {counted(len(population), 'verdict')}, drawn evenly from the models "
+        f"{total:,} of {counted(len(population), 'verdict')}, drawn evenly from the models "
         f"with seed {seed}. Scores and authors are hidden. Search for yourself, too: the articles "
         "shown are only those that the resolver chose."
     )
-    findings, skipped = [], 0
+    if not answers:
+        say("Your answers will not be saved; --answers FILE keeps them.", "yellow")
+    elif done:
+        say(f"{plain(str(answers))} holds {counted(len(done), 'answer')} already.")
     try:
-        for number, case in enumerate(cases, start=1):
-            _show(case, f"{number} of {len(cases)}")
-            if right := _ask(case, now):
-                findings.append(_Finding(case, right))
-            else:
-                skipped += 1
+        for case in cases:
+            _show(case, f"{len(done) + 1} of {total}")
+            right = _ask(case, now)
+            done[case.crux.id] = right and _Finding(case, right)
+            if answers:
+                add_answer(answers, _answer(case, right, mode, seed, resolver))
     except click.Abort:  # what has been reviewed is still a random sample
         say()
-    _print_agreement(findings, skipped)
+    findings = [finding for finding in done.values() if finding]
+    _print_agreement(findings, len(done) - len(findings))
     _print_overrides(findings, path, seed)
+
+
+def _answer(
+    case: _Case, right: Verdict | None, mode: meta.Mode, seed: int, resolver: str | None
+) -> Answer:
+    verdict = case.verdict
+    skipped = Answer(
+        mode=mode,
+        seed=seed,
+        only_resolver=resolver,
+        crux_id=case.crux.id,
+        verdict_id=case.verdict_id,
+        question=case.crux.question or "",
+        resolution=verdict.resolution,
+        resolved_at=_written_time(verdict),
+        finding="skipped",
+    )
+    if right is None:
+        return skipped
+    fault = "wrong_time" if right.resolution == verdict.resolution else "wrong_label"
+    return replace(
+        skipped,
+        finding="right" if agree(right, verdict) else fault,
+        right_resolution=right.resolution,
+        right_resolved_at=_written_time(right),
+    )
+
+
+def _written_time(verdict: Verdict) -> str | None:
+    return None if verdict.resolved_at is None else format_time(verdict.resolved_at)
+
+
+def _resumed(
+    db: Database, path: Path, seed: int, resolver: str | None
+) -> dict[int, _Finding | None]:
+    """By crux, with None for a skip. Each is of the verdict that was shown, whatever came since."""
+    done: dict[int, _Finding | None] = {}
+    for answer in read_answers(path):
+        if (answer.seed, answer.only_resolver) != (seed, resolver):
+            only = f"--resolver {answer.only_resolver}" if answer.only_resolver else "no --resolver"
+            raise UserError(
+                f"{path} was begun with --seed {answer.seed} and {only}; "
+                "give the same, or choose another --answers"
+            )
+        shown = [v for v in verdicts.history(db, answer.crux_id) if v.id == answer.verdict_id]
+        if not shown or (crux := cruxes.get(db, answer.crux_id)).question != answer.question:
+            raise UserError(f"{path} is a review of another database; choose another --answers")
+        at = event_time(answer.right_resolved_at) if answer.right_resolved_at else None
+        right = Verdict(resolution=answer.right_resolution, resolved_at=at)
+        finding = _Finding(_Case(crux, shown[0].id, shown[0].verdict, []), right)
+        done[crux.id] = None if answer.finding == "skipped" else finding
+    return done
 
 
 def _sample(population: list[tuple[str, int]], seed: int) -> list[int]:
@@ -105,7 +179,7 @@ def _case(db: Database, crux_id: int) -> _Case:
     stored = verdicts.last_judged(db, crux_id)
     assert stored is not None
     cited = articles.get(db, (citation.article_id for citation in stored.verdict.citations))
-    return _Case(cruxes.get(db, crux_id), stored.verdict, cited)
+    return _Case(cruxes.get(db, crux_id), stored.id, stored.verdict, cited)
 
 
 def _show(case: _Case, heading: str) -> None:

@@ -1,5 +1,6 @@
 import asyncio
 import io
+import json
 import shlex
 import sys
 
@@ -306,6 +307,31 @@ async def test_a_review_draws_evenly_and_shows_neither_score_nor_author(court, m
         questions(await review(court, monkeypatch, ["s"] * 8, "--seed", seed)) for seed in (1, 1, 2)
     ]
     assert orders[0] == orders[1] != orders[2]
+
+
+async def test_a_review_goes_on_from_its_saved_answers(court, monkeypatch, tmp_path):
+    court.questions["bo"] = FUNDING
+    await court.run_week(windows=2)
+    file = tmp_path / "answers.jsonl"
+    await review(court, monkeypatch, ["y", "n", format_time(LATE), "s"], "--answers", file)
+    file.write_bytes(file.read_text().strip().replace("\n", "\r\n").encode("utf-8-sig"))
+    resumed = await review(court, monkeypatch, ["y", "y", "n", "u"], "--answers", file)
+    saved = [json.loads(line) for line in file.read_text("utf-8-sig").splitlines()]
+    assert [row["finding"] for row in saved] == ["wrong_time", "skipped", "right", "wrong_label"]
+    assert len({row["crux_id"] for row in saved}) == 4
+    again = await review(court, monkeypatch, [], "--answers", file)
+    for ran in (resumed, again):
+        assert "3, and 1 skipped" in ran.out and "1 of 3 (33.3%" in ran.out
+        assert f"--at {format_time(LATE)}" in ran.out
+    assert (
+        "--seed 1"
+        in (await review(court, monkeypatch, [], "--answers", file, "--seed", 2)).mistake()
+    )
+    file.write_text(json.dumps(saved[0] | {"question": "Will another?"}))
+    assert "another database" in (await review(court, monkeypatch, [], "--answers", file)).mistake()
+    file.write_text("my notes")
+    assert "line 1" in (await review(court, monkeypatch, ["s"], "--answers", file)).mistake()
+    assert file.read_text() == "my notes"
 
 
 async def test_a_review_cut_short_still_reports_and_its_commands_work(court, monkeypatch):

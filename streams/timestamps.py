@@ -67,7 +67,12 @@ def read_anchors(path: Path) -> list[x509.Certificate]:
     """One DER certificate, or any number in PEM."""
     try:
         with path.open("rb") as file:
-            content = file.read(_MAX_ANCHOR_BYTES)
+            content = file.read(_MAX_ANCHOR_BYTES + 1)
+        if len(content) > _MAX_ANCHOR_BYTES:
+            raise UserError(
+                f"{path} is over the limit of {_MAX_ANCHOR_BYTES // 2**20} MiB; "
+                "give a file with only the authority's certificates"
+            )
         if content.startswith((b"\xff\xfe", b"\xfe\xff")):  # as Windows PowerShell redirects
             content = content.decode("utf-16").encode()
         if b"-----BEGIN" in content:

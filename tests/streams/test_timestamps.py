@@ -10,7 +10,7 @@ from rfc3161_client import HashAlgorithm, TimestampRequestBuilder
 
 from cruxd.sandbox.authority import Authority
 from cruxd.sandbox.server import serve
-from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.state.records.times import parse_time
 from cruxd.streams.http import Http
 from cruxd.streams.timestamps import BadStamp, check_stamp, read_anchors, request_stamp
@@ -111,6 +111,12 @@ def test_anchors_are_read_however_they_were_saved(tmp_path):
     ):
         (tmp_path / "root").write_bytes(saved)
         assert read_anchors(tmp_path / "root") == ANCHORS
+
+
+def test_a_file_of_anchors_is_read_whole_or_refused(tmp_path):
+    (tmp_path / "roots").write_bytes(AUTHORITY.root_pem + b"\n" * 2**22 + AUTHORITY.root_pem)
+    with pytest.raises(UserError, match="over the limit of 4 MiB"):
+        read_anchors(tmp_path / "roots")
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")

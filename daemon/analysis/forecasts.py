@@ -76,6 +76,7 @@ def describe(results: Results) -> Section:
         paragraphs.append("No market with a forecast has resolved yet, so there is no Brier score.")
     tables = (
         _modes(modes),
+        _mode_gains(modes),
         _gains(results.gains),
         _own_skill(results.own_skill),
         _correlations(correlations),
@@ -99,6 +100,13 @@ def _score(key: str, heading: str) -> Column:
     return number(key, heading, "z.3f")
 
 
+def _change(key: str, heading: str) -> Column:
+    def show(before: float | None, after: float | None) -> str:
+        return NOTHING if before is None else f"{before:.3f} to {after:.3f}"
+
+    return Column(heading, (f"{key}_without", key), show)
+
+
 def _gain(key: str, heading: str) -> list[Column]:
     return [number(key, heading, "+z.3f"), interval(f"{key}_low", f"{key}_high", "95% CI", "z.3f")]
 
@@ -111,13 +119,24 @@ def _modes(rows: Sequence[Record]) -> Table:
         [
             *(_FORECASTER, _MODE, count("n", "windows")),
             *(_score("brier", "Brier"), hundredfold, _score("auc", "AUC")),
-            *_gain("over_no_news", "over no news"),
-            *_gain("over_market", "over market"),
         ],
         rows,
         "A forecaster's rows share their windows: those that it answered in every mode. Two "
-        "forecasters' windows may differ. x100: as in PROPHET's tables. Intervals are clustered by "
-        f"event, and need {MIN_EVENTS} events.",
+        "forecasters' windows may differ. x100: as in PROPHET's tables.",
+    )
+
+
+def _mode_gains(rows: Sequence[Record]) -> Table:
+    return Table(
+        "forecast_mode_gains",
+        "Gains on those windows",
+        [
+            *(_FORECASTER, _MODE),
+            *_gain("over_no_news", "over no news"),
+            *_gain("over_market", "over market"),
+        ],
+        [row for row in rows if "over_market" in row],
+        f"Intervals, here and below, are clustered by event, and need {MIN_EVENTS} events.",
     )
 
 
@@ -127,14 +146,14 @@ def _gains(rows: Sequence[Record]) -> Table:
         "What each generator's cruxes add to the brief",
         [
             *(text("generator"), number("voi_kl", "VOI"), count("n", "windows"), count("used")),
-            *(_score("brier_without", "Brier without"), _score("brier", "with")),
+            _change("brier", "Brier"),
             *_gain("gain", "gain"),
             number("audited_gain", "audited", "+z.3f"),
-            *(_score("auc_without", "AUC without"), _score("auc", "with")),
+            _change("auc", "AUC"),
         ],
         rows,
-        "Averaged over the forecasters. used: cruxes that resolved before their market did; the "
-        "rest gain 0. audited: a flagged crux gains nothing.",
+        "Without the crux and with it, averaged over the forecasters. used: cruxes that "
+        "resolved before their market did; the rest gain 0. audited: a flagged crux gains nothing.",
     )
 
 

@@ -1,6 +1,8 @@
 """`cruxd forecasts`: how the forecasts have done, or what they would cost."""
 
 import json
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import click
@@ -15,6 +17,7 @@ from cruxd.daemon.commands.citing import citing_options
 from cruxd.daemon.commands.options import config_option, db_option, json_option
 from cruxd.daemon.terminal import counted, say, say_fields, say_mode, say_table
 from cruxd.state import meta, spending
+from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.errors import UserError
 from cruxd.state.spending import Cost
@@ -44,6 +47,20 @@ def forecasts(
         formats.print_section(section)
         for note in cited(study.db, scope).notes:
             formats.print_prose(note, "dim")
+
+
+def print_briers(db: Database) -> None:
+    """One line for each forecaster that has been scored."""
+    from cruxd.daemon.analysis.forecasts import MODE_NAMES  # slow to import
+    from cruxd.daemon.forecasting.results import Results
+
+    scored = (row for row in Results(db).modes() if row["n"])
+    for (name, n), rows in groupby(scored, itemgetter("forecaster", "n")):
+        scores = (f"{MODE_NAMES[r['forecast_mode']].strip('()')} {r['brier']:.3f}" for r in rows)
+        formats.print_prose(
+            f"Brier scores of {name} on {counted(n, 'resolved window')}: {', '.join(scores)}. "
+            "`cruxd forecasts` has the rest."
+        )
 
 
 def _dry_run(db: Path | None, path: Path | None, as_json: bool) -> None:

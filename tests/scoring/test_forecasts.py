@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.metrics import brier_score_loss, mutual_info_score, roc_auc_score
 
-from cruxd.scoring.forecasts import auc, brier, calibration
+from cruxd.scoring.forecasts import auc, brier, calibration, gain_interval, predicted_voi
+from cruxd.scoring.t_test import t_interval
 
 
 def forecasts(seed, decimals):
@@ -42,3 +43,18 @@ def test_what_cannot_be_scored_is_none():
 def test_a_failed_forecast_or_a_split_outcome_is_refused(probabilities, outcomes):
     with pytest.raises(ValueError, match=r"probability|outcome"):
         brier(probabilities, outcomes)
+
+
+@pytest.mark.parametrize(("crux", "yes", "no"), [(0.3, 0.9, 0.2), (0.5, 1, 0), (1, 0.4, 0.9)])
+def test_predicted_voi_is_the_mutual_information(crux, yes, no):
+    joint = np.array([[crux * yes, crux * (1 - yes)], [(1 - crux) * no, (1 - crux) * (1 - no)]])
+    nats = mutual_info_score(None, None, contingency=(joint * 1000).round())
+    assert predicted_voi(crux, yes, no) == pytest.approx(nats / np.log(2), abs=1e-7)
+
+
+def test_more_windows_on_the_same_events_do_not_narrow_an_interval():
+    gains, events = np.random.default_rng(1).normal(size=12), np.arange(12)
+    assert gain_interval(gains, events) == pytest.approx(t_interval(gains))
+    assert gain_interval(gains.repeat(5), events.repeat(5)) == pytest.approx(t_interval(gains))
+    assert gain_interval(gains, events // 2) is None
+    assert gain_interval(np.zeros(12), events) is None

@@ -1,0 +1,91 @@
+import pytest
+
+from cruxd.daemon import budget
+from cruxd.daemon.roster import Roster
+from cruxd.state import spending
+from cruxd.state.calls import Errand
+from cruxd.state.records.errors import OverBudget
+from cruxd.state.records.times import HOUR
+from cruxd.state.spending import Cost
+from tests.daemon import rig
+from tests.daemon.forecasting.bureau import MODES
+from tests.daemon.rig import START
+
+
+def estimate(bureau, **tables):
+    config = rig.config(**bureau.tables(**tables))
+    return budget.estimate(config, Roster(config), {})
+
+
+async def test_a_budget_that_just_opens_a_window_pays_for_its_forecasts(bureau):
+    expected = estimate(bureau, price=10)
+    assert expected.for_cruxes == estimate(bureau, price=10, forecasts=None).reservation
+    async with bureau.running(price=10, budget={"dollars": expected.reservation.dollars + 1e-9}):
+        assert bureau.ctx.budget.can_open()
+        await bureau.open()
+        await bureau.go_to(START + HOUR)
+        assert not bureau.ctx.budget.can_open()
+        spent = sum(bill.dollars for bill in spending.bills(bureau.db))
+        assert spending.spent(bureau.db).dollars == pytest.approx(spent)
+        assert spending.committed(bureau.db).dollars == pytest.approx(
+            expected.reservation.dollars - spent
+        )
+    assert bureau.forecasts() == dict.fromkeys((*MODES, "ada", "bo"), "waiting")
+
+
+@pytest.mark.parametrize("purpose", ["forecast", "inferability"])
+async def test_optional_work_stops_at_the_limit_and_leaves_the_verdicts_share(bureau, purpose):
+    limit = round(estimate(bureau).reservation.calls) + 5
+    async with bureau.running(budget={"calls": limit}):
+        await bureau.open()
+        closing = Errand("close", 1, 1)
+        kept = spending.left_for(bureau.db, closing)
+        meter, made = bureau.ctx.meter("seer", Errand(purpose, 1)), 0
+        with pytest.raises(OverBudget):
+            for made in range(limit):  # noqa: B007
+                await meter.reserve(None, None)
+        assert made >= 4
+        assert spending.left_for(bureau.db, closing) == kept != Cost()
+        assert limit - 1 < spending.charged(bureau.db, START).calls <= limit
+
+
+async def test_a_dry_run_states_the_calls_that_a_window_then_makes(bureau):
+    tables = {"price": 10, "forecasts": {"max_searches": 1}}
+    path = bureau.config_file(**tables)
+    report = (await bureau.cruxd("forecasts", "--dry-run", "--config", path, "--json")).json()
+    said = (await bureau.cruxd("forecasts", "--dry-run", "--config", path)).out
+    assert bureau.host.requests == 0
+    assert not bureau.path.exists()
+    assert f"${report['day_cost']['dollars']:.2f} and 70 calls" in said
+    assert report["window_cost"]["dollars"] == estimate(bureau, **tables).parts["forecast"].dollars
+    async with bureau.running(**tables):
+        await bureau.open()
+    assert bureau.calls("forecast") == report["window_cost"]["calls"] == 7
+
+
+async def test_measured_forecasts_replace_the_guesses(bureau):
+    await bureau.run_week()
+    async with bureau.running():
+        usage = spending.measured_usage(bureau.db, 1)
+    assert [usage[mode].calls for mode in (*MODES, "crux")] == [1, 1, 1, 2, 1]
+    assert usage["crux"].input_tokens > usage["brief"].input_tokens
+
+
+@pytest.mark.parametrize(
+    ("table", "cure"),
+    [
+        ({"modes": ["no_news"]}, "set cruxes = false"),
+        ({"modes": ["brief", "brief"]}, "none twice"),
+        ({"modes": ["rag"]}, "naive_rag"),
+        ({"modes": ["brief"], "repeat_days": 7}, "add another mode"),
+    ],
+)
+async def test_a_mistake_in_the_table_names_its_cure(bureau, table, cure):
+    path = bureau.config_file(forecasts=table)
+    assert cure in (await bureau.cruxd("forecasts", "--dry-run", "--config", path)).mistake()
+
+
+async def test_the_table_needs_a_forecaster(bureau):
+    (path := bureau.path.with_name("alone.toml")).write_text("[forecasts]\n")
+    ran = await bureau.cruxd("forecasts", "--dry-run", "--config", path)
+    assert 'add "forecaster" to the roles' in ran.mistake()

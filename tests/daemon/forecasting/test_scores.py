@@ -1,0 +1,167 @@
+import sqlite3
+import subprocess
+from contextlib import closing
+from shutil import which
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestClient, TestServer
+
+from cruxd.daemon.lifecycle.ruling import rule
+from cruxd.daemon.lifecycle.scoring import rank
+from cruxd.daemon.web.site import add_site
+from cruxd.sandbox.model_host import Response
+from cruxd.scoring.forecasts import predicted_voi
+from cruxd.state import cruxes, ledger
+from cruxd.state.records.benchmark import Verdict
+from cruxd.state.records.times import DAY, HOUR, MINUTE
+from tests.daemon.forecasting.bureau import GIVEN_CRUX, MODES, is_on_a_crux, says, steady
+from tests.daemon.rig import FINAL, START
+from tests.daemon.verdicts.court import CLOSING, EVENT
+
+
+async def week(bureau, windows=1):
+    """Ada's crux resolves Yes, and Bo's No at its deadline."""
+    for number in range(windows):
+        await bureau.open(number)
+    bureau.report()
+    await bureau.go_to(CLOSING, FINAL, FINAL + DAY)
+
+
+def correct(bureau, model, resolution, at=None):
+    crux = cruxes.matching(bureau.db, model=model)[0]
+    verdict = Verdict(resolution=resolution, resolved_at=at)
+    rule(bureau.db, crux, verdict, "override", "tester", bureau.clock())
+    rank(bureau.db)
+
+
+async def tables(bureau, *options):
+    return (await bureau.cruxd("forecasts", "--db", bureau.path, "--json", *options)).json()[
+        "tables"
+    ]
+
+
+async def test_the_branch_that_came_true_is_scored_and_follows_corrections(bureau):
+    async with bureau.running():
+        await week(bureau)
+        assert bureau.on_cruxes("gain") == {"ada": None, "bo": None}
+        bureau.close("Yes")
+        briers = dict.fromkeys(MODES, 0.25) | {"ada": 0.01, "bo": 0.49}
+        assert bureau.forecasts("brier") == pytest.approx(briers)
+        assert bureau.forecasts("market_brier")["brief"] == pytest.approx(0.36)
+        assert bureau.on_cruxes("gain") == pytest.approx({"ada": 0.24, "bo": -0.24})
+        assert bureau.on_cruxes("incoherence")["ada"] == pytest.approx(0.1)
+        assert bureau.on_cruxes("predicted_voi")["ada"] == predicted_voi(*GIVEN_CRUX.values())
+        assert bureau.on_cruxes("kl")["ada"] == bureau.crux("ada")["kl"] > 0
+
+        correct(bureau, "ada", "No", EVENT)
+        correct(bureau, "bo", None)
+        assert bureau.on_cruxes("gain") == pytest.approx({"ada": -0.24, "bo": 0})
+        assert bureau.forecasts()["bo"] == "no_branch"
+
+
+async def test_a_forecast_sealed_after_its_cruxs_event_does_not_count(bureau):
+    bureau.respond = lambda p: Response(failure="overloaded") if is_on_a_crux(p) else steady(p)
+    async with bureau.running():
+        await bureau.open()
+        bureau.respond = steady
+        await bureau.go_to(START + HOUR, CLOSING, FINAL, FINAL + DAY)
+        bureau.close("Yes")
+        correct(bureau, "ada", "Yes", START + 30 * MINUTE)  # after the crux's seal, but not ours
+        correct(bureau, "bo", "Yes", START)  # the generator's own fault
+    assert [bureau.forecasts()[name] for name in ("ada", "bo")] == ["late", "late"]
+    assert bureau.on_cruxes("gain") == {"ada": None, "bo": 0}
+    assert bureau.on_cruxes("predicted_voi") == {"ada": None, "bo": None}
+
+
+async def test_only_the_outcome_in_force_scores(bureau):
+    bureau.respond = lambda p: steady(p) if is_on_a_crux(p) else says(probability=0.8)
+    async with bureau.running():
+        await week(bureau)
+        seen = []
+        for outcome in ("Yes", None, "split", "No"):
+            bureau.clock.time += HOUR
+            bureau.close(outcome)
+            scored = (bureau.forecasts(column)["brief"] for column in ("status", "brier"))
+            seen.append((*scored, bureau.on_cruxes("gain")["ada"]))
+    assert seen == [
+        ("scored", pytest.approx(0.04), pytest.approx(0.03)),
+        ("waiting", None, None),
+        ("split", None, None),
+        ("scored", pytest.approx(0.64), pytest.approx(-0.17)),
+    ]
+
+
+async def test_a_void_window_is_scored_and_its_open_crux_gains_nothing(bureau):
+    async with bureau.running():
+        await bureau.open()
+        await bureau.go_to(EVENT + DAY)
+        correct(bureau, "ada", "Yes", EVENT)
+        bureau.close("Yes")
+        await bureau.go_to(EVENT + 2 * DAY)
+    assert bureau.statuses() == ["market_closed"]
+    assert bureau.on_cruxes("gain") == pytest.approx({"ada": 0.24, "bo": 0})
+
+
+async def test_modes_are_compared_on_the_windows_that_they_share(bureau):
+    def respond(prompt):
+        if "Belmar" in prompt.said[0] and prompt.tools:
+            return Response("No idea.")
+        belief = 0.9 if 'Question: "Will Arden' in prompt.said[0] else 0.3
+        return steady(prompt) if is_on_a_crux(prompt) else says(probability=belief)
+
+    bureau.respond = respond
+    async with bureau.running():
+        await week(bureau, windows=3)
+        for number, outcome in enumerate(("Yes", "Yes", "No")):
+            bureau.close(outcome, number)
+    found = await tables(bureau)
+    assert [(row["n"], row["brier"], row["auc"]) for row in found["forecast_modes"]] == [
+        *[(2, pytest.approx(0.05), 1)] * 4,
+        (2, pytest.approx(0.26), 0.5),
+    ]
+    assert found["forecast_mode_gains"][0]["over_market"] == pytest.approx(0.21)
+    assert [row["failed"] for row in found["forecast_counts"]] == [0, 0, 0, 1, 0]
+    ada = next(row for row in found["forecast_gains"] if row["generator"] == "ada")
+    assert (ada["n"], ada["brier_without"], ada["brier"]) == pytest.approx((3, 0.59 / 3, 0.83 / 3))
+
+
+async def test_forecasts_are_verified_cited_exported_reported_and_served(bureau, tmp_path):
+    async with bureau.running():
+        await week(bureau)
+        head = ledger.head(bureau.db).hash
+        (first,) = bureau.column(
+            "SELECT hash FROM ledger WHERE kind = 'forecast' ORDER BY position"
+        )[:1]
+        before = await tables(bureau)
+        bureau.clock.time += HOUR
+        bureau.close("Yes")
+        correct(bureau, "ada", None)
+    db = ("--db", bureau.path)
+    assert await tables(bureau, "--as-of", head) == before != await tables(bureau)
+    assert len((await tables(bureau, "--as-of", first))["forecast_counts"]) == 1
+    assert await tables(bureau, "--from", "2031-04-01") == {}
+    assert "rolled back" not in (await bureau.cruxd("forecasts", *db, "--as-of", head)).out
+
+    assert (await bureau.cruxd("export", *db, "--out", tmp_path / "out")).status == 0
+    header, *lines = (tmp_path / "out" / "forecast_scores.csv").read_text().splitlines()
+    assert header.endswith(",mode")
+    assert [line.rpartition(",")[2] for line in lines] == ["demo"] * 6
+    if which("sqlite3"):
+        shell = ["sqlite3", bureau.path, "SELECT count(gain) FROM crux_forecasts"]
+        assert subprocess.check_output(shell, text=True) == "2\n"  # noqa: ASYNC221
+
+    app = web.Application()
+    add_site(app, bureau.path)
+    async with TestClient(TestServer(app)) as client:
+        page = await (await client.get("/forecasts")).text()
+    assert all(words in page for words in ("SIMULATED", "25.00", "Calibration: the brief"))
+
+    assert (await bureau.cruxd("verify", *db)).status == 0
+    with closing(sqlite3.connect(bureau.path)) as connection:
+        connection.executescript(
+            "DROP TRIGGER forecasts_stay_sealed; UPDATE forecasts SET if_no = 1 WHERE crux_id = 2"
+        )
+    ran = await bureau.cruxd("verify", *db)
+    assert ran.status == 1
+    assert "the forecast" in ran.out + ran.err

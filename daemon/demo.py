@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.config.settings import Config
@@ -22,6 +23,7 @@ START = parse_time("2030-01-01")  # no one will take these dates for a record of
 
 _MARKETS = 45
 _WINDOWS_A_DAY = 2
+_FORECAST_DAYS = 20  # by then each market has had a window, and forecasts are many calls
 _STRIDE = 6 * HOUR  # news is read that much later, but prices are heard as they move
 
 
@@ -84,16 +86,21 @@ async def demo(
     after_step: Callable[[Instant], Awaitable[None]],
     rescore_every: int = 5 * DAY,
 ) -> None:
-    last = clock.time + days * DAY
-    async with simulation(World(seed, clock.time, days, _MARKETS), clock) as simulated:
+    last, stop_forecasts_at = clock.time + days * DAY, clock.time + _FORECAST_DAYS * DAY
+    world = World(seed, clock.time, days, _MARKETS, endings=True)
+    async with simulation(world, clock) as simulated:
         simulated.stride = _STRIDE
         config = simulated.config(
             windows={"per_day": _WINDOWS_A_DAY, "seed": seed},
+            forecasts={},
+            models=settings_for(simulated.url, forecaster=True)["models"],
             polymarket={"silence_minutes": 3 * _STRIDE // MINUTE},
         )
         async with live_daemon(db, config, Roster(config), clock, rescore_every) as daemon:
             while clock.time < last:
                 await simulated.step(daemon, last)
                 await after_step(clock.time)
+                if daemon.ctx.config.forecasts and clock.time >= stop_forecasts_at:
+                    daemon.ctx.adopt(replace(config, forecasts=None), daemon.ctx.roster)
             await daemon.service.step()
             rescore_unfinished(db, last)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from cruxd.sandbox import stand_ins
+from cruxd.sandbox import stand_in_forecaster, stand_ins
 from cruxd.sandbox.exchange import SOCKET_PATH, Exchange
 from cruxd.sandbox.model_host import ModelHost
 from cruxd.sandbox.newsroom import Newsroom
@@ -15,6 +15,7 @@ from cruxd.state.records.times import Instant, Now
 # The chance that each stand-in picks the pivotal event out of its brief.
 SKILLS = {"stand-in-sharp": 0.9, "stand-in-middling": 0.5, "stand-in-dull": 0.0}
 JUDGE = "stand-in-judge"
+FORECASTER = "stand-in-forecaster"
 
 
 class Stage:
@@ -29,6 +30,7 @@ class Stage:
         for seed, (name, skill) in enumerate(SKILLS.items()):
             self.host.add(name, stand_ins.generator(skill, seed))
         self.host.add(JUDGE, stand_ins.judge)
+        self.host.add(FORECASTER, stand_in_forecaster.forecaster)
 
     def parts(self) -> Iterator[Part]:
         return iter((self.exchange, self.newsroom, self.host))
@@ -52,9 +54,11 @@ class Stage:
                     await self.exchange.close(market_id, outcome)
 
 
-def settings_for(url: str) -> dict[str, Any]:
+def settings_for(url: str, *, forecaster: bool = False) -> dict[str, Any]:
     """The configuration's tables for a stage served at `url`, on a clock that steps half hours."""
     roles = dict.fromkeys(SKILLS, "generator") | {JUDGE: "resolver"}
+    if forecaster:
+        roles[FORECASTER] = "forecaster"
     return {
         "polymarket": {
             "gamma_url": url,

@@ -38,7 +38,7 @@ def generator(skill: float, seed: int) -> Responder:
 
     def respond(prompt: Prompt) -> Response:
         question, today, last_day = (
-            _field(prompt, label) for label in ("Main question", "Today", "Last day")
+            field_of(prompt, label) for label in ("Main question", "Today", "Last day")
         )
         random = Random(f"{seed}/{question}/{today}")
         sharp, lapse = random.random() < skill, random.random()
@@ -56,13 +56,13 @@ def generator(skill: float, seed: int) -> Responder:
 
 
 def screener(prompt: Prompt) -> Response:
-    deciding = _deciding_titles(json.loads(_field(prompt, "Crux")))
-    picks = [row["number"] for row in _rows(prompt.said[0]) if row["title"] in deciding]
+    deciding = _deciding_titles(json.loads(field_of(prompt, "Crux")))
+    picks = [row["number"] for row in rows_of(prompt.said[0]) if row["title"] in deciding]
     return Response(json.dumps({"may_settle": picks}))
 
 
 def resolver(prompt: Prompt) -> Response:
-    crux = json.loads(_field(prompt, "Crux"))
+    crux = json.loads(field_of(prompt, "Crux"))
     asked = _CRUX.fullmatch(crux["question"])
     if not prompt.tool_results:
         query = " ".join(asked.groups()) if asked else crux["question"]
@@ -70,7 +70,7 @@ def resolver(prompt: Prompt) -> Response:
     articles = sorted(
         (
             row
-            for row in _rows(prompt.said[0], *prompt.tool_results)
+            for row in rows_of(prompt.said[0], *prompt.tool_results)
             if crux["start_date"] <= row["published"] <= crux["deadline"]
         ),
         key=lambda row: (row["published"], row["title"]),
@@ -84,7 +84,7 @@ def resolver(prompt: Prompt) -> Response:
             precision="stated",
             citations=_citing(report),
         )
-    if _field(prompt, "Run") != "closing":
+    if field_of(prompt, "Run") != "closing":
         return _finding("not_yet", "No report settles it so far.")
     if not asked:
         return _finding("unresolvable", "It names no event to look for.", failure="observability")
@@ -105,7 +105,7 @@ def verifier(prompt: Prompt) -> Response:
             "time": case["time"],
             "precision": case["precision"],
         }
-        for case in _rows(prompt.said[0])
+        for case in rows_of(prompt.said[0])
     ]
     return Response(json.dumps({"rulings": rulings}))
 
@@ -114,15 +114,15 @@ def judge(prompt: Prompt) -> Response:
     """The resolver, the screener or the verifier: whichever the prompt asks for."""
     if "search_news" in prompt.tools:
         return resolver(prompt)
-    return screener(prompt) if _field(prompt, "Crux") else verifier(prompt)
+    return screener(prompt) if field_of(prompt, "Crux") else verifier(prompt)
 
 
-def _field(prompt: Prompt, label: str) -> str:
+def field_of(prompt: Prompt, label: str) -> str:
     found = re.search(rf"^{label}: (.*)$", prompt.said[0], re.MULTILINE)
     return found[1] if found else ""
 
 
-def _rows(*texts: str) -> list[_Row]:
+def rows_of(*texts: str) -> list[_Row]:
     """The articles or cases in a prompt, which come as one JSON object a line."""
     rows = []
     for line in "\n".join(texts).split("\n"):
@@ -136,7 +136,7 @@ def _rows(*texts: str) -> list[_Row]:
 
 def _previews(prompt: Prompt) -> list[_Preview]:
     previews = []
-    for row in _rows(prompt.said[0]):
+    for row in rows_of(prompt.said[0]):
         summary = row.get("summary", "")
         if (title := _PREVIEW.fullmatch(row.get("title", ""))) and (due := _DUE.search(summary)):
             pivotal = any(cue in summary for cue in stories.PIVOTAL_CUES)

@@ -35,13 +35,14 @@ _PIVOTAL_SHARE = 0.4
 _CALLED_OFF_SHARE = 0.15
 _HALF_SPREAD = 0.005
 
-_Kind: TypeAlias = Literal["plain", "late", "closes", "sport", "coin", "thin", "long_shot"]
+_Kind: TypeAlias = Literal["plain", "late", "closes", "ends", "sport", "coin", "thin", "long_shot"]
 # Markets take these in turn, by position, so that the first few of any world are plain ones.
 _KINDS: dict[int, _Kind] = {
     **{5: "late", 14: "late", 23: "late", 32: "late", 41: "late", 7: "closes", 29: "closes"},
     **{9: "sport", 19: "coin", 27: "thin", 37: "long_shot"},
 }
 _KINDS_PERIOD = 45
+_FIRST_ENDING_DAY = 40
 
 
 class Listing(Struct, frozen=True):
@@ -86,9 +87,12 @@ class World:
     """`markets` as each was listed, and `happenings` in time order, always at minute 30.
 
     They run from 14 days before `start`, which gives the first windows their prices and briefs.
+    With `endings`, half of the plain markets reach their planned end and resolve, from day 40 on.
     """
 
-    def __init__(self, seed: int, start: Instant, days: int, markets: int) -> None:
+    def __init__(
+        self, seed: int, start: Instant, days: int, markets: int, *, endings: bool = False
+    ) -> None:
         if not 1 <= markets <= len(stories.PLACES) or days < 1:
             raise ValueError(f"a world has 1 to {len(stories.PLACES)} markets and a day or more")
         origin = floor_hour(start) - HISTORY + 30 * MINUTE
@@ -96,7 +100,7 @@ class World:
         random = Random(seed)
         places = random.sample(stories.PLACES, len(stories.PLACES))[:markets]
         plots = [
-            _Plot(Random(f"{seed}/{index}"), index, place, origin, horizon)
+            _Plot(Random(f"{seed}/{index}"), index, place, origin, horizon, endings)
             for index, place in enumerate(places)
         ]
         happenings = [happening for plot in plots for happening in plot.unfold()]
@@ -120,7 +124,13 @@ class _Plot:
     """One market's life."""
 
     def __init__(
-        self, random: Random, index: int, place: str, origin: Instant, horizon: Instant
+        self,
+        random: Random,
+        index: int,
+        place: str,
+        origin: Instant,
+        horizon: Instant,
+        endings: bool,
     ) -> None:
         self._random = random
         self._place = place
@@ -136,6 +146,9 @@ class _Plot:
             self._listed_at = start + random.randint(hours // 20, hours // 2) * HOUR
         if kind == "closes":
             self._ends_at = start + random.randint(hours // 4, hours * 3 // 4) * HOUR
+        if endings and kind == "plain" and index % 2 and hours // 24 > _FIRST_ENDING_DAY:
+            self._kind = "ends"
+            self._ends_at = start + random.randrange(_FIRST_ENDING_DAY, hours // 24) * DAY
         # The price is held as log odds, between bounds that keep it eligible, or keep it out.
         self._bounds = (-4.0, -2.6) if kind == "long_shot" else (-1.8, 1.8)
         self._belief = sum(self._bounds) / 2 + random.uniform(-0.6, 0.6)
@@ -151,7 +164,7 @@ class _Plot:
         for at in _gaps(published, self._origin, self._ends_at, _COVERAGE_GAP):
             title = f"{self._place} {next(angles)} the {self._theme.topic}"
             happenings.append(self._publish(at, title, "Nothing has been decided."))
-        if self._kind == "closes":
+        if self._kind in ("closes", "ends"):
             happenings += self._closing()
         return happenings
 
@@ -159,6 +172,8 @@ class _Plot:
         random = self._random
         end = floor_day(horizon) + random.randint(60, 240) * DAY
         age = 0 if self._kind == "late" else random.randint(10, 120) * DAY
+        if self._kind == "ends":
+            end, age = floor_day(self._ends_at), age + 60 * DAY
         volume = 300 if self._kind == "thin" else random.randint(60_000, 2_000_000)
         return Market(
             id=str(900_001 + index),

@@ -12,6 +12,7 @@ import structlog
 from cruxd.daemon import demo as world
 from cruxd.daemon import logs
 from cruxd.daemon.clock import VirtualClock
+from cruxd.daemon.commands.forecasts import print_briers
 from cruxd.daemon.commands.options import FILE
 from cruxd.daemon.commands.scoreboard import print_board
 from cruxd.daemon.commands.serve import listen_option
@@ -48,6 +49,7 @@ def demo(db: Path | None, seed: int, days: int, serve: bool, listen: str | None)
         else:
             asyncio.run(_play(database, clock, seed, days))
             print_board(database)
+            print_briers(database)
     if db:
         say(f"Next, see how its best score came about: cruxd explain --db {db}", "dim")
     else:

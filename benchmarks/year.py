@@ -5,7 +5,8 @@
 Scale 1 is 10 windows a day with 8 models. Any other scale is run after scale 1, and compared.
 The draw, the asking, the scoring, the settling and the ledger are the real ones. To keep it to
 minutes, the clock steps a day at a time; prices and news come from memory; generators answer in
-the process; verdicts arrive as a tape's do; and provisional scores are refreshed monthly.
+the process; news is not routed, and verdicts arrive as a tape's do; and provisional scores are
+refreshed monthly.
 Ticks and restarts are then timed on the whole daemon, on the files of day 60 and of the last day.
 """
 
@@ -38,6 +39,7 @@ from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.lifecycle.loops import Lifecycle
 from cruxd.daemon.lifecycle.ruling import rule
+from cruxd.daemon.lifecycle.scoring import rank
 from cruxd.daemon.live import live_daemon
 from cruxd.daemon.roster import Roster
 from cruxd.daemon.service import Loop, Service
@@ -46,7 +48,7 @@ from cruxd.sandbox.model_host import ModelHost
 from cruxd.sandbox.newsroom import Newsroom
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.stage import settings_for
-from cruxd.state import articles, cruxes, markets, meta, prices, windows
+from cruxd.state import articles, cruxes, leads, markets, meta, prices, search, windows
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.records import benchmark
 from cruxd.state.records.times import DAY, HOUR, Instant
@@ -165,6 +167,7 @@ async def live_through(folder: Path, per_day: int, days: int) -> dict[str, Any]:
                 for window in windows.started_since(db, clock.time):
                     for crux in cruxes.of_window(db, window.id):
                         verdicts_due[clock.time + random.randint(1, 30) * DAY].append(crux.id)
+                leads.advance(db, search.newest_id(db))  # or a restart would route it all
                 meta.put(db, "clock", clock.time)
                 seconds.append(time.process_time() - began)
                 megabytes.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
@@ -191,7 +194,10 @@ async def restart(path: Path, per_day: int) -> dict[str, float]:
                 await tick()
                 started = {"at": time.time(), "cpu": time.process_time()}
                 await daemon.service.step()
-                return started | {"tick": median([await tick() for _ in range(TICKS)])}
+                idle = median([await tick() for _ in range(TICKS)])
+                began = time.thread_time()
+                rank(db)
+                return started | {"tick": idle, "rank": time.thread_time() - began}
 
 
 def in_own_process(*arguments: object) -> Any:
@@ -209,7 +215,7 @@ def read_seconds(path: Path, view: str) -> float:
 def measure(scale: float, days: int) -> tuple[float, float, list[bool]]:
     """Prints the figures. Returns the CPU-seconds, the megabytes, and whether each target held."""
     per_day = round(WINDOWS_A_DAY * scale)
-    ticks, restarts = defaultdict(list), []
+    ticks, ranks, restarts = defaultdict(list), defaultdict(list), []
     with TemporaryDirectory() as scratch:
         year = in_own_process("year", scratch, per_day, days)
         late = Path(scratch, "late.db")
@@ -222,20 +228,23 @@ def measure(scale: float, days: int) -> tuple[float, float, list[bool]]:
             began = time.time()
             figures = in_own_process("restart", Path(scratch, f"{name}.db"), per_day)
             ticks[name].append(figures["tick"] * 1000)
+            ranks[name].append(figures["rank"] * 1000)
             if name == "late":
                 restarts.append((figures["at"] - began, figures["cpu"]))
     seconds, megabytes = year["seconds"], year["megabytes"]
     memory = megabytes[EARLY - 1], megabytes[-1]
     tick = median(ticks["early"]), median(ticks["late"])
     day = median(seconds[35:EARLY]) * 1000, median(seconds[-25:]) * 1000
+    ranking = median(ranks["early"]), median(ranks["late"])
     wall, cpu = max(restarts)
     print(f"{days} simulated days, {MODELS} models, windows {year['windows']}, {size:.0f} MB")
     print(f"  in all                  {sum(seconds):.0f} CPU-seconds")
     print(
         f"  peak memory             {memory[0]:.0f} MB by day {EARLY}, {memory[1]:.0f} by the end"
     )
-    print(f"  a tick of every loop    {tick[0]:.1f} ms on day {EARLY}, {tick[1]:.1f} at the end")
+    print(f"  an idle tick, all loops {tick[0]:.1f} ms on day {EARLY}, {tick[1]:.1f} at the end")
     print(f"  a whole day's work      {day[0]:.0f} ms in month 2, {day[1]:.0f} in the last")
+    print(f"  of it, ranking again    {ranking[0]:.0f} ms, and {ranking[1]:.0f}")
     print(f"  reading the scoreboard  {board:.1f} ms (scoreboard_live: {live:.0f} ms)")
     print(f"  the slowest restart     {wall:.1f} s ({cpu:.1f} CPU-seconds)")
     held = [memory[1] <= NOISE * memory[0], tick[1] <= NOISE * tick[0], board < 50, wall < 5]

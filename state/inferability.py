@@ -158,7 +158,7 @@ def automatic_since(db: Database, since: Instant) -> int:
     return int(db.value(sql, since))
 
 
-def stale(db: Database) -> set[tuple[str, str]]:
+def stale(db: Database) -> set[tuple[Kind, str]]:
     """The kind and the id of each subject whose result a correction has overtaken."""
     sql = """SELECT kind, coalesce(cast(crux_id AS TEXT), market_id) FROM inferability
         WHERE status = 'stale'"""
@@ -219,6 +219,10 @@ def text_fetched_before(db: Database, article_id: int, time: Instant) -> str:
 def cached_reply(db: Database, digest: bytes) -> tuple[str, str | None] | None:
     row = db.row("SELECT text, finish_reason FROM cached_replies WHERE digest = ?", digest)
     return (row[0], row[1]) if row else None
+
+
+def cached_replies(db: Database) -> int:
+    return db.value("SELECT max(rowid) FROM cached_replies") or 0
 
 
 def cache_reply(db: Database, digest: bytes, text: str, finish_reason: str | None) -> None:

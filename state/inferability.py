@@ -235,7 +235,7 @@ def results(db: Database) -> Records:
 
 
 def scored_articles(db: Database) -> Records:
-    """Of the questions with a level. `progress` runs from a question's first article to its last."""
+    """Of questions with a level. `progress` runs from a question's first article to its last."""
     return _records(
         db,
         """SELECT i.assessment_id, i.level, a.cil, a.words, a.seen_at,

@@ -72,7 +72,7 @@ class Assessing:
         return mark_stopped(db, request, now)
 
     def _choose(self, settings: InferabilitySettings) -> bool:
-        """Queue a stale question, or else a new one, in an order that favours no model or answer."""
+        """Queue a stale question, or else a new one, in an order blind to model and answer."""
         ctx, db, now = self._ctx, self._ctx.db, self._ctx.now()
         if inferability.automatic_since(db, floor_day(now)) >= settings.per_day:
             return False

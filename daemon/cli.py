@@ -30,6 +30,7 @@ _COMMANDS = {
     "publish": "publish",
     "analyse": "analyse",
     "forecasts": "forecasts",
+    "inferability": "inferability",
     "report": "report",
     "export": "export",
     "verify": "verify",

@@ -9,6 +9,7 @@ from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context, SearchService
 from cruxd.daemon.inbox import Inbox
+from cruxd.daemon.inferability.queueing import Assessing
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.lifecycle.loops import Lifecycle
 from cruxd.daemon.lifecycle.overriding import Override, override
@@ -55,6 +56,7 @@ class Daemon:
             Loop("feeds", self.feeds.tick),
             Loop("draw", self.draw.tick),
             *self.lifecycle.loops(),
+            Loop("inferability", Assessing(ctx, self.inbox).tick),
             Loop("stamping", Stamping(ctx, http).tick, 2),
         ]
         self.service = Service(

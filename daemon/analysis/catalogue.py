@@ -23,6 +23,7 @@ ANALYSES = {
     "martingale": "martingale",
     "youden": "youden",
     "similarity": "similarity",
+    "inferability": "inferability",
     "monte-carlo": "estimators",
     "counts": "counts",
     "departures": "departures",

@@ -1,6 +1,14 @@
 """The site's pages, in the menu's order. One that is listed here is routed and published."""
 
-from cruxd.daemon.web.pages import forecasts, lists, model, operations, scoreboard, window
+from cruxd.daemon.web.pages import (
+    forecasts,
+    inferability,
+    lists,
+    model,
+    operations,
+    scoreboard,
+    window,
+)
 
 PAGES = (
     scoreboard.PAGE,
@@ -10,5 +18,6 @@ PAGES = (
     model.LIST,
     model.PAGE,
     forecasts.PAGE,
+    inferability.PAGE,
     operations.PAGE,
 )

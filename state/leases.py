@@ -1,9 +1,12 @@
 """The calls that workers are making."""
 
+from collections.abc import Iterable
+
+import msgspec
 from msgspec import Struct
 
 from cruxd.state.calls import Errand
-from cruxd.state.database import Database
+from cruxd.state.database import Database, to_json
 
 
 class Lease(Struct, frozen=True):
@@ -12,10 +15,17 @@ class Lease(Struct, frozen=True):
     worker: str
     model: str
     errand: Errand
+    superseded: bool = False
 
 
 def grant(db: Database, lease: Lease) -> None:
-    db.insert("leases", attempt=lease.attempt, call_id=lease.call_id, worker=lease.worker)
+    db.insert(
+        "leases",
+        attempt=lease.attempt,
+        call_id=lease.call_id,
+        worker=lease.worker,
+        errand=to_json(lease.errand),
+    )
 
 
 def find(db: Database, attempt: str) -> Lease | None:
@@ -31,15 +41,22 @@ def abandon(db: Database, attempt: str) -> None:
     db.execute("UPDATE leases SET abandoned = 1 WHERE attempt = ?", attempt)
 
 
+def supersede(db: Database, attempts: Iterable[str]) -> None:
+    db.many("UPDATE leases SET superseded = 1 WHERE attempt = ?", zip(attempts))
+
+
 def end(db: Database, attempt: str) -> None:
     db.execute("DELETE FROM leases WHERE attempt = ?", attempt)
 
 
 def _unsettled(db: Database, condition: str, *params: object) -> list[Lease]:
     rows = db.rows(
-        f"""SELECT l.attempt, l.call_id, l.worker, c.name, c.purpose, c.window_id, c.crux_id
+        f"""SELECT l.attempt, l.call_id, l.worker, c.name, l.errand, l.superseded
         FROM leases l JOIN calls c ON c.id = l.call_id
         WHERE c.finished_at IS NULL AND {condition}""",
         *params,
     )
-    return [Lease(row[0], row[1], row[2], row[3], Errand(*row[4:])) for row in rows]
+    return [
+        Lease(attempt, call_id, worker, model, msgspec.json.decode(errand, type=Errand), bool(late))
+        for attempt, call_id, worker, model, errand, late in rows
+    ]

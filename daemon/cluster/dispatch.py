@@ -175,12 +175,15 @@ class Dispatch:
         if (lease := leases.find(ctx.db, attempt)) is None:
             return  # delivered twice
         exchange = self._at_our_prices(lease.model, taken.exchange)
-        if self._one_try(lease.errand) and taken.reply:
-            exchange = replace(exchange, text=None, error="an earlier reply was its one try")
+        job = self._job_of.get(attempt)
+        if taken.reply and (lease.superseded or self._one_try(lease.errand)):
+            exchange = replace(exchange, text=None, error="another worker's reply came first")
+        elif taken.reply and job and len(job.attempts) > 1:
+            leases.supersede(ctx.db, set(job.attempts) - {attempt})
         await ctx.meter(lease.model, lease.errand).settle(lease.call_id, exchange)
         self._held.pop(attempt, None)
         # A worker that was given up on may still be first with a reply, but cannot fail the job.
-        if (job := self._job_of.get(attempt)) and (taken.reply or job.holder == attempt):
+        if job and (taken.reply or job.holder == attempt):
             job.end(taken)
         with suppress(StorageError):
             leases.end(ctx.db, attempt)

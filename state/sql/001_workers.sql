@@ -3,7 +3,9 @@ CREATE TABLE leases (
     attempt TEXT PRIMARY KEY,
     call_id INTEGER NOT NULL REFERENCES calls ON DELETE CASCADE,
     worker TEXT NOT NULL,
-    abandoned INTEGER NOT NULL DEFAULT 0  -- its worker fell silent, but may yet reply
+    errand TEXT NOT NULL,  -- JSON
+    abandoned INTEGER NOT NULL DEFAULT 0,  -- its worker fell silent, but may yet reply
+    superseded INTEGER NOT NULL DEFAULT 0  -- another attempt at the same turn has replied
 ) STRICT;
 
 -- Which collector saw which recent hour. Only its own word can take an hour back.

@@ -187,13 +187,15 @@ class Connection:
             durable=queue,
             pull_sub=True,
             ack_policy=AckPolicy.MANUAL,
-            inbox_prefix=self._inbox.encode(),
+            inbox_prefix=f"{self._inbox}.".encode(),
         )
         await self._guarded(subscriber.start())
 
         async def take() -> NatsMessage | None:
             message = await self._guarded(subscriber.get_one(timeout=_PULL_SECONDS))
-            if message is None:  # a queue that is gone looks like an empty one
+            if message is None:  # a queue that is gone, or is denied us, looks like an empty one
+                if complaint := self._complaint:
+                    raise OutsideError(f"{self._url} {_describe(complaint, None)}")
                 await self._guarded(self._jetstream.consumer_info(stream, queue))
             return message
 
@@ -313,7 +315,7 @@ def _describe(error: BaseException, complaint: Exception | None) -> str:
         return f"reports a {said}; check that nats.user is the one for this command"
     if isinstance(cause, ssl.SSLCertVerificationError):
         return f"has a certificate that is not trusted ({cause.verify_message}); check nats.ca_file"
-    if isinstance(cause, nats.errors.SecureConnFailedError | nats.errors.SecureConnRequiredError):
+    if "secure connection not available" in said:
         return "does not offer TLS; turn it on in the server's configuration"
     if isinstance(error, ServiceUnavailableError) and not error.description:
         return "has no JetStream; turn it on in the server's configuration"

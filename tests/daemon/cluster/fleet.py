@@ -5,9 +5,12 @@ share the virtual clock, so they run here, each with its own sockets to the exch
 """
 
 import asyncio
+import json
 import os
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
+
+import aiomqtt
 
 from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.cluster import messages
@@ -19,11 +22,13 @@ from cruxd.daemon.live import live_daemon
 from cruxd.daemon.roster import Roster
 from cruxd.sandbox.stage import JUDGE, settings_for
 from cruxd.state.files import open_for_writing
-from cruxd.state.records.times import DAY, HOUR, floor_hour
+from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.streams.http import Http
 from cruxd.streams.nats.connection import Connection
 from tests.daemon.commands.shell import PROGRAM, write_config
 
+STRIDE = 6 * HOUR  # as in the demo
+QUIET = {"silence_minutes": 3 * STRIDE // MINUTE}
 WHOLE = messages.Share(1, 1)
 COMPARED = {
     "scoreboard": "*",
@@ -35,7 +40,7 @@ COMPARED = {
 }
 
 
-async def until(condition, seconds=60):
+async def until(condition, seconds=90):
     async with asyncio.timeout(seconds):
         while not condition():  # noqa: ASYNC110
             await asyncio.sleep(0.005)
@@ -91,8 +96,8 @@ class Run:
     async def play(self, last):
         while self.clock.time < last:
             await self.work()
-            retry_at = self.daemon.lifecycle.asking.next_retry() or last
-            await self.pass_time(min(floor_hour(self.clock.time) + HOUR, retry_at, last))
+            retry_at = self.daemon.lifecycle.next_stop() or last
+            await self.pass_time(min(self.clock.time // STRIDE * STRIDE + STRIDE, retry_at, last))
         await self.work()
         rescore_unfinished(self.db, last)
 
@@ -136,7 +141,7 @@ class SpreadRun(Run):
             await collector.finish()
             while collector.has_feeds_due:
                 await collector.finish()
-        await self.watcher.persist(_all_stored)
+        await self.watcher.persist(all_stored)
         await until(lambda: not self.daemon.hub.obstacle())
         for collector in self.collectors:
             await collector.stream.check_quiet()
@@ -146,7 +151,7 @@ class SpreadRun(Run):
         await asyncio.gather(*(collector.check_in() for collector in self.collectors))
 
 
-async def _all_stored(connection):
+async def all_stored(connection):
     while await connection.backlog(messages.COLLECTED):  # noqa: ASYNC110
         await asyncio.sleep(0.001)
 
@@ -154,7 +159,7 @@ async def _all_stored(connection):
 @asynccontextmanager
 async def in_one_process(folder, world, **tables):
     async with simulation(world, clock := VirtualClock(START)) as simulated:
-        config = simulated.config(**tables)
+        config = simulated.config(polymarket=QUIET, **tables)
         with open_for_writing(folder / "one.db", "demo") as db:
             async with live_daemon(db, config, Roster(config), clock, 5 * DAY) as daemon:
                 yield Run(simulated, daemon)
@@ -170,7 +175,7 @@ async def spread_out(folder, world, nats, workers=3, shares=(WHOLE, WHOLE), **ta
             "models": [model | {"remote": True} for model in usual["models"]],
             "nats": {"url": nats.url, "collectors": True, "patience_seconds": 10},
         }
-        config = simulated.config(**tables | remote)
+        config = simulated.config(polymarket=QUIET, **tables | remote)
         processes = {
             name: await enter(worker(folder, name, usual | remote))
             for name in (f"worker-{number}" for number in range(workers))
@@ -189,21 +194,37 @@ async def spread_out(folder, world, nats, workers=3, shares=(WHOLE, WHOLE), **ta
         yield run
 
 
-async def disturb(run, nats, last):
-    """Plays on to `last`. A worker dies in a call, and NATS both in a call and between calls."""
-    await run.play(START + DAY - HOUR)
+async def disturb(run, nats, mosquitto, last):
+    """Plays on to `last`. A worker dies in a call; each broker is stopped, and later killed."""
+    await run.play(START + DAY - STRIDE)
     killed = _during_next_call(run, "stand-in-sharp", partial(_kill_caller, run, "stand-in-sharp"))
-    await run.play(START + 2 * DAY + HOUR)
+    await run.play(START + 2 * DAY + STRIDE)
 
     await nats.stop()
-    await run.pass_time(run.clock.time + HOUR)
+    await mosquitto.stop()
+    await run.pass_time(run.clock.time + STRIDE)
     for collector in run.collectors:
         await collector.gather()
     await nats.start()
 
-    restarted = _during_next_call(run, JUDGE, partial(nats.restart, kill=True))
+    await run.play(START + 3 * DAY)
+    await mosquitto.start()
+
+    async def kill_brokers():
+        await asyncio.gather(nats.restart(kill=True), mosquitto.restart(kill=True))
+
+    restarted = _during_next_call(run, JUDGE, kill_brokers)
     await run.play(last)
     assert killed.is_set() and restarted.is_set()
+
+
+async def await_retained_scoreboard(mosquitto, expected):
+    """Waits until the broker's copy has these rows."""
+    async with asyncio.timeout(60), aiomqtt.Client("127.0.0.1", mosquitto.port) as client:
+        await client.subscribe("cruxd/scoreboard")
+        async for message in client.messages:
+            if json.loads(message.payload)["models"] == expected:
+                return
 
 
 def _during_next_call(run, model, action):

@@ -229,8 +229,24 @@ async def test_of_two_replies_to_one_window_only_the_first_to_arrive_counts(lab,
             first_call.set()
             await until(lambda: not lab.db.rows("SELECT * FROM leases"))
     late, counted = rig.view(lab.db, "model_calls")
-    assert late["error"] == "an earlier reply was its one try" and "toll" in late["response"]
+    assert late["error"] == "another worker's reply came first" and "toll" in late["response"]
     assert calls.generator_reply(lab.db, crux.id).id == counted["call_id"]
+
+
+async def test_a_worker_that_was_given_up_on_may_still_be_first(lab):
+    lab.may_answer.clear()
+    async with lab.worker("cut-off", model={"concurrency": 1}) as cut_off, lab.daemon() as daemon:
+        saying = asyncio.create_task(lab.say(daemon))
+        await until(lambda: lab.prompts)
+        first_call, lab.may_answer = lab.may_answer, asyncio.Event()
+        cut_off._attempts = _Unmentioned(cut_off._attempts)
+        async with lab.worker("heir"):
+            await until(lambda: len(lab.prompts) == 2)
+            first_call.set()
+            assert (await saying).text == "Reply 1."
+            lab.may_answer.set()
+            await until(lambda: not lab.db.rows("SELECT * FROM leases"))
+    assert lab.db.column("SELECT text FROM call_bodies ORDER BY call_id") == ["Reply 1.", None]
 
 
 class _Unmentioned(dict):

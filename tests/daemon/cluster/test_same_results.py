@@ -1,7 +1,10 @@
 """The way in which the work is spread changes no result, whatever breaks meanwhile."""
 
+import msgspec
+
 from cruxd.daemon.demo import START
 from cruxd.sandbox.world import World
+from cruxd.state import scores
 from cruxd.state.records.times import DAY
 from tests.daemon.cluster import fleet
 
@@ -9,15 +12,18 @@ LAST = START + 12 * DAY
 WINDOWS = {"per_day": 1, "days": 7, "seed": 1}
 
 
-async def test_three_workers_and_two_collectors_give_the_same_results(tmp_path, nats):
+async def test_three_workers_and_two_collectors_give_the_same_results(tmp_path, nats, mosquitto):
     world = World(1, START, 60, 8)
     async with fleet.in_one_process(tmp_path, world, windows=WINDOWS) as run:
         await run.play(LAST)
         expected = fleet.results(run.db)
+        standings = msgspec.to_builtins(scores.standings(run.db))
     assert all(expected.values())
 
-    async with fleet.spread_out(tmp_path, world, nats, windows=WINDOWS) as run:
-        await fleet.disturb(run, nats, LAST)
+    mqtt = {"url": mosquitto.url}
+    async with fleet.spread_out(tmp_path, world, nats, windows=WINDOWS, mqtt=mqtt) as run:
+        await fleet.disturb(run, nats, mosquitto, LAST)
         assert fleet.results(run.db) == expected
         assert run.db.value("SELECT count(*) FROM leases WHERE abandoned") >= 1
         assert not run.db.rows("SELECT * FROM set_aside")
+        await fleet.await_retained_scoreboard(mosquitto, standings)

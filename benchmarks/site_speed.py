@@ -74,7 +74,7 @@ def finalise_one(db: Database) -> None:
 
 def report(name: str, values: list[float], places: int = 1) -> float:
     low, middle, high = (f"{pick(values):,.{places}f}" for pick in (min, statistics.median, max))
-    print(f"  {name:<50}{middle:>9} ({low} to {high})")
+    print(f"  {name:<54}{middle:>9} ({low} to {high})")
     return statistics.median(values)
 
 
@@ -87,8 +87,9 @@ async def time_pages(db: Database, timer: Timer) -> bool:
                 await response.read()
             return 1000 * (timer() - began)
 
-        async def after(change, path: str) -> float:
+        async def after(change, path: str, wait: float = 0) -> float:
             change(db)
+            await asyncio.sleep(wait)
             return await fetch(path)
 
         async def update() -> float:
@@ -104,20 +105,20 @@ async def time_pages(db: Database, timer: Timer) -> bool:
                 return 1000 * (time.perf_counter() - began)
 
         print(f"Milliseconds for a page that must be made afresh: median (range) of {ROUNDS}")
-        report("/, the first request of all", [await fetch("")])
-        slowest = max(
-            [
-                report(f"/{path}", [await after(rescore_one, path) for _ in range(ROUNDS)])
-                for path in PAGES
-            ]
-        )
-        ranked = [await after(finalise_one, "") for _ in range(ROUNDS)]
-        report("/, first after a window becomes final", ranked)
+        times = [report("/, the first request of all", [await fetch("")])]
+        times += [
+            report(f"/{path}", [await after(rescore_one, path) for _ in range(ROUNDS)])
+            for path in PAGES
+        ]
+        later = [await after(finalise_one, "", wait=1) for _ in range(ROUNDS)]
+        times.append(report("/, first a second after a window becomes final", later))
+        at_once = [await after(finalise_one, "") for _ in range(ROUNDS)]
+        report("/, at that very instant, waiting for the statistics", at_once)
         report("/, unchanged", [await fetch("") for _ in range(ROUNDS)])
         delay = report(
             "from a commit to the new page, by the clock", [await update() for _ in range(ROUNDS)]
         )
-    return slowest < PAGE_TARGET_MS and delay < UPDATE_TARGET_MS
+    return max(times) < PAGE_TARGET_MS and delay < UPDATE_TARGET_MS
 
 
 async def outside(job: dict) -> None:

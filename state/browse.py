@@ -157,8 +157,9 @@ def daily_totals(db: Database, board: Board) -> Rows:
     )
 
 
-def provisional(db: Database) -> Rows:
-    return _rows(db, "SELECT board, model, n, open, voi_so_far FROM boards_live")
+def provisional(db: Database, model: str | None = None) -> Rows:
+    sql = "SELECT board, model, n, open, voi_so_far FROM boards_live"
+    return _rows(db, sql) if model is None else _rows(db, f"{sql} WHERE model = ?", model)
 
 
 def mean_baselines(db: Database) -> dict[str, Any]:

@@ -63,6 +63,7 @@ class Page:
     topics: tuple[Topic, ...] = ("results",)
     parameters: tuple[str, ...] = ()
     addresses: Callable[[Database], Iterable[Address]] = lambda db: [Address()]  # to publish
+    prepare: Callable[[Visit], object] = lambda visit: None  # fills the memo before anyone asks
 
 
 def moment(time: Instant | None) -> datetime | None:

@@ -15,7 +15,7 @@ from cruxd.daemon.web import wording
 from cruxd.daemon.web.changes import Changes, present
 from cruxd.daemon.web.page import Address, Data, Memo, Page, Refusal, Visit, moment
 from cruxd.daemon.web.pages import PAGES
-from cruxd.state import ledger, meta
+from cruxd.state import freshness, ledger, meta
 from cruxd.state.database import Database
 from cruxd.state.records.times import MINUTE
 
@@ -84,6 +84,7 @@ class Press:
         self._published = published
         self._memo = Memo()
         self._changes = Changes()
+        self._prepared_at: object = None
         self._kept: OrderedDict[object, tuple[object, Document]] = OrderedDict()
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(_HERE / "templates"),
@@ -101,6 +102,18 @@ class Press:
             "mode_labels": MODE_LABELS,
             "menu": {page.section: page.path for page in PAGES if "{" not in page.path},
         }
+
+    def prepare(self, db: Database) -> None:
+        """Do the slow work ahead of the readers. A page still checks that it is current."""
+        if (commits := freshness.commits(db)) == self._prepared_at:
+            return
+        if self._prepared_at is None:
+            for name in self._templates.list_templates():
+                self._templates.get_template(name)
+        self._prepared_at = commits
+        with db.transaction():
+            for page in PAGES:
+                page.prepare(Visit(db, present(db), Address(), self._memo))
 
     def cached(self, db: Database, page: Page, address: Address, as_json: bool) -> Document:
         """However many readers ask, a page is made once for each change."""

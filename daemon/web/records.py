@@ -20,6 +20,10 @@ def crux(row: Mapping[str, Any]) -> Data:
     return dated(row) | {"flags": row["flags"].split(",") if row["flags"] else []}
 
 
+def provisional(row: Mapping[str, Any], model_id: int) -> Data:
+    return {name: value for name, value in row.items() if name != "board"} | {"model_id": model_id}
+
+
 def article(stored: Article) -> Data:
     return {
         "title": stored.title,

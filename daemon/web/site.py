@@ -1,9 +1,11 @@
 """The site's routes. They share an application with others, so they use no middleware."""
 
+import asyncio
 import ipaddress
 import re
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -24,6 +26,7 @@ log = structlog.get_logger()
 Handler: TypeAlias = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _SHARE_BESIDE_DAEMON = 0.2
+_PREPARE_SECONDS = 0.25
 _HEADERS = {
     "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -43,6 +46,9 @@ def add_site(app: web.Application, database: Path, *, alone: bool = False) -> No
     routes["/{path:.*}"] = site.asset
     for path, handler in routes.items():
         app.router.add_get(path, partial(site.answer, handler), allow_head=path != "/api/events")
+    if alone:  # a daemon's start must not wait for it
+        app.on_startup.append(site.prepare)
+    app.cleanup_ctx.append(site.preparing)
     app.on_shutdown.append(site.end_streams)
     app.on_cleanup.append(site.close)
 
@@ -87,6 +93,21 @@ class _Site:
         response = web.StreamResponse(headers=headers)
         await self._events.stream(request, response)
         return response
+
+    async def prepare(self, _: web.Application) -> None:
+        with suppress(Exception):  # a request meets the same fault, and logs it
+            await self._reader.run(self._press.prepare)
+
+    async def preparing(self, app: web.Application) -> AsyncIterator[None]:
+        async def again_and_again() -> None:
+            while True:
+                await self.prepare(app)
+                await asyncio.sleep(_PREPARE_SECONDS)
+
+        task = asyncio.create_task(again_and_again(), name="site_preparing")
+        yield
+        task.cancel()
+        await asyncio.wait([task])
 
     async def end_streams(self, _: web.Application) -> None:
         await self._events.aclose()

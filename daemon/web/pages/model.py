@@ -1,15 +1,16 @@
 """The registered models, and each one's record."""
 
 from collections import Counter, defaultdict
+from functools import partial
 from typing import get_args
 
 from cruxd.daemon.web import records
 from cruxd.daemon.web.page import Address, Data, Page, Refusal, Visit
-from cruxd.daemon.web.pages.scoreboard import boards
+from cruxd.daemon.web.pages.scoreboard import rankings
 from cruxd.state import browse, models
 from cruxd.state.browse import Order, Search
 from cruxd.state.models import Registration
-from cruxd.state.records.benchmark import CruxStatus
+from cruxd.state.records.benchmark import Board, CruxStatus
 
 _LISTED = 5
 _UNSCORED_LISTED = 10
@@ -44,21 +45,22 @@ def _load(visit: Visit) -> Data:
         search = Search(model=name, board=board, order=order, limit=_LISTED)
         return [records.crux(row) for row in browse.find_cruxes(db, search)[1]]
 
-    def own(rows: list[Data]) -> Data | None:
-        return next((row for row in rows if row["model"] == name), None)
+    def ranked(board: Board) -> Data | None:
+        return next((row for row in rankings(visit)[board]["models"] if row["model"] == name), None)
 
+    live = {row["board"]: row for row in browse.provisional(db, name)}
     return {
         **_identity(registered[model_id]),
         "boards": [
             {
-                "board": board["board"],
-                "ranked": own(board["models"]),
-                "provisional": provisional,
-                "best": listed("best", board["board"]),
-                "worst": listed("worst", board["board"]),
+                "board": board,
+                "ranked": ranked(board),
+                "provisional": records.provisional(live[board], model_id),
+                "best": listed("best", board),
+                "worst": listed("worst", board),
             }
-            for board in boards(visit)
-            if (provisional := own(board["provisional"]))
+            for board in get_args(Board)
+            if board in live
         ],
         "coverage": dict.fromkeys((*get_args(CruxStatus), "void"), 0)
         | browse.coverage(db, model_id),
@@ -68,14 +70,20 @@ def _load(visit: Visit) -> Data:
     }
 
 
-def _costs(visit: Visit, name: str) -> list[Data]:
+def _old_costs(visit: Visit) -> tuple[int, dict[str, browse.Rows]]:
     """A screener makes a million calls a year. Old ones are settled, so their sums are kept."""
     db = visit.db
-    last = browse.last_call(db)
-    settled = max(last // _RECENT_CALLS - 1, 0) * _RECENT_CALLS
-    old = visit.memo.get(f"costs {name}", settled, lambda: browse.costs(db, name, 0, settled))
+    settled = max(browse.last_call(db) // _RECENT_CALLS - 1, 0) * _RECENT_CALLS
+    return settled, {
+        name: visit.memo.get(f"costs {name}", settled, partial(browse.costs, db, name, 0, settled))
+        for name in browse.model_ids(db)
+    }
+
+
+def _costs(visit: Visit, name: str) -> list[Data]:
+    settled, old = _old_costs(visit)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in old + browse.costs(db, name, settled, last):
+    for row in old[name] + browse.costs(visit.db, name, settled, browse.last_call(visit.db)):
         totals[row["purpose"]].update({key: n for key, n in row.items() if key != "purpose"})
     return [{"purpose": purpose, **figures} for purpose, figures in totals.items()]
 
@@ -88,4 +96,5 @@ PAGE = Page(
     "Models",
     api="models/{id}",
     addresses=lambda db: map(Address, browse.model_ids(db).values()),
+    prepare=_old_costs,
 )

@@ -13,7 +13,7 @@ from cruxd.daemon.analysis.board import analyse
 from cruxd.daemon.config.settings import ScoringSettings, WindowSettings
 from cruxd.daemon.web import records
 from cruxd.daemon.web.page import Data, Page, Visit, dated, moment
-from cruxd.state import articles, browse, freshness, windows
+from cruxd.state import articles, browse, freshness, scores, windows
 from cruxd.state.browse import Search
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board, VoidReason, WindowStatus
@@ -22,20 +22,19 @@ from cruxd.state.records.times import DAY
 _LISTED = 6
 
 
-def boards(visit: Visit) -> list[Data]:
+def _boards(visit: Visit) -> list[Data]:
     """The paper's board, then any other that has a crux."""
     db = visit.db
     ids = browse.model_ids(db)
     live = visit.memo.get("provisional", freshness.results(db), partial(browse.provisional, db))
     provisional = defaultdict(list)
     for row in live:
-        figures = {name: value for name, value in row.items() if name != "board"}
-        provisional[row["board"]].append(figures | {"model_id": ids[row["model"]]})
-    final = freshness.final_results(db)
+        provisional[row["board"]].append(records.provisional(row, ids[row["model"]]))
+    ranked = rankings(visit)
     return [
         {
             "board": board,
-            **visit.memo.get(f"ranked {board}", final, partial(_ranked, db, board)),
+            **ranked[board],
             "provisional": sorted(provisional[board], key=itemgetter("model")),
         }
         for board in get_args(Board)
@@ -43,8 +42,20 @@ def boards(visit: Visit) -> list[Data]:
     ]
 
 
+def rankings(visit: Visit) -> dict[Board, Data]:
+    db = visit.db
+    return visit.memo.get(
+        "rankings",
+        freshness.final_results(db),
+        lambda: {board: _ranked(db, board) for board in get_args(Board)},
+    )
+
+
 def _ranked(db: Database, board: Board) -> Data:
-    analysis, ids = analyse(db, board), browse.model_ids(db)
+    ids = browse.model_ids(db)
+    if not scores.standings(db, board):
+        return {"models": [], "pairs": [], "history": _history([])}
+    analysis = analyse(db, board)
     return {
         "models": [asdict(row) | {"model_id": ids[row.model]} for row in analysis.models],
         "pairs": [asdict(pair) for pair in analysis.pairs],
@@ -73,7 +84,7 @@ def _history(totals: browse.Rows) -> Data:
 
 def _load(visit: Visit) -> Data:
     db = visit.db
-    found = boards(visit)
+    found = _boards(visit)
     ranked = any(board["models"] for board in found)
     waiting = None if ranked else overview.gather(db)
     first_due = moment(waiting.first_ranked_at) if waiting else None
@@ -97,5 +108,11 @@ def _load(visit: Visit) -> Data:
 
 
 PAGE = Page(
-    "", "scoreboard.html", _load, "Scoreboard", api="scoreboard", topics=("results", "health")
+    "",
+    "scoreboard.html",
+    _load,
+    "Scoreboard",
+    api="scoreboard",
+    topics=("results", "health"),
+    prepare=rankings,
 )

@@ -44,7 +44,7 @@ def _load(visit: Visit) -> Data:
             "average_hours": rules.average_hours,
             "prices": _prices(db, window, until, running),
             "brief": [records.article(article) for article in windows.brief(db, window.id)],
-            "cruxes": _cruxes(db, window),
+            "cruxes": _cruxes(db, window, scored_at),
             "_first_hour": moment(rules.first_hour(window.start)),
         }
     )
@@ -75,20 +75,33 @@ def _prices(db: Database, window: Window, until: Instant, running: bool) -> list
     return found
 
 
-def _cruxes(db: Database, window: Window) -> list[Data]:
+def _cruxes(db: Database, window: Window, scored_at: Instant) -> list[Data]:
     """By board, and the best first within one."""
     stored = {crux.id: crux for crux in cruxes.of_window(db, window.id)}
     rows = browse.cruxes(db, list(stored))
     rows.sort(key=lambda row: (_BOARDS.index(row["board"]), row["kl"] is None, -(row["kl"] or 0)))
+    scored = WindowPrices(db, window, scored_at) if window.alternatives else None
     return [
         records.crux(row)
         | {
             "resolution_criteria": stored[row["id"]].criteria,
             "background": stored[row["id"]].background,
             "rationale": stored[row["id"]].rationale,
+            "outcomes": _outcomes(scored, row["pivot"]) if scored and row["pivot"] else [],
             "verdicts": [_verdict(db, each) for each in verdicts.history(db, row["id"])],
         }
         for row in rows
+    ]
+
+
+def _outcomes(scored: WindowPrices, pivot: Instant) -> list[Data]:
+    """What a categorical crux has in place of one prior and one posterior."""
+    means = scored.joint and scored.joint.distributions(scored.series.index(pivot), scored.quotes)
+    if not means:
+        return []
+    return [
+        {"label": each.label, "prior": float(prior), "posterior": float(posterior)}
+        for each, prior, posterior in zip(scored.window.alternatives, *means, strict=True)
     ]
 
 

@@ -1,9 +1,10 @@
+import asyncio
 import math
 
 import pytest
 
 from cruxd.daemon.lifecycle.scoring import rank, rescore
-from cruxd.daemon.web.pages import lists, model
+from cruxd.daemon.web.pages import lists, model, scoreboard
 from cruxd.state import articles, calls, pulse, schedule, verdicts, windows
 from cruxd.state.calls import Errand
 from cruxd.state.records.benchmark import Exchange, Verdict
@@ -54,6 +55,35 @@ async def test_a_correction_to_a_final_window_reaches_the_cached_ranking(site, d
     rescore(db, windows.get(db, 1), FINAL)
     rank(db)
     assert (await leader())["voi_kl"] == pytest.approx(0)
+
+
+async def test_a_ranking_is_worked_out_before_it_is_asked_for(site, db, monkeypatch):
+    analysed, analyse = [], scoreboard.analyse
+    monkeypatch.setattr(
+        scoreboard, "analyse", lambda db, board: analysed.append(board) or analyse(db, board)
+    )
+    await text(site, "")
+    assert not analysed
+    with db.transaction():
+        verdicts.add(db, 1, Verdict(resolution=None), "override", "ada", FINAL)
+        rescore(db, windows.get(db, 1), FINAL)
+        rank(db)
+    async with asyncio.timeout(60):
+        while not analysed:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+    await text(site, "")
+    assert analysed.count("closed") == 1
+
+
+async def test_a_categorical_crux_has_each_outcomes_means(site, db):
+    moved = scene.LATE + 2 * DAY
+    db.execute("UPDATE bars SET price = 0.2 WHERE market_id = 'm3' AND hour >= ?", moved)
+    rescore(db, windows.get(db, 4), FINAL)
+    crux = (await data(site, "windows/4"))["cruxes"][0]
+    moves = [(each["prior"], each["posterior"]) for each in crux["outcomes"]]
+    assert sum(q * math.log2(q / p) for p, q in moves) == pytest.approx(crux["kl"])
+    assert crux["kl"] > 0
+    assert "{:.3f} → {:.3f}".format(*moves[0]) in await text(site, "windows/4")
 
 
 async def test_a_windows_series_gives_back_its_scores(site):

@@ -14,6 +14,7 @@ from cruxd.daemon.web.site import add_site
 from cruxd.state import prices
 from cruxd.state.records.world import Quote
 from tests.daemon.rig import FINAL
+from tests.daemon.web.conftest import client_of
 from tests.daemon.web import scene
 
 
@@ -127,12 +128,13 @@ async def test_a_stuck_page_holds_up_no_write_event_or_other_route(db, monkeypat
         assert (await page).status == 200
 
 
-async def test_a_failure_shows_nothing_of_the_machine(site, db):
+async def test_a_failure_shows_nothing_of_the_machine(db):
     db.path.rename(db.path.with_suffix(".moved"))
-    response = await site.get("/")
-    assert response.status == 503 and db.path.name not in await response.text()
-    db.path.with_suffix(".moved").rename(db.path)
-    assert (await site.get("/")).status == 200
+    async with client_of(db.path) as site:
+        response = await site.get("/")
+        assert response.status == 503 and db.path.name not in await response.text()
+        db.path.with_suffix(".moved").rename(db.path)
+        assert (await site.get("/")).status == 200
 
 
 async def test_a_reader_past_its_share_rests_until_it_is_closed(recorded, monkeypatch):

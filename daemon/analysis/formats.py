@@ -68,6 +68,15 @@ def as_csv(records: Sequence[Mapping[str, Any]], fields: Sequence[str], **about:
     return out.getvalue()
 
 
+def table_as_csv(table: Table, mode: str, board: str) -> str:
+    other = {} if board == "closed" or "board" in table.fields else {"board": board}
+    return as_csv(table.records(), table.fields, mode=mode, **other)
+
+
+def board_mark(board: str) -> str:
+    return "" if board == "closed" else f"On the {board} board."
+
+
 def as_markdown(table: Table, footer: str) -> str:
     def line(cells: Sequence[str]) -> str:
         return f"| {' | '.join(cells)} |"

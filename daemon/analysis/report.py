@@ -9,7 +9,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from jinja2 import Environment, StrictUndefined
 
@@ -21,11 +21,13 @@ from cruxd.daemon.citing import cited
 from cruxd.daemon.terminal import MODE_LABELS, printable
 from cruxd.scoring.means import MIN_WINDOWS
 from cruxd.state import analysis, meta
+from cruxd.state.records.benchmark import Board
 from cruxd.state.records.errors import UserError
 
 PAGE = "report.html"
 
 _DATA = "report.json"
+_EXTRA_BOARDS = {f"scoreboard-{board}": board for board in get_args(Board)}
 _OUR_FILE = re.compile(r"tables/\w+\.(?:csv|md|tex)|figures/\w+\.pdf")
 
 
@@ -44,8 +46,11 @@ def build(study: Study) -> dict[str, bytes]:
     for name, section in sections.items():
         # The study of the estimators is a simulation, whatever the database holds.
         own_mark, mode = ("", "simulation") if name == "monte-carlo" else (mark, about["mode"])
+        # A table or a figure is read apart from its page, so it names any board but the paper's.
+        own_board = "closed" if name == "monte-carlo" else _EXTRA_BOARDS.get(name, study.board)
+        own_mark = f"{formats.board_mark(own_board)} {own_mark}".strip()
         for table in section.tables:
-            texts = {"csv": formats.as_csv(table.records(), table.fields, mode=mode)}
+            texts = {"csv": formats.table_as_csv(table, mode, own_board)}
             if table.shown:
                 texts["md"] = formats.as_markdown(table, f"{own_mark} {source}")
                 texts["tex"] = formats.as_latex(table, own_mark, source)

@@ -70,10 +70,11 @@ def analyse(
             section, about, notes = run(name, study), study.about(), cited(study.db, scope).notes
             if not (as_json or as_csv):
                 say_mode(meta.mode(study.db))
+                formats.print_prose(formats.board_mark(study.board), "bold")
     if as_json:
         print(json.dumps(about | formats.as_data(section), indent=2))
     elif as_csv:
-        _print_csv(section, table, about["mode"])
+        _print_csv(section, table, about["mode"], about.get("board", "closed"))
     else:
         formats.print_section(section)
         for note in notes:
@@ -100,7 +101,7 @@ def open_study(
         yield study
 
 
-def _print_csv(section: Section, name: str | None, mode: str) -> None:
+def _print_csv(section: Section, name: str | None, mode: str, board: str) -> None:
     tables = {table.name: table for table in section.tables}
     if not tables:
         why = section.text[-1] if section.text else "This analysis has no table."
@@ -109,4 +110,4 @@ def _print_csv(section: Section, name: str | None, mode: str) -> None:
     if name and name not in tables:
         raise UserError(f"this analysis has no table {name}; choose from {', '.join(tables)}")
     table = tables[name] if name else section.tables[0]
-    sys.stdout.write(formats.as_csv(table.records(), table.fields, mode=mode))
+    sys.stdout.write(formats.table_as_csv(table, mode, board))

@@ -79,6 +79,8 @@ def test_a_cited_report_outlives_a_correction(apart, report, tmp_path):
     db = shutil.copy(apart, tmp_path)
     before = report(db, tmp_path / "before")
     assert {"scoreboard-open", "scoreboard-categorical"} < set(before["analyses"])
+    for name, named in (("scoreboard_open", True), ("scoreboard", False)):
+        assert ("open board" in (tmp_path / f"before/tables/{name}.tex").read_text()) == named
     correction = ["--market", "m1", "--model", "new", "--resolution", "No", "--author", "A"]
     at = format_time(rig.START + 6 * DAY)
     assert cruxd("override", "--db", db, *correction, "--at", at, "--reason", "Wrong.").status == 0

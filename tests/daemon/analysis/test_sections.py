@@ -42,6 +42,12 @@ def test_metrics_agree_with_the_board_and_with_arithmetic(league):
     assert rows["absolute_change", "(random timing)"]["mean"] == pytest.approx(0.1 * 24 / 168)
 
 
+def test_another_board_is_named_in_its_output(apart):
+    command = "analyse", "metrics", "--db", apart, "--board", "open"
+    assert "On the open board." in cruxd(*command).out
+    assert cruxd(*command, "--csv").out.splitlines()[1].endswith(",open")
+
+
 def test_the_categorical_board_has_both_estimators(apart):
     table = analysis(apart, "metrics", "--board", "categorical")["tables"]["metrics"]
     means = {row["metric"]: row["mean"] for row in table if row["model"] == "old"}

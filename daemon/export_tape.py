@@ -36,7 +36,10 @@ def write_tape(db: Database, folder: Path, *, article_text: bool) -> dict[str, i
         ),
     }
     if not rows["prices.csv"]:
-        raise UserError(f"{db.path} has no prices in this scope, and a tape needs some; widen it")
+        raise UserError(
+            f"{db.path} has no prices to export, and a tape needs some; "
+            "wait for the daemon to record them, or widen any --from, --to or --as-of"
+        )
     if article_text:
         rows["news.jsonl"] = writer.write_news(folder, exports.news(db))
     return rows

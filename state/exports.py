@@ -12,7 +12,7 @@ from cruxd.state.records.world import Article, Bar
 
 # Columns, in any table, that hold a publisher's words, or free text by a model that has read them.
 _WORDS = frozenset(
-    {"title", "summary", "text", "quote", "excerpt", "evidence", "headline"}
+    {"title", "summary", "text", "quote", "excerpt", "evidence", "headline", "beginning"}
     | {"request", "response", "error", "reason", "background", "rationale", "event_group", "note"}
 )
 _TYPES = {"TEXT": str, "INTEGER": int, "INT": int, "REAL": float, "BLOB": bytes}

@@ -107,6 +107,7 @@ def test_no_article_text_leaves_out_publishers_words_wherever_they_hide(
         UPDATE cruxes SET background = 'ZEBRA', rationale = 'ZEBRA';
         UPDATE call_bodies SET request = 'ZEBRA', response = 'ZEBRA', text = 'ZEBRA';
         UPDATE calls SET error = 'ZEBRA';
+        INSERT INTO unusable_messages VALUES (1, 0, 'mqtt:news', 'ZEBRA', 5, 'ZEBRA');
         CREATE VIEW later AS SELECT 'Says: ' || quote AS words FROM citations;""",
     )
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cruxd.daemon.evaluation.cases import Case
 from cruxd.scoring.proportions import wilson_interval
-from cruxd.state import cruxes, evaluation, verdicts
+from cruxd.state import cruxes, evaluation, schedule, verdicts
 from cruxd.state.database import Database
 from cruxd.state.records.times import HOUR, format_time
 from cruxd.state.spending import Bill
@@ -25,7 +25,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     expected: Label
     label: Label  # `undecided` if no closing run succeeded
     resolved_at: str | None
-    reason: str
+    reason: str  # or why the closing run failed
     decidable: bool
     caught: bool
     premature: bool  # settled before the deadline, when the tape did not yet bear that verdict out
@@ -86,7 +86,7 @@ def outcome_of(db: Database, window_id: int, case: Case, headlines: Mapping[str,
         expected=case.resolution or "unresolvable",
         label=(final.resolution or "unresolvable") if final else "undecided",
         resolved_at=format_time(final.resolved_at) if final and final.resolved_at else None,
-        reason=final.reason if final else "",
+        reason=final.reason if final else schedule.get(db, f"close:{crux.id}").error or "",
         decidable=case.first_seen_at is not None,
         caught=caught,
         premature=early is not None and not caught,

@@ -2,10 +2,13 @@
 
 from msgspec import Struct
 
+from cruxd.state import freshness, ledger
 from cruxd.state.database import Database, Row
 from cruxd.state.records.benchmark import Resolution
 from cruxd.state.records.forecasts import NewsMode
+from cruxd.state.records.times import HOUR, Instant
 
+_QUICK_TO_READ = 5_000  # forecasts; a year's take seconds
 _EVENT = "coalesce('event ' || nullif(event_id, ''), 'market ' || market_id)"
 
 
@@ -74,3 +77,11 @@ def counts(db: Database) -> list[Row]:
 
 def voi_by_generator(db: Database) -> dict[str, float]:
     return dict(map(tuple, db.rows("SELECT model, voi_kl FROM scoreboard WHERE n > 0")))
+
+
+def stamp(db: Database, now: Instant) -> object:
+    """Changes with any score. In a long run, new forecasts and verdicts show only by the hour."""
+    if (db.value("SELECT max(id) FROM forecasts") or 0) < _QUICK_TO_READ:
+        return ledger.head(db)
+    facts = "SELECT (SELECT max(id) FROM closures), (SELECT max(id) FROM window_changes)"
+    return tuple(db.rows(facts)[0]), freshness.final_results(db), now // HOUR

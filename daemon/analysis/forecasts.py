@@ -20,6 +20,7 @@ from cruxd.daemon.analysis.parts import (
     text,
 )
 from cruxd.daemon.forecasting.results import MARKET, STATUSES, Results
+from cruxd.daemon.terminal import counted
 from cruxd.scoring.forecasts import MIN_EVENTS
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ MODE_NAMES = {
 }
 
 _TITLE = "Forecasts"
+_FEW_EVENTS = 60
 _OFF = (
     "No forecast has been made. To ask for them, add a [forecasts] table to the configuration, "
     'and "forecaster" to a model\'s roles.'
@@ -67,11 +69,18 @@ def describe(results: Results) -> Section:
             "Only markets that have resolved are scored, void windows included. Those that resolve "
             "early are no random sample, so judge a score against the market's on the same windows."
         )
+        if results.events < _FEW_EVENTS:
+            paragraphs.append(
+                f"These scores rest on {counted(results.events, 'event')}, so most differences "
+                "between them are chance. Read the intervals."
+            )
         shown = {row["figure"] for row in correlations}
         if "2b" not in shown:
-            paragraphs.append("Figure 2b needs three generators that are forecasters too.")
+            paragraphs.append(
+                "The paper's Figure 2b needs three generators that are forecasters too."
+            )
         if "3" not in shown:
-            paragraphs.append("Figure 3 needs three generators whose gains differ.")
+            paragraphs.append("The paper's Figure 3 needs three generators whose gains differ.")
     else:
         paragraphs.append("No market with a forecast has resolved yet, so there is no Brier score.")
     tables = (
@@ -129,7 +138,7 @@ def _modes(rows: Sequence[Record]) -> Table:
 def _mode_gains(rows: Sequence[Record]) -> Table:
     return Table(
         "forecast_mode_gains",
-        "Gains on those windows",
+        "Gains at the opening",
         [
             *(_FORECASTER, _MODE),
             *_gain("over_no_news", "over no news"),

@@ -15,9 +15,9 @@ from cruxd.agents.forecaster import GIVEN_CRUX, PROBABILITY, SPARE_REQUESTS, Que
 from cruxd.daemon.context import Context
 from cruxd.daemon.forecasting.news import PastNews
 from cruxd.daemon.forecasting.settings import ForecastSettings
-from cruxd.daemon.jobs import Backoff
+from cruxd.daemon.jobs import Backoff, Postponed
 from cruxd.scoring.forecasts import predicted_voi
-from cruxd.state import cruxes, forecasts, models, schedule, windows
+from cruxd.state import cruxes, forecasts, leases, models, schedule, windows
 from cruxd.state.calls import Errand
 from cruxd.state.forecasts import Sealed, Task, Turn
 from cruxd.state.records.benchmark import Window
@@ -77,8 +77,11 @@ class Forecasting:
         # The waiting is done here, so that a crux never queues behind a whole day's forecasts.
         at_once = ctx.roster.clients[task.model].settings.concurrency
         async with self._slots.setdefault((task.model, at_once), asyncio.Semaphore(at_once)):
-            if task.model not in ctx.config.forecasters():  # retired meanwhile
+            retired = task.model not in ctx.config.forecasters()
+            if retired or _read(task, forecasts.turns(ctx.db, task)):  # either, while it waited
                 return
+            if any(lease.errand.forecast_id == task.id for lease in leases.held(ctx.db)):
+                raise Postponed("a worker is still making the call that began before a restart")
             forecasts.start_afresh(ctx.db, task)
             errand = Errand("forecast", task.window_id, task.crux_id, task.id)
             with ctx.model(task.model, errand) as model:

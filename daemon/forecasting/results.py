@@ -11,6 +11,7 @@ import numpy as np
 
 from cruxd.scoring.correlation import pearson, spearman
 from cruxd.scoring.forecasts import auc, brier, calibration, gain_interval, squared_errors
+from cruxd.scoring.voi import Floats
 from cruxd.state import forecast_results
 from cruxd.state.database import Database
 from cruxd.state.forecast_results import CruxForecast, Scored
@@ -32,6 +33,7 @@ class Results:
         self._scored = forecast_results.scored(db)
         self._cruxes = forecast_results.of_cruxes(db)
         self._voi = forecast_results.voi_by_generator(db)
+        self.events = len({forecast.event for forecast in self._scored})
 
     def counts(self) -> list[Record]:
         groups = _grouped(self._counts, lambda r: (r["forecaster"], r["forecast_mode"]))
@@ -96,7 +98,7 @@ class Results:
         counted = (each for each in self._cruxes if each.gain is not None)
         groups = _grouped(counted, lambda each: each.generator)
         found = [self._gains_of(name, rows) for name, rows in groups.items()]
-        return sorted(found, key=lambda row: (-row["gain"], row["generator"]))
+        return sorted(found, key=lambda row: (-(row["voi_kl"] or 0), row["generator"]))
 
     @cached_property
     def own_skill(self) -> list[Record]:
@@ -156,6 +158,7 @@ class Results:
         found = {}
         openings = _grouped((f for f in self._scored if not f.day), lambda f: f.forecaster)
         for name, rows in sorted(openings.items()):
+            # A mode with no score at all is absent here, and so empties no other's share.
             by_mode = _grouped(rows, lambda f: f.mode)
             answered = Counter(f.window_id for f in rows)
             beliefs: dict[str, list[float]] = {}
@@ -195,7 +198,7 @@ class Results:
         }
 
 
-def _gain(name: str, gains: Any, events: Sequence[str]) -> Record:
+def _gain(name: str, gains: Sequence[float] | Floats, events: Sequence[str]) -> Record:
     low, high = gain_interval(gains, events) or (None, None)
     return {name: fmean(gains), f"{name}_low": low, f"{name}_high": high}
 

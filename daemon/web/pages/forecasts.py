@@ -5,13 +5,13 @@ from collections import defaultdict
 from cruxd.daemon.analysis.forecasts import MODE_NAMES, describe
 from cruxd.daemon.forecasting.results import Record, Results
 from cruxd.daemon.web.page import Data, Page, Visit
-from cruxd.state import ledger, models
+from cruxd.state import forecast_results, models
 from cruxd.state.database import Database
 
 
 def _load(visit: Visit) -> Data:
-    # The page is asked for anew at each rescoring, but these figures move only with a fact.
-    return visit.memo.get("forecasts", ledger.head(visit.db), lambda: _gather(visit.db))
+    stamp = forecast_results.stamp(visit.db, visit.now)
+    return visit.memo.get("forecasts", stamp, lambda: _gather(visit.db))
 
 
 def _gather(db: Database) -> Data:

@@ -6,9 +6,10 @@ import pytest
 from cruxd.daemon.forecasting.asking import Forecasting
 from cruxd.daemon.lifecycle.opening import open_window
 from cruxd.sandbox.model_host import Response
-from cruxd.state import articles, chain
+from cruxd.state import articles, chain, leases
+from cruxd.state.calls import Errand
 from cruxd.state.files import open_for_writing
-from cruxd.state.records.benchmark import Alternative
+from cruxd.state.records.benchmark import Alternative, Exchange
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
 from tests.daemon import rig
 from tests.daemon.forecasting.bureau import MODES, is_on_a_crux, says, steady
@@ -137,6 +138,20 @@ async def test_a_crash_just_after_a_reply_gives_no_second_try(bureau):
         await bureau.go_to(START + DAY)
     assert [bureau.forecasts("probability")[mode] for mode in MODES] == [0.5] * 4
     assert bureau.forecasts("sealed_at")["brief"] == format_time(START)
+
+
+async def test_a_workers_call_that_outlives_a_restart_is_the_one_try(bureau):
+    async with bureau.running(forecasts={"modes": ["brief"], "cruxes": False}):
+        open_window(bureau.ctx, bureau.list_market(), START, END, [], bureau.ctx.config.scoring)
+        errand = Errand("forecast", 1, None, 1)
+        call_id = await bureau.ctx.meter("seer", errand).reserve(None, None)
+        leases.grant(bureau.db, leases.Lease("attempt", call_id, "worker", "seer", errand))
+    async with bureau.running():
+        await bureau.go_to(START + MINUTE)
+        reply = Exchange(request="{}", text='{"probability": 0.7}', finish_reason="stop")
+        await bureau.ctx.meter("seer", errand).settle(call_id, reply)
+        await bureau.go_to(START + HOUR)
+    assert (bureau.forecasts("probability"), bureau.prompts) == ({"brief": 0.7}, [])
 
 
 async def test_a_missing_embedding_model_is_an_outage_and_not_another_retriever(bureau):

@@ -6,7 +6,12 @@ from shutil import which
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
+from scipy.stats import pearsonr
 
+from cruxd.daemon.analysis import plots
+from cruxd.daemon.analysis.catalogue import run
+from cruxd.daemon.analysis.study import Study
+from cruxd.daemon.citing import Scope, open_cited
 from cruxd.daemon.lifecycle.ruling import rule
 from cruxd.daemon.lifecycle.scoring import rank
 from cruxd.daemon.web.site import add_site
@@ -15,6 +20,7 @@ from cruxd.scoring.forecasts import predicted_voi
 from cruxd.state import cruxes, ledger
 from cruxd.state.records.benchmark import Verdict
 from cruxd.state.records.times import DAY, HOUR, MINUTE
+from tests.daemon import rig
 from tests.daemon.forecasting.bureau import GIVEN_CRUX, MODES, is_on_a_crux, says, steady
 from tests.daemon.rig import FINAL, START
 from tests.daemon.verdicts.court import CLOSING, EVENT
@@ -165,3 +171,51 @@ async def test_forecasts_are_verified_cited_exported_reported_and_served(bureau,
     ran = await bureau.cruxd("verify", *db)
     assert ran.status == 1
     assert "the forecast" in ran.out + ran.err
+
+
+async def test_the_papers_two_correlations(bureau):
+    """Three generators, whose cruxes move the market less and less, forecast too."""
+    skills = {
+        "sharp": (EVENT, 0.9),
+        "fair": (EVENT + 8 * HOUR, 0.6),
+        "dull": (EVENT + 2 * DAY, 0.4),
+    }
+
+    def responder(name, skill):
+        def respond(prompt):
+            if prompt.said[0].startswith("Main question"):
+                return rig.answer(f"Does the {name} senate vote on the toll?")
+            belief = next(
+                (s for n, (_, s) in skills.items() if f"{n} senate" in prompt.said[0]), skill
+            )
+            belief = belief if "Will Arden" in prompt.said[0] else 1 - belief
+            return says(probability=belief, p_crux=0.5, p_if_yes=belief, p_if_no=0.5)
+
+        return respond
+
+    for name, (_, skill) in skills.items():
+        bureau.host.add(name, responder(name, skill))
+    models = [rig.model(name, bureau.url, "generator", "forecaster") for name in skills]
+    models.append(rig.model("judge", bureau.url, "resolver"))
+    bureau.tables = lambda: {"forecasts": {"modes": ["brief"]}, "models": models}
+    async with bureau.running():
+        await bureau.open(0)
+        await bureau.open(1)
+        await bureau.go_to(EVENT + 3 * DAY)
+        for crux in cruxes.matching(bureau.db):
+            verdict = Verdict(resolution="Yes", resolved_at=skills[crux.model][0])
+            rule(bureau.db, crux, verdict, "override", "tester", bureau.clock())
+        await bureau.go_to(CLOSING, FINAL)
+        bureau.close("Yes", 0)
+        bureau.close("No", 1)
+    voi = [bureau.board()[name]["voi_kl"] for name in skills]
+    on_brier = pearsonr(voi, [-((1 - skill) ** 2) for _, skill in skills.values()]).statistic
+    on_auc = pearsonr(voi, [1, 1, 0]).statistic
+    found = (await tables(bureau))["forecast_correlations"]
+    assert {(row["figure"], row["measure"]): row["r"] for row in found} == pytest.approx(
+        {("2b", "brier"): on_brier, ("2b", "auc"): on_auc}
+        | {("3", "brier"): on_brier, ("3", "auc"): on_auc}
+    )
+    with open_cited(bureau.path, Scope()) as db:
+        figures = run("forecasts", Study(db)).figures
+    assert [b"sharp" in plots.render(figure, "")[0] for figure in figures] == [True, True]

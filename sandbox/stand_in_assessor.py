@@ -1,6 +1,6 @@
 """A stand-in for the models that judge inferability. It counts shared words, and knows nothing.
 
-A report that repeats a question's words is taken to point to Yes, unless it sounds like a setback.
+A headline that repeats a question's words is taken to point to Yes, unless it sounds like a setback.
 """
 
 import json
@@ -12,7 +12,9 @@ from cruxd.sandbox.stand_ins import field_of, rows_of
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _EMPTY = frozenset({"will", "the", "and", "for", "before", "after", "with", "than", "any"})
-_SETBACK = re.compile(r"\b(reject|den(y|ies)|refus|fail|stall|delay|rules out|few expect)", re.I)
+_SETBACK = re.compile(r"\b(reject|den(y|ies)|refus|fail|stall|delay|rules out)", re.I)
+_WEIGHTY = re.compile(r"decisive|hangs on|no way round|is final")
+_DASH = " \N{EM DASH} "  # between a headline and its summary
 _STEM_LETTERS = 5
 _HAPPENS = 0.6
 _BASE_RATE = 0.35
@@ -59,14 +61,16 @@ def _answer(prompt: Prompt) -> dict[str, Any]:
         names = [word for word in words if word[0].isupper()]
         kinds = {"entities": names, "steps": words, "precedents": words[len(words) // 2 :]}
         return {kind: [" ".join(chosen)] for kind, chosen in kinds.items()}
-    leans = [_lean(question, f"{row['title']} {row['summary']}", True) for row in rows]
+    leans = [_lean(question, row["title"] + _DASH + row["summary"], True) for row in rows]
     return _probability(_BASE_RATE + 0.4 * sum(leans) / max(len(leans), 1))
 
 
 def _lean(question: str, report: str, happened: bool) -> float:
     """From -1 to 1."""
     towards_yes = happened != bool(_SETBACK.search(report))
-    return _share(question, report) * (1 if towards_yes else -1)
+    headline = report.partition(_DASH)[0]
+    weight = _share(question, headline) * (1.5 if _WEIGHTY.search(report) else 1)
+    return min(weight, 1) * (1 if towards_yes else -1)
 
 
 def _share(text: str, other: str) -> float:

@@ -46,7 +46,7 @@ def _subject(row: Row) -> Subject:
         raise row.error("it has no outcome; give Yes or No, or remove the question")
     return Subject(
         kind="file",
-        id=row.optional_text("id") or "",
+        id=row.optional_text("id") or hashlib.sha256(question.encode()).hexdigest()[:12],
         question=question,
         description=description,
         planned_end=row.optional_time("planned_end"),

@@ -2,11 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 
 import msgspec
 import structlog
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cruxd.daemon import budget
 from cruxd.daemon.config.settings import Config
@@ -80,9 +81,10 @@ class Assessing:
         stale, known = inferability.stale(db), inferability.ever_queued(db)
         again = (inferability.subject(db, kind, name) for kind, name in sorted(stale))
         new = (each for each in _settled(db, settings) if (each.kind, each.id) not in known)
+        covered = cache(partial(has_news, db))
         for subject in (*filter(None, again), *sorted(new, key=_shuffled)):
-            stopped = standing(db, subject, method)  # only the command takes one up again
-            if not stopped and has_news(db, method.cutoff(subject.resolved_at)):
+            # One that stands already was stopped, and only the command takes it up again.
+            if covered(method.cutoff(subject.resolved_at)) and not standing(db, subject, method):
                 if not self._leaves_room_for_a_draw(method):
                     return False
                 _enter(db, subject, method, now, automatic=True)
@@ -95,7 +97,8 @@ class Assessing:
         needed = quote(ctx.db, ctx.roster, method).total + ctx.budget.estimate().reservation * a_day
         funds = budget.remaining(ctx.db, ctx.config.budget, ctx.now())
         if not (covered := budget.covers(ctx.config.budget, funds, needed)):
-            log.info("inferability_deferred", calls=round(needed.calls), dollars=needed.dollars)
+            dollars = round(needed.dollars, 2)
+            log.info("inferability_deferred", calls=round(needed.calls), dollars=dollars)
         return covered
 
     async def _work(self, assessment: Assessment) -> None:
@@ -178,7 +181,7 @@ def _is_for(assessment: Assessment, subject: Subject, method: Method) -> bool:
     was = assessment.subject
     return (
         floor_day(was.resolved_at) == floor_day(subject.resolved_at)
-        and msgspec.structs.replace(was, resolved_at=subject.resolved_at) == subject
+        and replace(was, resolved_at=subject.resolved_at) == subject
         and msgspec.json.decode(assessment.method, type=Method) == method
     )
 

@@ -5,6 +5,8 @@ import hashlib
 from collections.abc import Callable
 from contextlib import aclosing
 
+import msgspec
+
 from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
@@ -18,11 +20,12 @@ from cruxd.daemon.sources.tape import TapeSource
 from cruxd.state import meta, schedule
 from cruxd.state.database import Database
 from cruxd.state.records.errors import UserError
-from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_hour, format_time
+from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, format_time
 from cruxd.streams.tapes.playback import Playback
 from cruxd.streams.tapes.tape import Tape
 
 _LONGEST_REAL_WAIT = 2 * MINUTE
+_ROWS_HASHED_AT_ONCE = 10_000
 
 
 def span(tape: Tape, until: Instant | None) -> tuple[Instant, Instant]:
@@ -44,21 +47,27 @@ async def replay(
     progress: Callable[[Instant], None] = lambda _: None,
 ) -> None:
     """From the clock's time through `last`. A database that holds the tape's start is continued."""
-    playback = Playback(tape)
-    if reached := _reached(db, tape, last):
+    playback, digest = Playback(tape), _digest(tape)
+    if reached := _reached(db, digest, last):
         clock.time = reached
         playback.advance(reached)
     async with aclosing(Context(db, config, roster, clock)) as ctx:
-        meta.put(db, "tape", _digest(tape))
+        meta.put(db, "tape", digest)
         source = TapeSource(ctx, playback)
         lifecycle = Lifecycle(ctx, source, rescore_every=7 * DAY)
         script = Script(ctx, tape)
-        opening = script.tick if tape.windows is not None else Draw(ctx, source).tick
-        service = Service([Loop("opening", opening), *lifecycle.loops()], ctx.jobs)
+        opening = [Loop("opening", script.tick)]
+        if tape.windows is None:
+            # A window that is void at midnight no longer holds its event at that midnight's draw.
+            settle, draw = lifecycle.settling.settle, Draw(ctx, source).tick
+            opening = [Loop("voiding", settle), Loop("opening", draw)]
+        service = Service([*opening, *lifecycle.loops()], ctx.jobs)
+        stride = HOUR if _needs_every_hour(tape, config) else DAY
         follows_news = roster.judge("resolver") is not None
         while True:
             now = clock.time
-            source.play(running=now == last or now == script.next_at() or now % DAY == 0)
+            cues = (last, script.next_at(), playback.next_closure_at())
+            source.play(running=now in cues or now % DAY == 0)
             await service.step()
             if now == last:
                 break
@@ -66,8 +75,9 @@ async def replay(
             progress(now)
             stops = (
                 last,
-                floor_hour(now) + HOUR,
+                now - now % stride + stride,
                 script.next_at(),
+                playback.next_closure_at(),
                 lifecycle.next_stop(),
                 playback.next_article_at() if follows_news else None,
             )
@@ -78,9 +88,17 @@ async def replay(
         progress(last)
 
 
-def _reached(db: Database, tape: Tape, last: Instant) -> Instant:
-    if meta.get(db, "tape") not in (None, _digest(tape)):
-        raise UserError(f"{db.path} holds a replay of another tape; choose another file")
+def _needs_every_hour(tape: Tape, config: Config) -> bool:
+    """If not, all falls due at a midnight or a closure, and a day's bars can share one commit."""
+    return bool(config.models or tape.windows or config.scoring.tail_hours * HOUR % DAY)
+
+
+def _reached(db: Database, digest: str, last: Instant) -> Instant:
+    if meta.get(db, "tape") not in (None, digest):
+        raise UserError(
+            f"{db.path} holds a replay of another tape, or of this one before it was changed; "
+            "choose another file"
+        )
     if meta.clock(db) > last:
         raise UserError(
             f"{db.path} has been played up to {format_time(meta.clock(db))} already; "
@@ -90,8 +108,12 @@ def _reached(db: Database, tape: Tape, last: Instant) -> Instant:
 
 
 def _digest(tape: Tape) -> str:
-    facts = (tape.markets, tape.windows, tape.cruxes, tape.readings[::1000], len(tape.news))
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+    """Of every row, or a corrected tape would be answered with the old one's scores."""
+    digest = hashlib.sha256(msgspec.msgpack.encode((tape.markets, tape.windows, tape.cruxes)))
+    for rows in (tape.readings, tape.news):
+        for first in range(0, len(rows), _ROWS_HASHED_AT_ONCE):
+            digest.update(msgspec.msgpack.encode(rows[first : first + _ROWS_HASHED_AT_ONCE]))
+    return digest.hexdigest()
 
 
 async def _honour_retry_after(db: Database, now: Instant) -> None:

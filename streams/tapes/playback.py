@@ -129,6 +129,9 @@ class Playback:
     def next_article_at(self) -> Instant | None:
         return self._next_article.seen_at if self._next_article else None
 
+    def next_closure_at(self) -> Instant | None:
+        return min(filter(None, (track.market.closed_at for track in self._closing)), default=None)
+
     def _play_readings(
         self, through: Instant, changed: dict[str, _Track], quoted: dict[str, Quote]
     ) -> None:

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.config.settings import Config
+from cruxd.daemon.inferability.settings import InferabilitySettings
 from cruxd.daemon.lifecycle.scoring import rescore_unfinished
 from cruxd.daemon.live import Daemon, live_daemon
 from cruxd.daemon.roster import Roster
 from cruxd.sandbox.server import serve
-from cruxd.sandbox.stage import Stage, settings_for
+from cruxd.sandbox.stage import JUDGE, Stage, settings_for
 from cruxd.sandbox.world import HISTORY, World
 from cruxd.state.database import Database
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, parse_time
@@ -25,6 +26,16 @@ _MARKETS = 45
 _WINDOWS_A_DAY = 2
 _FORECAST_DAYS = 20  # by then each market has had a window, and forecasts are many calls
 _STRIDE = 6 * HOUR  # news is read that much later, but prices are heard as they move
+_INFERABILITY = InferabilitySettings(
+    model=JUDGE,
+    per_day=15,
+    candidates=6,
+    articles=4,
+    clusters=1,
+    repeats=1,
+    top_articles=2,
+    forecasts=2,
+)
 
 
 @dataclass
@@ -102,5 +113,7 @@ async def demo(
                 await after_step(clock.time)
                 if daemon.ctx.config.forecasts and clock.time >= stop_forecasts_at:
                     daemon.ctx.adopt(replace(config, forecasts=None), daemon.ctx.roster)
+            ctx = daemon.ctx  # by now some markets have resolved
+            ctx.adopt(replace(ctx.config, inferability=_INFERABILITY), ctx.roster)
             await daemon.service.step()
             rescore_unfinished(db, last)

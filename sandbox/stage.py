@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-from cruxd.sandbox import stand_in_forecaster, stand_ins
+from cruxd.sandbox import stand_in_assessor, stand_in_forecaster, stand_ins
 from cruxd.sandbox.exchange import SOCKET_PATH, Exchange
 from cruxd.sandbox.model_host import ModelHost
 from cruxd.sandbox.newsroom import Newsroom
@@ -29,7 +29,7 @@ class Stage:
             self.newsroom.add_feed(feed)
         for seed, (name, skill) in enumerate(SKILLS.items()):
             self.host.add(name, stand_ins.generator(skill, seed))
-        self.host.add(JUDGE, stand_ins.judge)
+        self.host.add(JUDGE, stand_in_assessor.beside(stand_ins.judge))
         self.host.add(FORECASTER, stand_in_forecaster.forecaster)
 
     def parts(self) -> Iterator[Part]:

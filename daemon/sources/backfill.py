@@ -76,7 +76,7 @@ class Backfill:
         if not any(hour <= rules.last_scored_hour(end) for hour in self._missing(leg)):
             return True
         attempts = schedule.get(self._ctx.db, _attempts(leg))
-        if attempts.tried_at < rules.final_at(end):
+        if attempts.tried_at < rules.final_at(end) or self._is_due(leg):  # or being tried now
             return False
         return attempts.failing_since is None or attempts.has_failed_for(DAY, self._ctx.now())
 

@@ -66,6 +66,25 @@ async def test_after_weeks_a_window_is_not_final_until_gamma_has_been_asked(tmp_
         assert s.window()["void_reason"] == "market_closed"
 
 
+async def test_a_backfill_that_is_under_way_finishes_before_the_window_does(tmp_path):
+    async with scene(tmp_path) as s:
+        await s.rig.run_until(END)
+        s.rig.exchange.down = True
+        await s.rig.run_until(FINAL)
+        s.rig.exchange.down = False
+        s.rig.exchange.faults.statuses["/v2/trades"] = 503
+        await s.rig.crash()
+        await s.rig.start()
+        s.rig.daemon.service.loops = [
+            loop for loop in s.rig.daemon.service.loops if loop.name != "settling"
+        ]
+        await s.rig.work()  # Gamma has now answered, and the history has failed once more
+        await s.rig.crash()
+        s.rig.exchange.faults.statuses.clear()
+        await s.rig.start()
+        await s.ends_well(by=FINAL)
+
+
 async def test_a_crux_that_could_not_be_asked_for_in_time_is_missed_not_zero(tmp_path):
     async with scene(tmp_path) as s:
         s.rig.db.connection.dies_at = "INTO call_bodies", 0

@@ -96,8 +96,9 @@ class Link:
                 try:
                     read.append(read_article(message.payload, now))
                 except ValueError as error:
-                    set_aside.add(db, f"mqtt:{message.topic}", str(error), message.payload, now)
-                    log.warning("mqtt_message_set_aside", error=str(error))
+                    origin = f"mqtt:{message.topic}"
+                    set_aside.add(db, origin, str(error), message.payload, now)
+                    log.warning("message_set_aside", origin=origin[:200], error=str(error))
             articles.add(db, read)
             known = self._brings_news()
             if (read and not known) or (known and not batch):

@@ -22,6 +22,7 @@ from cruxd.state.search import Ids, Span, Uses
 
 _MAX_WORDS = 24
 _CANDIDATES = 100
+_FEWEST_TO_WEIGH = 1_000  # that all of a handful of articles hold a word does not make it common
 _ON_SUBJECT_SHARE = 0.5  # of a question's words, by weight
 _ON_SUBJECT_COSINE = 0.35
 
@@ -130,8 +131,9 @@ def _shares(words: list[Uses], names: list[Uses], span: Span) -> tuple[Ids, Scor
     Rare words weigh more, and names more again: they are the subject, while the other words tell
     of an event that may not have happened. A word that is only in a summary counts for half.
     """
+    total = max(span.size, _FEWEST_TO_WEIGH)
     weighted = [
-        (uses, emphasis * terms.rarity(len(uses.anywhere), span.size))
+        (uses, emphasis * terms.rarity(len(uses.anywhere), total))
         for group, emphasis in ((words, 1), (names, terms.NAME_EMPHASIS))
         for uses in group
     ]

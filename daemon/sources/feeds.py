@@ -3,6 +3,7 @@
 from functools import partial
 
 import structlog
+from msgspec.structs import replace
 
 from cruxd.daemon.context import Context
 from cruxd.state import articles
@@ -26,6 +27,9 @@ class Feeds:
         ctx = self._ctx
         states = self._states()
         for feed, state in states.items():
+            # The cause of a failure may be what the operator restarted us to mend.
+            if state.failures and not state.gone and feed.key not in self._tried:
+                state = replace(state, due_at=0)
             if feeds.next_poll_at(state, states.values()) <= ctx.now():
                 ctx.jobs.start(f"feed:{feeds.host(state)}", partial(self._poll, feed, state))
             else:

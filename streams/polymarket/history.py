@@ -81,6 +81,8 @@ class History:
         if not prices:
             return []
         volumes = await self.volumes(market, min(prices), max(prices))
+        if not volumes and market.volume_total:
+            raise _failure(self._trades_url, f"lacks the trades of market {market.id}")
         return [
             Bar(market.id, hour, price, volumes[hour], "backfill", hour + HOUR <= asked_at)
             for hour, price in sorted(prices.items())

@@ -32,6 +32,13 @@ async def test_a_town_that_no_headline_names_is_not_covered(room, archive):
     assert await archive.relevant(question.format("Eastby"), "", START, END, 10) == named
 
 
+async def test_a_handful_of_articles_all_on_the_subject_are_relevant(room, archive):
+    room.time += DAY
+    wanted = room.publish(*(f"Norland {verb} interest rates" for verb in ("holds", "weighs")))
+    question = "Will Norland cut interest rates in March?"
+    assert await archive.relevant(question, "", START + DAY, END, 10) == wanted
+
+
 async def test_a_name_alone_does_not_make_an_article_relevant(room, archive):
     room.publish("Lindqvist opens a factory")
     wanted = room.publish("Lindqvist tipped for the Aurora Medal")

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR, MINUTE
@@ -90,6 +91,8 @@ async def test_prices_without_trades_make_no_bars(rig):
     [market] = rig.listed(volume_total=0)
     rig.time = at(2)
     assert await rig.history.bars(market, NOON, at(1)) == []
+    with pytest.raises(OutsideError, match="lacks the trades"):
+        await rig.history.bars(replace(market, volume_total=50_000), NOON, at(1))
     rig.faults.statuses["/v2/trades"] = 503
     with pytest.raises(OutsideError, match="503"):
         await rig.history.bars(market, NOON, at(1))

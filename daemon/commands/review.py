@@ -96,7 +96,7 @@ def review(
         for case in cases:
             _show(case, f"{len(done) + 1} of {total}")
             right = _ask(case, now)
-            done[case.crux.id] = right and _Finding(case, right)
+            done[case.crux.id] = _Finding(case, right) if right else None
             if answers:
                 add_answer(answers, _answer(case, right, mode, seed, resolver))
     except click.Abort:  # what has been reviewed is still a random sample

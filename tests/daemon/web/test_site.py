@@ -14,8 +14,8 @@ from cruxd.daemon.web.site import add_site
 from cruxd.state import prices
 from cruxd.state.records.world import Quote
 from tests.daemon.rig import FINAL
-from tests.daemon.web.conftest import client_of
 from tests.daemon.web import scene
+from tests.daemon.web.conftest import client_of
 
 
 @pytest.fixture(autouse=True)

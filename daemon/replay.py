@@ -56,12 +56,8 @@ async def replay(
         source = TapeSource(ctx, playback)
         lifecycle = Lifecycle(ctx, source, rescore_every=7 * DAY)
         script = Script(ctx, tape)
-        opening = [Loop("opening", script.tick)]
-        if tape.windows is None:
-            # A window that is void at midnight no longer holds its event at that midnight's draw.
-            settle, draw = lifecycle.settling.settle, Draw(ctx, source).tick
-            opening = [Loop("voiding", settle), Loop("opening", draw)]
-        service = Service([*opening, *lifecycle.loops()], ctx.jobs)
+        opening = script.tick if tape.windows is not None else Draw(ctx, source).tick
+        service = Service([Loop("opening", opening), *lifecycle.loops()], ctx.jobs)
         stride = HOUR if _needs_every_hour(tape, config) else DAY
         follows_news = roster.judge("resolver") is not None
         while True:

@@ -1,6 +1,6 @@
 """A stand-in for the models that judge inferability. It counts shared words, and knows nothing.
 
-A headline that repeats a question's words is taken to point to Yes, unless it sounds like a setback.
+A headline that repeats a question's words points to Yes, unless it sounds like a setback.
 """
 
 import json

@@ -45,8 +45,8 @@ def section(study: Study) -> Section:
     ]
     figure = Figure(
         "inferability",
-        "PROPHET's Figure 3, over the questions with a level. Progress runs from a question's "
-        "first article to its last; bars are standard deviations.",
+        "The questions with a level, drawn as in PROPHET's Figure 3. Progress runs from a "
+        "question's first article to its last; bars are standard deviations.",
         partial(_draw, sizes, bins, stages),
         4.2,
     )
@@ -99,7 +99,7 @@ def _validity(rows: Records) -> Table:
             p_value("p_small_gain", f"p: gain < {100 * SMALL_GAIN:.1f}"),
         ],
         rows,
-        "One-sided paired t-tests, as in the paper's Table 2. It counts by reply, which takes "
+        "One-sided paired t-tests, as in PROPHET's Table 2. It counts by reply, which takes "
         "repeats for new evidence. CIL is worked out from the true answer, so the gain is not one "
         "that a forecaster could have had.",
     )
@@ -121,7 +121,7 @@ def _statistics(rows: Records) -> Table:
             number("mean_negative", "if negative", ".3f"),
         ],
         rows,
-        "The paper's Table 1. A CIL of 0 counts as positive.",
+        "Laid out like PROPHET's Table 1. A CIL of 0 counts as positive.",
     )
 
 

@@ -250,7 +250,7 @@ def _print_results(db: Database, ids: list[int], last_call: int) -> None:
     rows = [
         (
             f"crux {row['crux_id']}" if row["crux_id"] else row["market_id"] or "file",
-            row["question"][:_QUESTION_CHARACTERS],
+            _shortened(row["question"]),
             row["outcome"],
             row["status"].replace("_", " "),
             figure(row["max_cil"], 2),
@@ -269,3 +269,7 @@ def _print_results(db: Database, ids: list[int], last_call: int) -> None:
     say(f"Spent {dollars}{unpriced}, in {counted(sum(bill.calls for bill in bills), 'call')}.")
     if rows:
         say(f"For the tests and statistics: cruxd analyse inferability --db {db.path}", "dim")
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _QUESTION_CHARACTERS else f"{text[: _QUESTION_CHARACTERS - 3]}..."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from cruxd.agents.providers import ModelSettings
 from cruxd.state.records.times import DAY, Instant, floor_day
@@ -70,5 +71,5 @@ class InferabilitySettings(Method, frozen=True, kw_only=True):
         """With both models named. The first is "" if there is none to take."""
         first = next((each.name for each in models if "forecaster" in each.roles), "")
         model = self.model or first
-        fields = {name: getattr(self, name) for name in Method.__struct_fields__}
-        return Method(**fields | {"model": model, "reader": self.reader or model})
+        own = Method(**{name: getattr(self, name) for name in Method.__struct_fields__})
+        return replace(own, model=model, reader=self.reader or model)

@@ -63,9 +63,9 @@ class Library:
         self.answers = {}
         self.others = []  # more [[models]]
         self.host = ModelHost()
-        self.host.add("seer", self._respond)
+        self.host.add("seer", self.respond)
 
-    def _respond(self, prompt):
+    def respond(self, prompt):
         self.prompts.append(prompt)
         own = self.answers.get(step_of(prompt))
         return (own and own(prompt)) or assessor(prompt)

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from cruxd.daemon.inbox import submit
 from cruxd.daemon.inferability import queueing
 from cruxd.daemon.inferability.queueing import Assess, StopAssessing
 from cruxd.daemon.lifecycle.overriding import Override, override
@@ -139,7 +140,7 @@ async def test_a_slot_of_the_model_is_left_for_windows(library):
         most = max(most, busy := busy + 1)
         await asyncio.sleep(0.02)
         busy -= 1
-        return library._respond(prompt)
+        return library.respond(prompt)
 
     library.host.add("seer", slowly)
     await library.assess(repeats=2)
@@ -148,9 +149,21 @@ async def test_a_slot_of_the_model_is_left_for_windows(library):
 
 async def test_a_stopped_assessment_waits_to_be_asked_for_again(library):
     library.stock()
-    async with library.daemon() as (ctx, _):
+    asked = asyncio.Event()
+
+    async def never_answer(_):
+        asked.set()
+        await asyncio.Event().wait()
+
+    library.host.add("seer", never_answer)
+    async with library.daemon() as (ctx, service):
         queued = queueing.queue(ctx, library.db, Assess(listed=(question(),)), NOW)
-        queueing.mark_stopped(library.db, StopAssessing(ids=tuple(queued.ids)), NOW)
+        running = asyncio.create_task(service.run())
+        await asked.wait()
+        await asyncio.to_thread(submit, library.db.path, StopAssessing(ids=tuple(queued.ids)), bool)
+        await ctx.jobs.drain()
+        running.cancel()
+    library.host.add("seer", library.respond)
     assert (await library.run(per_day=5))[0]["status"] == "stopped" and not library.prompts
     row = await library.assess()
     assert (row["status"], [row["assessment_id"]]) == ("L1", queued.ids)

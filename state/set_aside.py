@@ -22,10 +22,5 @@ def add(db: Database, origin: str, reason: str, payload: bytes, now: Instant) ->
         db.execute("DELETE FROM unusable_messages WHERE id <= ?", latest - MAX_MESSAGES)
 
 
-def total(db: Database) -> int:
-    """How many there have ever been."""
-    return int(db.value("SELECT max(id) FROM unusable_messages") or 0)
-
-
 def _storable(text: str) -> str:
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")

@@ -88,7 +88,7 @@ class Dispatch:
         self._job_of: dict[str, _Job] = {}  # by attempt
         self._held = {lease.attempt: _Held(lease) for lease in leases.held(ctx.db)}
         self._workers: dict[str, _Worker] = {}
-        self._to_post: asyncio.Queue[_Job] = asyncio.Queue()
+        self._to_post: asyncio.Queue[str] = asyncio.Queue()
 
     async def carry(
         self,
@@ -121,16 +121,15 @@ class Dispatch:
         await connection.purge(JOBS)
         for held in self._held.values():
             held.silent_beats = 0
-        for job in self._jobs.values():
-            job.posted = False
+        for waiting in self._jobs.values():
+            waiting.posted = False
         self._to_post, declared = asyncio.Queue(), set[Registration]()
         for settings in self._ctx.config.models:
             if settings.remote:
                 await _declare(connection, Registration.of(settings), declared)
         self._offer_all()
         while True:
-            job = await self._to_post.get()
-            if not job.outcome.done():
+            if job := self._jobs.get(await self._to_post.get()):
                 await _declare(connection, job.registration, declared)
                 ticket = encode(Ticket(job=job.id))
                 await connection.put(job.registration.subject, JOBS, secrets.token_hex(8), ticket)
@@ -232,7 +231,7 @@ class Dispatch:
     def _offer(self, job: _Job, orphans: set[tuple[str, calls.Errand]]) -> None:
         if not (job.posted or job.holder or (job.settings.name, job.meter.errand) in orphans):
             job.posted = True
-            self._to_post.put_nowait(job)
+            self._to_post.put_nowait(job.id)
 
     def _orphans(self) -> set[tuple[str, calls.Errand]]:
         """Calls that began before a restart, and must end before the same is asked again."""

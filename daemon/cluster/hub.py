@@ -8,11 +8,20 @@ from typing import Any
 
 import structlog
 
-from cruxd.daemon.cluster import messages
 from cruxd.daemon.cluster.collected_feeds import CollectedFeeds
 from cruxd.daemon.cluster.collected_prices import CollectedPrices
 from cruxd.daemon.cluster.dispatch import Dispatch
 from cruxd.daemon.cluster.messages import (
+    BEAT_SECONDS,
+    CHECK_IN,
+    CLAIM,
+    COLLECTED,
+    COLLECTED_SUBJECT,
+    HELLO,
+    JOBS,
+    JOBS_SUBJECT,
+    REPLIES,
+    REPLIES_SUBJECT,
     Bars,
     CheckIn,
     Claim,
@@ -59,9 +68,9 @@ class Hub:
     async def run(self) -> None:
         """Until cancelled, on real time."""
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._link.run(self._session))
+            tasks.create_task(self._link.run(self._session, self._declare_streams))
             while True:
-                await asyncio.sleep(messages.BEAT_SECONDS)
+                await asyncio.sleep(BEAT_SECONDS)
                 self.dispatch.beat(self._link.error, listening=not self._held_up)
                 self.prices.beat(self._link.error)
 
@@ -84,30 +93,27 @@ class Hub:
             unserved=[model.name for model in remote if not self.dispatch.serves(model)],
         )
 
-    async def _session(self, connection: Connection) -> None:
-        await connection.declare_stream(
-            messages.JOBS, f"{messages.JOBS_SUBJECT}.*", most=_MAX_TICKETS
-        )
-        heard: list[tuple[str, Any, _Handle]] = [
-            (messages.HELLO, Hello, self._hello),
-            (messages.CLAIM, Claim, self._claim),
-        ]
-        stored: list[tuple[str, str, Any, _Handle]] = [
-            (messages.REPLIES, messages.REPLIES_SUBJECT, Outcome, self.dispatch.settle)
-        ]
+    async def _declare_streams(self, connection: Connection) -> None:
+        await connection.declare_stream(JOBS, f"{JOBS_SUBJECT}.*", most=_MAX_TICKETS)
+        await connection.declare_stream(REPLIES, REPLIES_SUBJECT)
         if self.has_collectors:
-            heard.append((messages.CHECK_IN, CheckIn, self._check_in))
-            stored.append(
-                (messages.COLLECTED, messages.COLLECTED_SUBJECT, Bars | Poll, self._store)
-            )
+            await connection.declare_stream(COLLECTED, COLLECTED_SUBJECT)
+
+    async def _session(self, connection: Connection) -> None:
+        async def listen(subject: str, kind: Any, handle: _Handle) -> None:
+            await connection.listen(subject, partial(self._answer, subject, kind, handle))
+
+        async def read(stream: str, subject: str, kind: Any, handle: _Handle) -> None:
+            keep = partial(self._keep, subject, kind, handle)
+            await connection.read_all(stream, subject, keep, partial(self._set_aside, subject))
+
         async with asyncio.TaskGroup() as tasks:
-            for stream, subject, kind, handle in stored:
-                await connection.declare_stream(stream, subject)
-                keep = partial(self._keep, subject, kind, handle)
-                refuse = partial(self._set_aside, subject)
-                tasks.create_task(connection.read_all(stream, subject, keep, refuse))
-            for subject, kind, handle in heard:
-                await connection.listen(subject, partial(self._answer, subject, kind, handle))
+            await listen(HELLO, Hello, self._hello)
+            await listen(CLAIM, Claim, self._claim)
+            tasks.create_task(read(REPLIES, REPLIES_SUBJECT, Outcome, self.dispatch.settle))
+            if self.has_collectors:
+                await listen(CHECK_IN, CheckIn, self._check_in)
+                tasks.create_task(read(COLLECTED, COLLECTED_SUBJECT, Bars | Poll, self._store))
             await self.dispatch.post_tickets(connection)
 
     async def _hello(self, hello: Hello) -> None:

@@ -32,11 +32,21 @@ class Link:
     def new_connection(self) -> Connection:
         return Connection(self.settings, self._login, self._name)
 
-    async def run(self, session: Session) -> None:
-        """Until cancelled. `session` runs on every connection, which its OutsideError ends."""
+    async def run(self, session: Session, prepare: Session | None = None) -> None:
+        """Until cancelled. Both run on every connection, which an OutsideError from either ends.
+
+        The link does not count as up until `prepare` has returned.
+        """
         while True:
+            # In a task of its own, since a task group that is failing can swallow a cancellation.
+            serving = asyncio.create_task(self._serve(session, prepare))
             try:
-                await self._serve(session)
+                await asyncio.wait([serving])
+            finally:
+                serving.cancel()
+                await asyncio.gather(serving, return_exceptions=True)
+            try:
+                serving.result()
             except* OutsideError as errors:
                 self.error = _first(errors)
                 log.warning("nats_unreachable", error=self.error)
@@ -58,8 +68,10 @@ class Link:
         message_id = secrets.token_hex(16)
         await self.persist(lambda connection: connection.put(subject, stream, message_id, body))
 
-    async def _serve(self, session: Session) -> None:
+    async def _serve(self, session: Session, prepare: Session | None) -> None:
         async with self.new_connection().opened() as connection:
+            if prepare:
+                await prepare(connection)
             log.info("nats_connected", url=self.settings.url)
             self._connection, self.error = connection, None
             self._up.set()

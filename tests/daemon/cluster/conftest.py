@@ -5,7 +5,7 @@ import pytest
 
 from cruxd.agents.client import Client
 from cruxd.daemon.clock import VirtualClock
-from cruxd.daemon.cluster import collector, messages, worker
+from cruxd.daemon.cluster import collector, hub, worker
 from cruxd.daemon.cluster.process import link_for
 from cruxd.daemon.demo import START, simulation
 from cruxd.daemon.live import live_daemon
@@ -88,7 +88,7 @@ class Lab:
 @pytest.fixture
 async def lab(tmp_path, nats, monkeypatch):
     """A beat is a twentieth of a second here, so patience runs out in one second."""
-    for module in (messages, worker, collector):
+    for module in (hub, worker, collector):
         monkeypatch.setattr(module, "BEAT_SECONDS", 0.05)
     for module in (link, worker):
         monkeypatch.setattr(module, "RETRY_SECONDS", 0.05)

@@ -9,7 +9,8 @@ from cruxd.daemon.cluster.collected_feeds import UNPOLLED
 from cruxd.daemon.cluster.messages import Bars, Poll, Share, encode
 from cruxd.daemon.cluster.process import link_for
 from cruxd.daemon.demo import START
-from cruxd.state import articles, markets, prices
+from cruxd.state import articles, markets, prices, sightings
+from cruxd.state.database import StorageError
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.state.records.world import Bar, FeedState
 from cruxd.streams.nats.connection import Connection
@@ -84,6 +85,21 @@ async def test_bars_that_cannot_be_true_are_set_aside(lab, send):
     assert lab.db.value("SELECT count(*) FROM bars") == 1
     with pytest.raises(messages.Unusable, match="price is out of range"):
         messages.decode(encode(seen("a")).replace(b"0.4", b"40"), Bars)
+
+
+async def test_a_message_waits_with_the_broker_while_the_disk_is_full(lab, send, monkeypatch):
+    merge, tries = sightings.merge, []
+
+    def fail_at_first(*arguments):
+        tries.append(arguments)
+        if len(tries) == 1:
+            raise StorageError("database or disk is full")
+        return merge(*arguments)
+
+    monkeypatch.setattr(sightings, "merge", fail_at_first)
+    await send(seen("a"))
+    assert (len(tries), lab.db.value("SELECT count(*) FROM bars")) == (2, 1)
+    assert not rig.view(lab.db, "set_aside")
 
 
 async def test_shares_divide_the_markets_and_a_missing_one_shows(lab):

@@ -19,6 +19,7 @@ log = structlog.get_logger()
 
 # A judge that keeps giving useless answers is paid for each, so optional work is given up.
 UNUSABLE_TRIES = 3
+_NO_SERVICE = "[gdelt] or [asknews] can fill the gap"
 _SEARCHES_FAILED = "every outside search failed, so the lack of evidence may be our own"
 
 
@@ -29,18 +30,19 @@ class Unsearched(OutsideError):
 class NewsGap(Unsearched):
     """We were not listening for a day or more, so silence proves nothing."""
 
-    def __init__(self, gap: tuple[Instant, Instant]) -> None:
+    def __init__(self, ctx: Context, gap: tuple[Instant, Instant]) -> None:
+        cure = "no outside search of the gap has answered" if ctx.search_services else _NO_SERVICE
         super().__init__(
             f"no news is stored from {format_time(gap[0])} to {format_time(gap[1])}, "
-            "so silence proves nothing; [gdelt] or [asknews] can fill the gap"
+            f"so silence proves nothing; {cure}"
         )
 
 
-def precedes(verdict: Verdict | None, gap: tuple[Instant, Instant]) -> bool:
-    """An event after a gap's start may have first happened, or first been reported, inside it."""
+def stands_despite(ctx: Context, verdict: Verdict | None, gap: tuple[Instant, Instant]) -> bool:
+    """A quoted event does, unless it may have first happened in a gap that we can search."""
     if verdict is None or verdict.rule not in ("yes_event", "no_irreversible"):
         return False
-    return verdict.resolved_at is not None and verdict.resolved_at <= gap[0]
+    return not ctx.search_services or (verdict.resolved_at or 0) <= gap[0]
 
 
 def news_gap(ctx: Context, crux: Crux) -> tuple[Instant, Instant] | None:
@@ -52,7 +54,9 @@ def news_gap(ctx: Context, crux: Crux) -> tuple[Instant, Instant] | None:
 async def lacks_a_search(ctx: Context, crux: Crux, errand: Errand, error: str) -> bool:
     """Whether a run that ended as Unsearched, with `error`, would again. It asks no model."""
     gap = news_gap(ctx, crux)
-    if not gap and not (error == _SEARCHES_FAILED and ctx.search_services):
+    if not ctx.search_services:  # a verdict that waited for one since removed may stand now
+        return gap is not None and error.endswith(_NO_SERVICE)
+    if not gap and error != _SEARCHES_FAILED:
         return False
     return not await outside_answers(ctx, errand, *(gap or (crux.sealed_at, crux.deadline)))
 
@@ -75,8 +79,8 @@ async def closing_verdict(ctx: Context, resolver: str, crux: Crux, errand: Erran
             max_searches=ctx.config.resolver.max_searches,
         )
     assert verdict is not None
-    if gap and not searches.gap_filled and not precedes(verdict, gap):
-        raise NewsGap(gap)
+    if gap and not searches.gap_filled and not stands_despite(ctx, verdict, gap):
+        raise NewsGap(ctx, gap)
     if verdict.resolution is None and not searches.complete:
         raise Unsearched(_SEARCHES_FAILED)
     return verdict

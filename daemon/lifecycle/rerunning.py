@@ -173,10 +173,10 @@ class Rerunning:
         ctx = self._ctx
         for crux_id, verdict in standing_verdicts(ctx.db, crux_ids).items():
             gap = judging.news_gap(ctx, cruxes.get(ctx.db, crux_id).anonymous())
-            if gap and not judging.precedes(verdict, gap):
+            if gap and not judging.stands_despite(ctx, verdict, gap):
                 if await outside_answers(ctx, _errand(crux_id), *gap):
                     return
-                raise judging.NewsGap(gap)
+                raise judging.NewsGap(ctx, gap)
 
     async def _ask(self, opinion: Opinion, crux_id: int) -> None:
         ctx, name = self._ctx, opinion.resolver

@@ -84,29 +84,41 @@ async def test_a_day_without_news_keeps_a_crux_open_and_is_paid_for_once(court):
     assert court.statuses() == ["resolver_outage"]
 
 
-async def test_a_later_gap_does_not_hold_up_a_reported_event(court):
+async def test_a_gap_that_cannot_be_searched_does_not_hold_up_a_reported_event(court):
     court.silent = GAP
     court.host.add("judge", judge(screener=blind))
-    async with court.running():
+    await court.run_week()
+    assert (court.verdict(), court.verdict("bo")) == (resolved("Yes", EVENT), OPEN)
+
+
+async def test_an_event_before_a_gap_waits_for_no_search(court):
+    court.silent = GAP
+    court.room.down = True
+    court.host.add("judge", judge(screener=blind))
+    async with court.running(gdelt=court.outside()):
         await court.open()
         court.report(at=START + 2 * DAY)
         await court.go_to(CLOSING)
     assert (court.verdict(), court.verdict("bo")) == (resolved("Yes", START + 2 * DAY), OPEN)
 
 
-async def test_a_yes_after_a_gap_waits_for_a_search_that_may_find_it_sooner(court):
+@pytest.mark.parametrize("removed", [False, True])
+async def test_a_yes_after_a_gap_waits_for_a_search_that_may_find_it_sooner(court, removed):
     repeat = GAP.stop + 8 * HOUR
     court.silent = GAP
     court.questions["bo"] = FUNDING
     court.room.publish("elsewhere", court.article(APPROVED, EVENT))
-    async with court.running():
+    court.room.down = True
+    async with court.running(gdelt=court.outside()):
         await court.open()
         court.report(at=repeat)
         await court.go_to(repeat, repeat + HOUR, CLOSING, FINAL)
         assert (court.verdict(), court.statuses()) == (resolved("Yes", repeat), ["settling"])
-    async with court.running(gdelt=court.outside()):
+    court.room.down = False
+    async with court.running(**{} if removed else {"gdelt": court.outside()}):
         await court.go_to(FINAL + DAY)
-    assert (court.verdict(), court.statuses()) == (resolved("Yes", EVENT), ["final"])
+    assert court.verdict() == resolved("Yes", repeat if removed else EVENT)
+    assert court.statuses() == ["final"]
 
 
 @pytest.mark.parametrize("silent", [GAP, range(0)], ids=["gap", "no coverage"])

@@ -34,7 +34,10 @@ MODELS = {
     "openrouter": "anthropic/claude-sonnet-5.5",
 }
 pytestmark = pytest.mark.filterwarnings("ignore:Failed to extract usage")
-every_provider = pytest.mark.parametrize("provider", get_args(Provider))
+every_provider = pytest.mark.parametrize(
+    "provider",
+    [each for each in get_args(Provider) if each != "http"],  # an entrant has no Client
+)
 every_format = pytest.mark.parametrize("provider", ["anthropic", "openai", "google", "vllm"])
 
 

@@ -180,15 +180,18 @@ def _name(place: Place) -> str:
 
 def _unknown(key: str, place: Place, known: list[str]) -> str:
     message = f"unknown key {_name((*place, key))!r}"
-    if key not in ("key", "api_key") and (home := _home_of(key)) is not None:
-        where = f"under [{home}]" if home else "above the first [table]"
+    homes = _homes_of(key)
+    # A key that several tables have is likelier a slip of spelling, if one here is like it.
+    misspelt = len(homes) > 1 and difflib.get_close_matches(key, known, cutoff=0.7)
+    if len(homes) in (1, 2) and not misspelt and key not in ("key", "api_key"):
+        where = " or ".join(f"under [{h}]" if h else "above the first [table]" for h in homes)
         return f"{message}; did you mean to put {key} {where}?"
     nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)[0]
     return f"{message}; the nearest known one is {_name((*place, nearest))!r}"
 
 
-def _home_of(key: str) -> str | None:
-    """The one table that has a key of this name: a key under the wrong heading is a common slip."""
+def _homes_of(key: str) -> list[str]:
+    """The tables that have a key of this name: a key under the wrong heading is a common slip."""
     config = inspect.type_info(Config)
     assert isinstance(config, inspect.StructType)
     homes = [""] if key == "database" else []
@@ -196,7 +199,7 @@ def _home_of(key: str) -> str | None:
         kind = bare(table.type)
         if isinstance(kind, inspect.StructType) and key in (field.name for field in kind.fields):
             homes.append(table.name)
-    return homes[0] if len(homes) == 1 else None
+    return homes
 
 
 def _check_together(config: Config) -> None:

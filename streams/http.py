@@ -21,6 +21,7 @@ log = structlog.get_logger()
 Params: TypeAlias = Mapping[str, str | int] | Sequence[tuple[str, str | int]]
 
 MAX_BODY_BYTES = 16 * 2**20  # counted after decompression
+_USER_AGENT = f"cruxd/{version('cruxd')}"  # read once: an upgrade removes the record for a moment
 _ADVICE = {
     403: "access is refused, perhaps by a firewall in front of the service",
     410: "this address has been retired",
@@ -50,7 +51,7 @@ class Http:
         self._now = now
         self._timeout_seconds = timeout_seconds
         self._deprecated: set[str] = set()
-        agent = f"cruxd/{version('cruxd')}" + (f" ({contact})" if contact else "")
+        agent = _USER_AGENT + (f" ({contact})" if contact else "")
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(resolver=resolver),
             headers={"User-Agent": agent},

@@ -49,7 +49,7 @@ _QUESTION_CHARACTERS = 70
     "--crux",
     "cruxes",
     metavar="NUMBER",
-    type=click.IntRange(1, 2**62),
+    type=ROW_ID,
     multiple=True,
     help="A resolved crux.",
 )

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,17 @@ class _Time(click.ParamType[Instant]):
             self.fail(f"{error}.", param, ctx)
 
 
+class _RowId(click.ParamType[int]):
+    name = "id"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        if not re.fullmatch(r"[0-9]{1,18}", str(value)):  # or SQLite could not hold it
+            self.fail(f"{value!r} is not an id, which is a whole number.", param, ctx)
+        return int(value)
+
+
 TIME = _Time()
+ROW_ID = _RowId()
 
 db_option = click.option(
     "--db", type=FILE, help="The database. By default the configuration's, or cruxd.db."
@@ -35,9 +46,7 @@ config_option = click.option(
     "--config", type=FILE, help="The configuration. By default cruxd.toml, if there is one."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-crux_argument = click.argument(
-    "crux_id", metavar="[CRUX]", type=click.IntRange(1, 2**62), required=False
-)
+crux_argument = click.argument("crux_id", metavar="[CRUX]", type=ROW_ID, required=False)
 market_option = click.option("--market", metavar="ID", help="Find the crux by its market.")
 model_option = click.option("--model", metavar="NAME", help="Find the crux by its model.")
 start_option = click.option("--window-start", type=TIME, help="And by its window, if need be.")

@@ -49,7 +49,7 @@ _QUESTION_CHARACTERS = 70
     "--crux",
     "cruxes",
     metavar="NUMBER",
-    type=ROW_ID,
+    type=options.ROW_ID,
     multiple=True,
     help="A resolved crux.",
 )

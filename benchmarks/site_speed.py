@@ -28,7 +28,7 @@ from websockets.asyncio.server import ServerConnection, serve
 
 from benchmarks import ingest, year_database
 from cruxd.daemon.clock import system_time
-from cruxd.daemon.lifecycle import scoring, settling
+from cruxd.daemon.lifecycle import ranking, scoring, settling
 from cruxd.daemon.web.server import serving
 from cruxd.daemon.web.site import add_site
 from cruxd.state import meta, prices, windows
@@ -69,7 +69,7 @@ def rescore_one(db: Database) -> None:
 def finalise_one(db: Database) -> None:
     with db.transaction():
         settling.finalise(db, windows.unfinished(db)[0], meta.clock(db))
-        scoring.rank(db)
+        ranking.rank(db)
 
 
 def report(name: str, values: list[float], places: int = 1) -> float:

@@ -38,8 +38,8 @@ from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.lifecycle.loops import Lifecycle
+from cruxd.daemon.lifecycle.ranking import rank_also
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.lifecycle.scoring import rank
 from cruxd.daemon.live import live_daemon
 from cruxd.daemon.roster import Roster
 from cruxd.daemon.service import Loop, Service
@@ -195,8 +195,10 @@ async def restart(path: Path, per_day: int) -> dict[str, float]:
                 started = {"at": time.time(), "cpu": time.process_time()}
                 await daemon.service.step()
                 idle = median([await tick() for _ in range(TICKS)])
+                latest = [w.id for w in windows.every(db) if w.status == "final"][-per_day:]
                 began = time.thread_time()
-                rank(db)
+                with db.transaction():
+                    rank_also(db, latest)
                 return started | {"tick": idle, "rank": time.thread_time() - began}
 
 
@@ -244,10 +246,11 @@ def measure(scale: float, days: int) -> tuple[float, float, list[bool]]:
     )
     print(f"  an idle tick, all loops {tick[0]:.1f} ms on day {EARLY}, {tick[1]:.1f} at the end")
     print(f"  a whole day's work      {day[0]:.0f} ms in month 2, {day[1]:.0f} in the last")
-    print(f"  of it, ranking again    {ranking[0]:.0f} ms, and {ranking[1]:.0f}")
+    print(f"  of it, ranking          {ranking[0]:.1f} ms, and {ranking[1]:.1f}")
     print(f"  reading the scoreboard  {board:.1f} ms (scoreboard_live: {live:.0f} ms)")
     print(f"  the slowest restart     {wall:.1f} s ({cpu:.1f} CPU-seconds)")
-    held = [memory[1] <= NOISE * memory[0], tick[1] <= NOISE * tick[0], board < 50, wall < 5]
+    flat = [late <= NOISE * early for early, late in (memory, tick, ranking)]
+    held = [*flat, board < 50, wall < 5]
     return math.fsum(seconds), memory[1], held
 
 

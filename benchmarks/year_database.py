@@ -19,7 +19,7 @@ import structlog
 
 from cruxd.agents import templates
 from cruxd.daemon.config.settings import ScoringSettings
-from cruxd.daemon.lifecycle import scoring, settling
+from cruxd.daemon.lifecycle import ranking, scoring, settling
 from cruxd.state import (
     articles,
     calls,
@@ -104,7 +104,7 @@ class Year:
             self._store_bars(market_id, now)
         prices.keep_quotes(self._db, windows.unfinished_markets(self._db))
         scoring.rescore_unfinished(self._db, now)
-        scoring.rank(self._db)
+        ranking.rank(self._db)
         meta.put(self._db, "clock", now)
 
     def _add_news(self, day: Instant) -> None:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from cruxd.daemon.config.settings import ScoringSettings
-from cruxd.daemon.lifecycle import scoring
+from cruxd.daemon.lifecycle import ranking, scoring
 from cruxd.scoring.voi import kl_bits
 from cruxd.state import invariants, scores, windows
 from cruxd.state.database import DamagedDatabase, Database
@@ -93,7 +93,7 @@ def _last_firm_pivot(db: Database, window: Window, scored_at: Instant) -> float:
 
 def _wrong_standings(db: Database, board: Board) -> Iterator[Problem]:
     stored = {row.model: row for row in scores.standings(db, board)}
-    for right in scoring.standings(scores.final_results(db, board)):
+    for right in ranking.standings(scores.final_results(db, board)):
         subject = f"{right.model} on the {board} board"
         if standing := stored.pop(right.model, None):
             yield from _differences(subject, standing, right, right.__struct_fields__)

@@ -38,7 +38,8 @@ def open_cited(path: Path, scope: Scope) -> Iterator[Database]:
     """One snapshot, in which every table and view holds only `scope`. The file is not changed."""
     with open_for_reading(path) as db, db.transaction():
         if scope:
-            from cruxd.daemon.lifecycle.scoring import rank, rescore  # slow to import
+            from cruxd.daemon.lifecycle.ranking import rank  # slow to import
+            from cruxd.daemon.lifecycle.scoring import rescore
 
             head = _find_head(db, scope.as_of) if scope.as_of else None
             for window_id in narrowing.narrow(db, scope.since, scope.until, head):

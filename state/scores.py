@@ -1,14 +1,18 @@
 """Derived figures: each window's baselines, each crux's score and each model's standing."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from cruxd.state.database import Database
+from cruxd.state.database import Database, to_json
 from cruxd.state.records.benchmark import Board, CruxStatus
 from cruxd.state.records.times import Instant
+
+Sums: TypeAlias = Counter[str]  # what a standing is worked out from
 
 
 class Baselines(Struct, frozen=True):
@@ -99,26 +103,35 @@ def resolution_times(db: Database, window_id: int) -> dict[int, Instant | None]:
     return {row[0]: row[1] for row in rows}
 
 
-def final_results(db: Database, board: Board = "closed") -> list[Result]:
+def final_results(
+    db: Database, board: Board = "closed", window_ids: Sequence[int] | None = None
+) -> list[Result]:
     """As in the paper, a window with no candidate hour has no baseline and is left out."""
+    chosen = "?2 = 'null'" if window_ids is None else "w.id IN (SELECT value FROM json_each(?2))"
     rows = db.rows(
-        """SELECT c.id, m.name, c.status, coalesce(s.kl, 0),
+        f"""SELECT c.id, m.name, c.status, coalesce(s.kl, 0),
             c.flags != '[]' OR s.early_prior IS 1, v.failure IS 'no_coverage',
             b.random_kl, b.oracle_kl
-        FROM windows w JOIN baselines b ON b.window_id = w.id
+        FROM windows w CROSS JOIN baselines b ON b.window_id = w.id
         JOIN cruxes c ON c.window_id = w.id JOIN models m ON m.id = c.model_id
         LEFT JOIN scores s ON s.crux_id = c.id LEFT JOIN verdicts v ON v.id = c.verdict_id
-        WHERE w.status = 'final' AND b.hours > 0 AND c.board = ?""",
+        WHERE +w.status = 'final' AND b.hours > 0 AND c.board = ?1 AND {chosen}""",
         board,
+        to_json(window_ids),
     )
     return [Result(*row) for row in rows]
 
 
-def save_standings(db: Database, board: Board, standings: Iterable[Standing]) -> None:
+def save_standings(db: Database, board: Board, rows: Iterable[tuple[Standing, Sums]]) -> None:
     with db.transaction():
         db.execute("DELETE FROM standings WHERE board = ?", board)
-        for standing in standings:
-            db.insert("standings", board=board, **asdict(standing))
+        for standing, sums in rows:
+            db.insert("standings", board=board, sums=json.dumps(sums), **asdict(standing))
+
+
+def sums(db: Database, board: Board) -> dict[str, Sums]:
+    rows = db.rows("SELECT model, sums FROM standings WHERE board = ?", board)
+    return {model: Counter(json.loads(stored)) for model, stored in rows}
 
 
 def standings(db: Database, board: Board = "closed") -> list[Standing]:

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from cruxd.daemon.inbox import Request
+from cruxd.daemon.lifecycle.ranking import rank
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.lifecycle.scoring import rank
 from cruxd.state import cruxes, scores, verdicts, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database

@@ -18,8 +18,8 @@ from cruxd.daemon.config.settings import Config, ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.inbox import Inbox, Request
 from cruxd.daemon.lifecycle import judging
+from cruxd.daemon.lifecycle.ranking import rank
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.lifecycle.scoring import rank
 from cruxd.daemon.lifecycle.settling import finalise, has_price_gap
 from cruxd.daemon.research import outside_answers
 from cruxd.state import articles, cruxes, markets, models, reruns, schedule, verdicts, windows

@@ -1,21 +1,17 @@
-"""Derives a window's baselines and scores, and the scoreboard, from the stored facts."""
+"""Derives a window's baselines and scores from the stored facts."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from statistics import fmean
-from typing import get_args
+from collections.abc import Mapping
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.scoring.beliefs import Beliefs, Candidates
 from cruxd.scoring.categorical import JointBeliefs
 from cruxd.scoring.prices import trusted_prices
-from cruxd.scoring.t_test import paired_p_value, t_interval
 from cruxd.state import cruxes, prices, scores, windows
 from cruxd.state.database import Database
 from cruxd.state.prices import Series
-from cruxd.state.records.benchmark import Board, Window
+from cruxd.state.records.benchmark import Window
 from cruxd.state.records.times import HOUR, Instant, floor_hour
-from cruxd.state.scores import Baselines, CruxScore, Result, Standing
+from cruxd.state.scores import Baselines, CruxScore
 
 
 def pivot_of(resolved_at: Instant) -> Instant:
@@ -117,41 +113,3 @@ def rescore_unfinished(db: Database, now: Instant) -> None:
     with db.transaction():
         for window in windows.unfinished(db):
             rescore(db, window, now)
-
-
-def rank(db: Database) -> None:
-    for board in get_args(Board):
-        scores.save_standings(db, board, standings(scores.final_results(db, board)))
-
-
-def standings(results: Iterable[Result]) -> list[Standing]:
-    """The paper's Table 1, best first."""
-    by_model = defaultdict(list)
-    for result in results:
-        by_model[result.model].append(result)
-    table = [_standing(model, rows) for model, rows in by_model.items()]
-    return sorted(table, key=lambda row: (row.voi_kl is None, -(row.voi_kl or 0), row.model))
-
-
-def _standing(model: str, rows: list[Result]) -> Standing:
-    counted = [row for row in rows if row.status != "missed"]
-    kl, random_kl = [row.kl for row in counted], [row.random_kl for row in counted]
-    ci_low, ci_high = t_interval(kl) or (None, None)
-    return Standing(
-        model=model,
-        n=len(counted),
-        voi_kl=_mean(kl),
-        ci_low=ci_low,
-        ci_high=ci_high,
-        p_value=paired_p_value(kl, random_kl),
-        random_kl=_mean(random_kl),
-        oracle_kl=_mean([row.oracle_kl for row in counted]),
-        resolved=sum(row.status == "resolved" for row in counted),
-        missed=len(rows) - len(counted),
-        voi_kl_audited=_mean([0.0 if row.flagged else row.kl for row in counted]),
-        no_coverage=sum(row.no_coverage for row in counted),
-    )
-
-
-def _mean(values: list[float]) -> float | None:
-    return fmean(values) if values else None

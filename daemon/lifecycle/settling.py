@@ -5,7 +5,8 @@ import structlog
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context, MarketSource
 from cruxd.daemon.lifecycle.patience import judges_keep_failing
-from cruxd.daemon.lifecycle.scoring import rank, rescore, window_series
+from cruxd.daemon.lifecycle.ranking import rank_also
+from cruxd.daemon.lifecycle.scoring import rescore, window_series
 from cruxd.scoring.prices import longest_run
 from cruxd.state import cruxes, markets, scores, windows
 from cruxd.state.database import Database
@@ -36,9 +37,8 @@ class Settling:
     async def settle(self) -> None:
         db, now = self._ctx.db, self._ctx.now()
         with db.transaction():
-            statuses = [self._advance(window, now) for window in windows.needing_attention(db, now)]
-            if "final" in statuses:
-                rank(db)
+            due = windows.needing_attention(db, now)
+            rank_also(db, [window.id for window in due if self._advance(window, now) == "final"])
 
     def _advance(self, window: Window, now: Instant) -> str:
         db = self._ctx.db

@@ -324,6 +324,7 @@ CREATE TABLE standings (
     missed INTEGER NOT NULL,
     voi_kl_audited REAL,
     no_coverage INTEGER NOT NULL,
+    sums TEXT NOT NULL,
     PRIMARY KEY (board, model)
 ) STRICT;
 

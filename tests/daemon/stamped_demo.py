@@ -12,8 +12,9 @@ from structlog.testing import capture_logs
 
 from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.demo import START, simulation
+from cruxd.daemon.lifecycle.ranking import rank
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.lifecycle.scoring import rank, rescore_unfinished
+from cruxd.daemon.lifecycle.scoring import rescore_unfinished
 from cruxd.daemon.lifecycle.settling import void
 from cruxd.daemon.live import live_daemon
 from cruxd.daemon.roster import Roster

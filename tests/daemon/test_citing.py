@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from cruxd.daemon.citing import Scope, cited, open_cited
+from cruxd.daemon.lifecycle.ranking import rank
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.lifecycle.scoring import rank
 from cruxd.daemon.lifecycle.settling import finalise
 from cruxd.state import chain, cruxes, ledger, markets, windows
 from cruxd.state.files import open_for_writing

@@ -12,8 +12,8 @@ from cruxd.daemon.analysis import plots
 from cruxd.daemon.analysis.catalogue import run
 from cruxd.daemon.analysis.study import Study
 from cruxd.daemon.citing import Scope, open_cited
+from cruxd.daemon.lifecycle.ranking import rank
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.lifecycle.scoring import rank
 from cruxd.daemon.web.site import add_site
 from cruxd.sandbox.model_host import Response
 from cruxd.scoring.forecasts import predicted_voi

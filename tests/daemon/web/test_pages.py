@@ -3,7 +3,8 @@ import math
 
 import pytest
 
-from cruxd.daemon.lifecycle.scoring import rank, rescore
+from cruxd.daemon.lifecycle.ranking import rank
+from cruxd.daemon.lifecycle.scoring import rescore
 from cruxd.daemon.web.pages import lists, model, scoreboard
 from cruxd.state import articles, calls, pulse, schedule, verdicts, windows
 from cruxd.state.calls import Errand

@@ -1,0 +1,98 @@
+"""The paper's Table 1, from sums that each new final window is added to.
+
+The sums are exact integers, so adding windows day by day gives the very figures that starting
+afresh does, and costs no more in the twelfth month than in the second.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import get_args
+
+from cruxd.scoring.t_test import Mean
+from cruxd.state import scores
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Board
+from cruxd.state.scores import Result, Standing, Sums
+
+_BITS = 128  # a score is held as a whole number of 2**-128 bits
+
+
+def rank(db: Database) -> None:
+    """Afresh, as is needed whenever a final score has changed."""
+    for board in get_args(Board):
+        _save(db, board, _added({}, scores.final_results(db, board)))
+
+
+def rank_also(db: Database, window_ids: Sequence[int]) -> None:
+    """Add windows that became final in this transaction."""
+    for board in get_args(Board):
+        if results := scores.final_results(db, board, window_ids):
+            _save(db, board, _added(scores.sums(db, board), results))
+
+
+def standings(results: Iterable[Result]) -> list[Standing]:
+    """Best first."""
+    table = [_standing(model, sums) for model, sums in _added({}, results).items()]
+    return sorted(table, key=lambda row: (row.voi_kl is None, -(row.voi_kl or 0), row.model))
+
+
+def _save(db: Database, board: Board, by_model: dict[str, Sums]) -> None:
+    rows = ((_standing(model, sums), sums) for model, sums in by_model.items())
+    scores.save_standings(db, board, rows)
+
+
+def _added(before: dict[str, Sums], results: Iterable[Result]) -> dict[str, Sums]:
+    by_model = defaultdict[str, Sums](Counter, before)
+    for row in results:
+        sums = by_model[row.model]
+        if row.status == "missed":
+            sums["missed"] += 1
+            continue
+        kl, random_kl = _exact(row.kl), _exact(row.random_kl)
+        sums["n"] += 1
+        sums["resolved"] += row.status == "resolved"
+        sums["no_coverage"] += row.no_coverage
+        sums["kl"] += kl
+        sums["kl_squared"] += kl**2
+        sums["excess_squared"] += (kl - random_kl) ** 2
+        sums["audited"] += 0 if row.flagged else kl
+        sums["random"] += random_kl
+        sums["oracle"] += _exact(row.oracle_kl)
+    return by_model
+
+
+def _exact(bits: float) -> int:
+    return int(math.ldexp(bits, _BITS))
+
+
+def _standing(model: str, sums: Sums) -> Standing:
+    n = sums["n"]
+
+    def mean(name: str) -> float | None:
+        return sums[name] / (n << _BITS) if n else None
+
+    voi = _spread_mean(n, sums["kl"], sums["kl_squared"])
+    excess = _spread_mean(n, sums["kl"] - sums["random"], sums["excess_squared"])
+    ci_low, ci_high = voi.interval() if voi else (None, None)
+    return Standing(
+        model=model,
+        n=n,
+        voi_kl=mean("kl"),
+        ci_low=ci_low,
+        ci_high=ci_high,
+        p_value=excess.p_above_zero() if excess else None,
+        random_kl=mean("random"),
+        oracle_kl=mean("oracle"),
+        resolved=sums["resolved"],
+        missed=sums["missed"],
+        voi_kl_audited=mean("audited"),
+        no_coverage=sums["no_coverage"],
+    )
+
+
+def _spread_mean(n: int, total: int, squares: int) -> Mean | None:
+    if n < 2:
+        return None
+    variance = (n * squares - total**2) / ((n * (n - 1)) << (2 * _BITS))
+    return Mean.of(n, total / (n << _BITS), math.sqrt(variance))

@@ -196,10 +196,14 @@ async def restart(path: Path, per_day: int) -> dict[str, float]:
                 await daemon.service.step()
                 idle = median([await tick() for _ in range(TICKS)])
                 latest = [w.id for w in windows.every(db) if w.status == "final"][-per_day:]
-                began = time.thread_time()
-                with db.transaction():
-                    rank_also(db, latest)
-                return started | {"tick": idle, "rank": time.thread_time() - began}
+
+                def ranking() -> float:
+                    began = time.thread_time()
+                    with db.transaction():
+                        rank_also(db, latest)
+                    return time.thread_time() - began
+
+                return started | {"tick": idle, "rank": median(ranking() for _ in range(TICKS))}
 
 
 def in_own_process(*arguments: object) -> Any:

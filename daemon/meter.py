@@ -39,7 +39,8 @@ class Meter:
         return calls.begin(self.db, self.name, self.errand, template, dollars, now)
 
     async def settle(self, call_id: int, exchange: Exchange) -> None:
-        served_before = calls.last_served_model(self.db, self.name)
+        # Entrants and searches never name a model, so that query would read all of their calls.
+        served_before = exchange.served_model and calls.last_served_model(self.db, self.name)
         while True:
             try:
                 with self.db.transaction():

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
-FOLDERS := agents daemon sandbox scoring state streams
+FOLDERS := agents cli daemon offline results sandbox scoring state streams web
 
 .PHONY: demo run test lint types imports check lock
 

@@ -9,10 +9,10 @@ from importlib.metadata import version
 import aiohttp
 import msgspec
 
-from cruxd.agents.chat import Meter
-from cruxd.agents.model_text import Scrubber, one_line
-from cruxd.agents.model_transport import Attempt, describe, open_session, receive
-from cruxd.agents.providers import ENTRANT_PROTOCOL, ModelSettings
+from cruxd.agents.llm.chat import Meter
+from cruxd.agents.llm.providers import ENTRANT_PROTOCOL, ModelSettings
+from cruxd.agents.llm.scrubber import Scrubber, one_line
+from cruxd.agents.llm.transport import Attempt, describe, open_session, receive
 from cruxd.agents.templates import article_fields
 from cruxd.state.records.benchmark import Exchange, Window
 from cruxd.state.records.errors import OutsideError

@@ -11,8 +11,8 @@ from typing import TypeAlias
 import msgspec
 from msgspec import Struct
 
-from cruxd.agents.chat import Model, Reply, Tool, ToolCall
-from cruxd.agents.model_text import one_line, storable
+from cruxd.agents.llm.chat import Model, Reply, Tool, ToolCall
+from cruxd.agents.llm.scrubber import one_line, storable
 from cruxd.agents.replies import json_objects
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Crux

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from datetime import UTC
 from typing import Any
 
-from cruxd.agents.chat import Model
-from cruxd.agents.model_text import storable
+from cruxd.agents.llm.chat import Model
+from cruxd.agents.llm.scrubber import storable
 from cruxd.agents.replies import json_objects
 from cruxd.agents.templates import article_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Answer, Template, Window

@@ -9,8 +9,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from cruxd.agents.chat import Model, Reply
 from cruxd.agents.forecaster import Question, Reading, question_fields, read_probabilities
+from cruxd.agents.llm.chat import Model, Reply
 from cruxd.agents.replies import Objection, read_object
 from cruxd.agents.templates import article_fields, builtin, fill, quoted, quoted_lines
 from cruxd.state.records.times import Instant, format_day

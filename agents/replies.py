@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from cruxd.agents.chat import Chat, Reply
-from cruxd.agents.model_text import storable
+from cruxd.agents.llm.chat import Chat, Reply
+from cruxd.agents.llm.scrubber import storable
 from cruxd.state.records.errors import OutsideError
 
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from cruxd.agents.chat import Model, Reply, Tool, ToolCall
 from cruxd.agents.evidence import cited_articles, event_stamp, in_period, read_stamp
-from cruxd.agents.model_text import storable
+from cruxd.agents.llm.chat import Model, Reply, Tool, ToolCall
+from cruxd.agents.llm.scrubber import storable
 from cruxd.agents.replies import Objection, UnusableReply, correction, read_object
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Citation, Crux, Failure, Precision, Verdict

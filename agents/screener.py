@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from cruxd.agents.chat import Model, Reply
+from cruxd.agents.llm.chat import Model, Reply
 from cruxd.agents.replies import Objection, ask, read_object
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Crux

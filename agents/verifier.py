@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cruxd.agents.chat import Model, Reply
 from cruxd.agents.evidence import Stamp, check_within_dates, event_stamp, read_stamp
+from cruxd.agents.llm.chat import Model, Reply
 from cruxd.agents.replies import Objection, ask, read_object
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Crux, Precision, Rule, Verdict

@@ -23,7 +23,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.processes import cpu_seconds
-from cruxd.daemon.demo import START
+from cruxd.offline.demo import START
 from tests.daemon.reliability import chaos
 from tests.daemon.reliability.promises import Audit, witnessing
 from tests.daemon.reliability.truth import Truth

@@ -22,16 +22,16 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from benchmarks.processes import cpu_seconds, peak_megabytes
-from cruxd.daemon import logs
-from cruxd.daemon.clock import system_time
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.ops.process import run_until_stopped
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.process import run_until_stopped
+from cruxd.daemon.runtime import logs
+from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.exchange import Exchange
-from cruxd.sandbox.newsroom import Newsroom
+from cruxd.sandbox.publisher import Newsroom
 from cruxd.sandbox.server import serve
-from cruxd.sandbox.stage import settings_for
+from cruxd.sandbox.world_player import settings_for
 from cruxd.state.files import open_for_reading, open_for_writing
+from cruxd.state.records.clock import system_time
 from cruxd.state.records.times import DAY
 from cruxd.state.records.world import Market
 from cruxd.streams.http import Http

@@ -6,8 +6,8 @@ The sandbox's model host runs in the same process, so its share is included.
 import asyncio
 import time
 
-from cruxd.agents.client import Client
-from cruxd.agents.providers import ModelSettings
+from cruxd.agents.llm.client import Client
+from cruxd.agents.llm.providers import ModelSettings
 from cruxd.sandbox.model_host import ModelHost, Response
 from cruxd.sandbox.server import serve
 from cruxd.state.records.benchmark import Exchange, Template

@@ -8,9 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from cruxd.daemon.checking import problems
 from cruxd.daemon.config.settings import BudgetSettings
 from cruxd.daemon.ops import survey
+from cruxd.results.integrity import problems
 from cruxd.state import backups, meta
 from cruxd.state.files import open_for_reading
 

@@ -22,12 +22,12 @@ import structlog
 from msgspec import Struct
 
 from cruxd.daemon.config.settings import Config, NewsSettings
-from cruxd.daemon.evaluation.cases import Case, read_cases
-from cruxd.daemon.evaluation.oracle import deciding_articles
-from cruxd.daemon.evaluation.report import Report
-from cruxd.daemon.evaluation.trial import Trial
-from cruxd.daemon.evaluation.vectors import CachedEmbedder, cache_folder
-from cruxd.daemon.terminal import say_table
+from cruxd.offline.evaluation.cases import Case, read_cases
+from cruxd.offline.evaluation.oracle import deciding_articles
+from cruxd.offline.evaluation.report import Report
+from cruxd.offline.evaluation.runner import Trial
+from cruxd.offline.evaluation.vector_cache import CachedEmbedder, cache_folder
+from cruxd.results.output.terminal import say_table
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant
 from cruxd.state.records.world import Article
 from cruxd.streams.tapes.reader import read_news

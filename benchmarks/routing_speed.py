@@ -23,9 +23,9 @@ from statistics import median
 import click
 from msgspec.structs import replace
 
-from cruxd.agents.routing import RoutingSettings
+from cruxd.agents.embedding import Embedder
+from cruxd.agents.relevance import RoutingSettings
 from cruxd.daemon.config.settings import NewsSettings
-from cruxd.daemon.embedding import Embedder
 from cruxd.daemon.lifecycle.routing import Routing
 from cruxd.state import articles
 from cruxd.state.files import open_for_writing

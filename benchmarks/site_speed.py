@@ -27,18 +27,19 @@ from aiohttp.test_utils import TestServer
 from websockets.asyncio.server import ServerConnection, serve
 
 from benchmarks import ingest, year_database
-from cruxd.daemon.clock import system_time
-from cruxd.daemon.lifecycle import ranking, scoring, settling
-from cruxd.daemon.web.server import serving
-from cruxd.daemon.web.site import add_site
+from cruxd.daemon.lifecycle import settlement
+from cruxd.results import standings, window_scores
 from cruxd.state import meta, prices, windows
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_writing
+from cruxd.state.records.clock import system_time
 from cruxd.state.records.times import MINUTE
 from cruxd.state.records.world import Market
 from cruxd.streams.http import Http
 from cruxd.streams.polymarket.settings import PolymarketSettings
 from cruxd.streams.polymarket.stream import PriceStream
+from cruxd.web.server import serving
+from cruxd.web.site import add_site
 
 Timer = Callable[[], float]
 
@@ -63,13 +64,13 @@ def rescore_one(db: Database) -> None:
     """Makes every page stale, as a verdict or the hourly rescoring does."""
     with db.transaction():
         meta.put(db, "clock", meta.clock(db) + MINUTE)
-        scoring.rescore(db, windows.unfinished(db)[0], meta.clock(db))
+        window_scores.rescore(db, windows.unfinished(db)[0], meta.clock(db))
 
 
 def finalise_one(db: Database) -> None:
     with db.transaction():
-        settling.finalise(db, windows.unfinished(db)[0], meta.clock(db))
-        ranking.rank(db)
+        settlement.finalise(db, windows.unfinished(db)[0], meta.clock(db))
+        standings.rank(db)
 
 
 def report(name: str, values: list[float], places: int = 1) -> float:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from cruxd.daemon.lifecycle.scoring import WindowPrices
+from cruxd.results.window_scores import WindowPrices
 from cruxd.scoring.contests import Entrant, Ints, Windows
 from cruxd.scoring.voi import Floats
 from cruxd.state import meta, windows

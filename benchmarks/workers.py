@@ -16,17 +16,17 @@ from pathlib import Path
 
 import structlog
 
-from cruxd.daemon.clock import VirtualClock
+from cruxd.daemon.app import Daemon, live_daemon
 from cruxd.daemon.cluster.messages import MAX_BARS, Bars, decode, encode
-from cruxd.daemon.demo import START, simulation
-from cruxd.daemon.live import Daemon, live_daemon
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.demo import START, simulation
 from cruxd.sandbox.model_host import Prompt, Response
 from cruxd.sandbox.world import World
-from cruxd.state import sightings
+from cruxd.state import collected_bars
 from cruxd.state.calls import Errand
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Template
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import HOUR
 from cruxd.state.records.world import Bar
 from tests.brokers import Nats
@@ -58,7 +58,7 @@ def time_bars(folder: Path) -> None:
                 bars = [Bar(key, hour, 0.415, 123.4, "stream") for key in ids[first:][:MAX_BARS]]
                 body = encode(Bars(collector=collector, bars=tuple(bars)))
                 began = time.process_time()
-                sightings.merge(db, collector, decode(body, Bars).bars, START)
+                collected_bars.merge(db, collector, decode(body, Bars).bars, START)
                 cpu, sent = cpu + time.process_time() - began, sent + len(bars)
     print(
         f"a bar: {len(body) / MAX_BARS:.0f} bytes sent, {cpu / sent * 1e6:.0f} µs of CPU to store"

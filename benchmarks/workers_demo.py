@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 import structlog
 
-from cruxd.daemon import demo
+from cruxd.offline import demo
 from cruxd.sandbox.world import World
 from cruxd.state import scores
 from cruxd.state.records.times import DAY

@@ -32,25 +32,25 @@ import msgspec
 import structlog
 
 from benchmarks.year_database import MODELS, START, WINDOWS_A_DAY, news_of, phrase
-from cruxd.agents.chat import Meter, Reply, Tool
-from cruxd.daemon.clock import VirtualClock
+from cruxd.agents.llm.chat import Meter, Reply, Tool
+from cruxd.daemon.app import live_daemon
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.lifecycle.loops import Lifecycle
-from cruxd.daemon.lifecycle.ranking import rank_also
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.live import live_daemon
-from cruxd.daemon.roster import Roster
-from cruxd.daemon.service import Loop, Service
+from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.services.roster import Roster
+from cruxd.results.standings import rank_also
 from cruxd.sandbox.exchange import Exchange
 from cruxd.sandbox.model_host import ModelHost
-from cruxd.sandbox.newsroom import Newsroom
+from cruxd.sandbox.publisher import Newsroom
 from cruxd.sandbox.server import serve
-from cruxd.sandbox.stage import settings_for
+from cruxd.sandbox.world_player import settings_for
 from cruxd.state import articles, cruxes, leads, markets, meta, prices, search, windows
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.records import benchmark
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR, Instant
 from cruxd.state.records.world import Bar, Market
 

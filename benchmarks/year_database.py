@@ -19,7 +19,8 @@ import structlog
 
 from cruxd.agents import templates
 from cruxd.daemon.config.settings import ScoringSettings
-from cruxd.daemon.lifecycle import ranking, scoring, settling
+from cruxd.daemon.lifecycle import settlement
+from cruxd.results import standings, window_scores
 from cruxd.state import (
     articles,
     calls,
@@ -103,8 +104,8 @@ class Year:
         for market_id in list(self._bars):
             self._store_bars(market_id, now)
         prices.keep_quotes(self._db, windows.unfinished_markets(self._db))
-        scoring.rescore_unfinished(self._db, now)
-        ranking.rank(self._db)
+        window_scores.rescore_unfinished(self._db, now)
+        standings.rank(self._db)
         meta.put(self._db, "clock", now)
 
     def _add_news(self, day: Instant) -> None:
@@ -197,13 +198,13 @@ class Year:
                 if self._random.random() < 0.05:
                     self._close_market(window, now)
                 else:
-                    settling.finalise(db, window, now)
+                    settlement.finalise(db, window, now)
 
     def _close_market(self, window: Window, now: Instant) -> None:
         market = markets.get(self._db, [window.market_id])[0]
         closed = msgspec.structs.replace(market, tradable=False, closed_at=now - 1, outcome="Yes")
         markets.save(self._db, [closed], now)
-        settling.void(self._db, window, "market_closed", now)
+        settlement.void(self._db, window, "market_closed", now)
 
     def _store_bars(self, market_id: str, now: Instant) -> None:
         bars = [bar for bar in self._bars.pop(market_id) if bar.hour <= now]

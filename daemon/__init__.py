@@ -1,1 +1,1 @@
-"""The service: configuration, scheduling, the window lifecycle and the commands. Internal."""
+"""The running service. Internal."""

@@ -1,3 +1,3 @@
-from cruxd.daemon.cli import main
+from cruxd.cli.main import main
 
 main()

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
 
-from cruxd.agents.chat import Model, Turn, TurnTaken
-from cruxd.agents.providers import ModelSettings
-from cruxd.daemon.archive import Archive
-from cruxd.daemon.budget import Budget
+from cruxd.agents.embedding import Embedder
+from cruxd.agents.llm.chat import Model, Turn, TurnTaken
+from cruxd.agents.llm.providers import ModelSettings
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.embedding import Embedder
-from cruxd.daemon.jobs import Jobs
-from cruxd.daemon.meter import Meter
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.runtime.jobs import Jobs
+from cruxd.daemon.services.archive import Archive
+from cruxd.daemon.services.budget import Budget
+from cruxd.daemon.services.meter import Meter
+from cruxd.daemon.services.roster import Roster
 from cruxd.state.calls import Errand
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Template, Window

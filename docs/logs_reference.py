@@ -14,7 +14,7 @@ from pathlib import Path
 PAGE = Path(__file__).with_name("logs.md")
 MARK = "<!-- Generated, but for the last column: python -m docs.logs_reference -->\n"
 
-_FOLDERS = ("agents", "daemon", "state", "streams")
+_FOLDERS = ("agents", "cli", "daemon", "offline", "results", "state", "streams", "web")
 _LEVELS = {"info": "info", "warning": "warning", "error": "error", "exception": "error"}
 # Fields that reach a call as an argument, where reading one function cannot find them.
 _PASSED_IN = {"fields": ("market", "window", "model", "crux")}

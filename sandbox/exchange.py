@@ -9,8 +9,8 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from cruxd.sandbox import exchange_rest, exchange_socket
-from cruxd.sandbox.exchange_ledger import Ledger, Listing
 from cruxd.sandbox.exchange_socket import Client
+from cruxd.sandbox.exchange_state import Ledger, Listing
 from cruxd.state.records.times import Instant, Now
 from cruxd.state.records.world import Market, Outcome
 

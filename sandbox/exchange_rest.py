@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from cruxd.sandbox.exchange_ledger import Fill, Ledger, Listing
+from cruxd.sandbox.exchange_state import Fill, Ledger, Listing
 from cruxd.state.records.times import DAY, MINUTE, Instant, format_time, parse_time
 
 Route = Callable[[Ledger, web.Request], Awaitable[object]]

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 from aiohttp import WSMsgType, web
 
-from cruxd.sandbox.exchange_ledger import Fill, Ledger, Listing
+from cruxd.sandbox.exchange_state import Fill, Ledger, Listing
 
 _EVENTS_PER_FRAME = 500
 

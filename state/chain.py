@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import get_args
 
-from cruxd.state import ledger, meta, narrowing, stamps
+from cruxd.state import ledger, meta, reader_scope, stamps
 from cruxd.state.database import Database
 from cruxd.state.ledger import Entry
 from cruxd.state.records.times import format_time
@@ -15,10 +15,10 @@ _LINKED_MARKETS = "SELECT market_id FROM window_markets WHERE window_id = window
 _OUTCOME = "(SELECT outcome FROM closures WHERE market_id = markets.id ORDER BY id DESC)"
 # Columns that are overwritten as facts arrive, each with the value that the facts give it.
 _POINTERS = (
-    ("cruxes", "verdict_id", narrowing.LAST_VERDICT),
-    ("cruxes", "status", narrowing.CRUX_STATUS),
-    ("windows", "status", narrowing.WINDOW_STATUS),
-    ("windows", "void_reason", narrowing.VOID_REASON),
+    ("cruxes", "verdict_id", reader_scope.LAST_VERDICT),
+    ("cruxes", "status", reader_scope.CRUX_STATUS),
+    ("windows", "status", reader_scope.WINDOW_STATUS),
+    ("windows", "void_reason", reader_scope.VOID_REASON),
     ("markets", "outcome", _OUTCOME),
 )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cruxd.daemon.cli import cruxd
+from cruxd.cli.main import cruxd
 from cruxd.state.files import open_for_writing
 
 ROOT = Path(__file__).parents[1]

@@ -9,8 +9,6 @@ import pytest
 from aiohttp import web
 
 from cruxd.agents.generator import MAX_CRITERIA_CHARACTERS, read_answer
-from cruxd.daemon.web import reader
-from cruxd.daemon.web.page import Refusal
 from cruxd.sandbox.server import serve
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OutsideError
@@ -22,6 +20,8 @@ from cruxd.streams.news.fulltext import MAX_TEXT_CHARS, FullText
 from cruxd.streams.news.identity import MAX_URL_CHARS
 from cruxd.streams.polymarket import gamma, history
 from cruxd.streams.polymarket.settings import PolymarketSettings
+from cruxd.web import reader
+from cruxd.web.page import Refusal
 from tests.streams.news.desk import NOW, item, rss
 
 

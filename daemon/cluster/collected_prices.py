@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from cruxd.daemon.cluster.messages import Bars, CheckIn, Orders, Share, Unusable
 from cruxd.daemon.context import Context
-from cruxd.state import markets, sightings
+from cruxd.state import collected_bars, markets
 from cruxd.state.records.times import HOUR, MINUTE, Instant
 from cruxd.state.records.world import Bar, Market, Quote
 from cruxd.streams.polymarket.stream import StreamHealth
@@ -81,7 +81,7 @@ class CollectedPrices:
         reach = ctx.config.polymarket.silence_minutes * MINUTE + 3 * HOUR
         known = [bar for bar in bars if bar.market_id not in unknown]
         earliest = min(bar.hour for bar in known)
-        return sightings.merge(ctx.db, message.collector, known, earliest - reach)
+        return collected_bars.merge(ctx.db, message.collector, known, earliest - reach)
 
     def beat(self, outage: str | None) -> None:
         self._outage = outage

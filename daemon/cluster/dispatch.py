@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 import structlog
 from msgspec.structs import replace
 
-from cruxd.agents.chat import Reply, Turn, TurnTaken
-from cruxd.agents.providers import ModelSettings
+from cruxd.agents.llm.chat import Reply, Turn, TurnTaken
+from cruxd.agents.llm.providers import ModelSettings
 from cruxd.daemon.cluster.messages import (
     JOBS,
     Claim,
@@ -30,7 +30,7 @@ from cruxd.daemon.cluster.messages import (
     encode,
 )
 from cruxd.daemon.context import Context
-from cruxd.daemon.meter import Meter
+from cruxd.daemon.services.meter import Meter
 from cruxd.state import calls, leases
 from cruxd.state.database import StorageError
 from cruxd.state.leases import Lease

@@ -37,7 +37,7 @@ from cruxd.daemon.cluster.messages import (
 )
 from cruxd.daemon.cluster.process import link_for
 from cruxd.daemon.context import Context
-from cruxd.daemon.timekeeping import Timekeeper
+from cruxd.daemon.runtime.clock_guard import Timekeeper
 from cruxd.state import set_aside
 from cruxd.state.database import StorageError
 from cruxd.state.records.cluster import Cluster

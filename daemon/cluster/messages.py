@@ -8,8 +8,8 @@ from typing import Annotated, Literal, Self, TypeAlias, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from cruxd.agents.chat import Turn, TurnTaken
-from cruxd.agents.providers import ModelSettings
+from cruxd.agents.llm.chat import Turn, TurnTaken
+from cruxd.agents.llm.providers import ModelSettings
 from cruxd.state.records.times import DAY, HOUR, Instant
 from cruxd.state.records.world import Article, Bar, FeedState, Quote
 from cruxd.streams.news.identity import is_web_address

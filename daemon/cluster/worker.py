@@ -8,8 +8,8 @@ from functools import partial
 
 import structlog
 
-from cruxd.agents.chat import Turn, TurnTaken
-from cruxd.agents.client import Client
+from cruxd.agents.llm.chat import Turn, TurnTaken
+from cruxd.agents.llm.client import Client
 from cruxd.daemon.cluster.messages import (
     BEAT_SECONDS,
     CLAIM,

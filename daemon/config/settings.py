@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 import msgspec
 from msgspec import Meta, Struct
 
-from cruxd.agents.providers import ModelSettings
-from cruxd.agents.routing import RoutingSettings
-from cruxd.daemon.forecasting.settings import ForecastSettings
-from cruxd.daemon.inferability.settings import InferabilitySettings
+from cruxd.agents.llm.providers import ModelSettings
+from cruxd.agents.relevance import RoutingSettings
+from cruxd.daemon.config.forecasts import ForecastSettings
+from cruxd.daemon.config.inferability import InferabilitySettings
 from cruxd.state.records.benchmark import Role, Window
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
 from cruxd.streams.mqtt.settings import MqttSettings

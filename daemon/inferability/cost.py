@@ -5,8 +5,8 @@ import math
 from msgspec import Struct
 
 from cruxd.agents.inferability import GROUP_SIZE
-from cruxd.daemon.inferability.settings import Method
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.config.inferability import Method
+from cruxd.daemon.services.roster import Roster
 from cruxd.state import spending
 from cruxd.state.database import Database
 from cruxd.state.spending import Cost

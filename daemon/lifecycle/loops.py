@@ -1,11 +1,11 @@
 """The lifecycle's loops after the opening, in the order in which one instant's work must run."""
 
 from cruxd.daemon.context import Context, MarketSource
-from cruxd.daemon.forecasting.asking import Forecasting
-from cruxd.daemon.lifecycle.asking import Asking
-from cruxd.daemon.lifecycle.resolving import Resolving
-from cruxd.daemon.lifecycle.settling import Settling
-from cruxd.daemon.service import Loop
+from cruxd.daemon.forecasts.collection import Forecasting
+from cruxd.daemon.lifecycle.generation import Asking
+from cruxd.daemon.lifecycle.resolution import Resolving
+from cruxd.daemon.lifecycle.settlement import Settling
+from cruxd.daemon.runtime.loops import Loop
 from cruxd.state.records.times import HOUR, Instant
 
 

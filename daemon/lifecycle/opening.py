@@ -7,8 +7,8 @@ import structlog
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
-from cruxd.daemon.forecasting.asking import plan_forecasts
-from cruxd.daemon.lifecycle.scoring import rescore
+from cruxd.daemon.forecasts.collection import plan_forecasts
+from cruxd.results.window_scores import rescore
 from cruxd.state import cruxes, spending, windows
 from cruxd.state.models import Registration
 from cruxd.state.records.benchmark import Alternative, Board, Window

@@ -12,10 +12,10 @@ from typing import TypeAlias
 import numpy as np
 from msgspec.structs import replace
 
-from cruxd.agents import routing as rules
-from cruxd.agents.routing import Profile, RoutingSettings, Scores, Vectors, WordIndex
+from cruxd.agents import relevance as rules
+from cruxd.agents.embedding import Embedder
+from cruxd.agents.relevance import Profile, RoutingSettings, Scores, Vectors, WordIndex
 from cruxd.agents.terms import Frequencies, stems, wording
-from cruxd.daemon.embedding import Embedder
 from cruxd.state import cruxes, leads, ledger, search
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Crux

@@ -2,7 +2,7 @@
 
 import structlog
 
-from cruxd.daemon.lifecycle.scoring import rescore
+from cruxd.results.window_scores import rescore
 from cruxd.state import cruxes, schedule, verdicts, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database

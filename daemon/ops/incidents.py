@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from cruxd.daemon.live import Daemon
+from cruxd.daemon.app import Daemon
 from cruxd.daemon.ops.survey import Survey
-from cruxd.state import pulse
+from cruxd.state import heartbeat
 from cruxd.state.records.times import HOUR, MINUTE, format_day, format_time
 from cruxd.streams.news.feeds import is_stale
 
@@ -80,7 +80,7 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Symptom]:
             f"window {risk.window.id} (market {risk.window.market_id}) will be void from "
             f"{format_time(risk.void_at)}: {_RISKS[risk.reason]}",
         )
-    if (beat := pulse.last(daemon.ctx.db)) and beat.waiting_for:
+    if (beat := heartbeat.last(daemon.ctx.db)) and beat.waiting_for:
         yield Symptom("not_opening", "draw", f"no window can open: {beat.waiting_for}")
 
 

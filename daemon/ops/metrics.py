@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from cruxd.daemon.live import Daemon
+from cruxd.daemon.app import Daemon
 from cruxd.daemon.ops.alerts import Alerts
 from cruxd.daemon.ops.incidents import callees, faults, free_bytes
 from cruxd.daemon.ops.survey import Survey

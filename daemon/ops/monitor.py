@@ -11,7 +11,7 @@ from prometheus_client import Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
-from cruxd.daemon.live import Daemon
+from cruxd.daemon.app import Daemon
 from cruxd.daemon.ops import incidents, metrics, systemd
 from cruxd.daemon.ops.alerts import Alerts
 from cruxd.daemon.ops.survey import Survey, Surveyor

@@ -6,20 +6,20 @@ from typing import get_args
 
 from msgspec import Struct
 
-from cruxd.daemon.budget import remaining
 from cruxd.daemon.config.settings import BudgetSettings, ScoringSettings
 from cruxd.daemon.context import Context
-from cruxd.daemon.lifecycle.settling import is_decided
+from cruxd.daemon.lifecycle.settlement import is_decided
+from cruxd.daemon.services.budget import remaining
 from cruxd.scoring.prices import longest_run
 from cruxd.state import (
     activity,
     articles,
     cruxes,
+    monitoring,
     outbox,
     prices,
     schedule,
     spending,
-    vitals,
     windows,
 )
 from cruxd.state.database import Database
@@ -95,11 +95,11 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
             feeds=articles.feed_states(db),
             articles_last_day=activity.articles_since(db, now - DAY),
             last_article_at=activity.last_article_at(db),
-            queues=vitals.news_queues(db) | {"outbox": outbox.waiting(db)},
+            queues=monitoring.news_queues(db) | {"outbox": outbox.waiting(db)},
             attempts={each.job: each for each in attempts},
             spent=spending.spent(db),
             left=remaining(db, budget, now),
-            budget_cut_draw=vitals.budget_cut_last_draw(db),
+            budget_cut_draw=monitoring.budget_cut_last_draw(db),
         )
 
 
@@ -110,7 +110,7 @@ def _blindness(db: Database, window: Window, now: Instant) -> tuple[int, bool]:
     span = rules.first_hour(window.start), last_hour
     total, has_gap = 0, False
     for market_id in window.market_ids:
-        total += (hours := vitals.blind_hours(db, market_id, *span))
+        total += (hours := monitoring.blind_hours(db, market_id, *span))
         if hours > rules.max_blind_hours:
             series = prices.series(db, market_id, *span)
             has_gap |= not series.prices or longest_run(series.blind) > rules.max_blind_hours

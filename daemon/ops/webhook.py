@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.terminal import plain
+from cruxd.results.output.terminal import plain
 from cruxd.state.alerts import Notice
 from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.state.records.times import format_time

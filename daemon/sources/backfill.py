@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
-from cruxd.daemon.jobs import Backoff, record_failure
-from cruxd.daemon.lifecycle.scoring import rescore
+from cruxd.daemon.runtime.jobs import Backoff, record_failure
+from cruxd.results.window_scores import rescore
 from cruxd.state import markets, prices, schedule, windows
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OutsideError

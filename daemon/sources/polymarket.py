@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
-from cruxd.daemon.jobs import Backoff, record_failure
 from cruxd.daemon.lifecycle.draw import next_candidates
-from cruxd.daemon.service import Loop
+from cruxd.daemon.runtime.jobs import Backoff, record_failure
+from cruxd.daemon.runtime.loops import Loop
 from cruxd.daemon.sources.backfill import Backfill
 from cruxd.state import markets, prices, schedule, windows
 from cruxd.state.records.benchmark import Window

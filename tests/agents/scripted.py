@@ -2,7 +2,7 @@
 
 import json
 
-from cruxd.agents.chat import Reply, ToolCall
+from cruxd.agents.llm.chat import Reply, ToolCall
 from cruxd.state.records.benchmark import Crux, Window
 from cruxd.state.records.times import parse_time as at
 from cruxd.state.records.world import Article

@@ -10,9 +10,9 @@ from typing import get_args
 import pytest
 from aiohttp import web
 
-from cruxd.agents.chat import Reply, Tool
-from cruxd.agents.client import MAX_REQUEST_BYTES, Client
-from cruxd.agents.providers import ModelSettings, Provider
+from cruxd.agents.llm.chat import Reply, Tool
+from cruxd.agents.llm.client import MAX_REQUEST_BYTES, Client
+from cruxd.agents.llm.providers import ModelSettings, Provider
 from cruxd.sandbox.model_host import ModelHost, Response
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.wire_formats import SIGNATURE

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cruxd.agents import forecaster
-from cruxd.agents.chat import Reply, ToolCall
 from cruxd.agents.forecaster import GIVEN_CRUX, SPARE_REQUESTS, Question, read_probabilities
+from cruxd.agents.llm.chat import Reply, ToolCall
 from tests.agents.scripted import CRUX, WINDOW, Script, article
 
 QUESTION = Question(text=WINDOW.question, today=WINDOW.start)

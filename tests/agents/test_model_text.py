@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cruxd.agents.model_text import Scrubber, one_line, storable
+from cruxd.agents.llm.scrubber import Scrubber, one_line, storable
 
 KEY = "sk-a/b+c0123456789"
 any_text = st.text(st.characters(exclude_categories=()))

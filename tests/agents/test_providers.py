@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from cruxd.agents.providers import ModelSettings
+from cruxd.agents.llm.providers import ModelSettings
 
 
 def settings(**changes):

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from cruxd.agents.chat import Reply, ToolCall
+from cruxd.agents.llm.chat import Reply, ToolCall
 from cruxd.agents.replies import UnusableReply
 from cruxd.agents.resolver import SPARE_REQUESTS, resolve
 from cruxd.state.records.benchmark import Citation, Verdict

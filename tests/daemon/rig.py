@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.replay import replay, span
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.replay import replay, span
 from cruxd.sandbox.model_host import Response
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR, parse_time
 from cruxd.state.records.world import Article, Market
 from cruxd.streams.tapes.tape import Reading, Tape, TapeCrux, TapeMarket, TapeWindow

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import pytest
 from structlog.testing import capture_logs
 
-from cruxd.daemon.clock import VirtualClock
-from cruxd.daemon.demo import START, simulation
-from cruxd.daemon.lifecycle.ranking import rank
+from cruxd.daemon.app import live_daemon
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.lifecycle.scoring import rescore_unfinished
-from cruxd.daemon.lifecycle.settling import void
-from cruxd.daemon.live import live_daemon
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.lifecycle.settlement import void
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.demo import START, simulation
+from cruxd.results.standings import rank
+from cruxd.results.window_scores import rescore_unfinished
 from cruxd.sandbox import stand_ins
 from cruxd.sandbox.authority import PATH, Authority
 from cruxd.sandbox.model_host import Response
@@ -26,6 +25,7 @@ from cruxd.sandbox.world import World
 from cruxd.state import cruxes, ledger, windows
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Verdict
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR
 from tests.daemon.rig import answer
 

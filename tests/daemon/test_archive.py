@@ -2,8 +2,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cruxd.daemon.archive import Archive
-from cruxd.daemon.embedding import Embedder
+from cruxd.agents.embedding import Embedder
+from cruxd.daemon.services.archive import Archive
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.times import DAY, HOUR
 from tests.daemon.newsroom import START, Newsroom, tiny_model, titles

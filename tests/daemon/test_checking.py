@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from cruxd.daemon.checking import problems
+from cruxd.results.integrity import problems
 from cruxd.sandbox.model_host import ModelHost, Response
 from cruxd.sandbox.server import serve
 from cruxd.state import invariants

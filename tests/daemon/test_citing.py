@@ -1,10 +1,10 @@
 import pytest
 from msgspec.structs import replace
 
-from cruxd.daemon.citing import Scope, cited, open_cited
-from cruxd.daemon.lifecycle.ranking import rank
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.lifecycle.settling import finalise
+from cruxd.daemon.lifecycle.settlement import finalise
+from cruxd.results.snapshot import Scope, cited, open_cited
+from cruxd.results.standings import rank
 from cruxd.state import chain, cruxes, ledger, markets, windows
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Verdict

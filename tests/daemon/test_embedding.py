@@ -9,8 +9,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from structlog.testing import capture_logs
 
-from cruxd.daemon import embedding
-from cruxd.daemon.embedding import Embedder
+from cruxd.agents import embedding
+from cruxd.agents.embedding import Embedder
 from tests.daemon.newsroom import tiny_model
 
 MEANINGS = ["premier chancellor", "ferry"]

@@ -5,7 +5,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from cruxd.daemon.context import Context
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services.roster import Roster
 from cruxd.daemon.sources.feeds import Feeds
 from cruxd.state.files import open_for_writing
 from cruxd.streams.http import Http

@@ -1,8 +1,8 @@
 import pytest
 import structlog
 
-from cruxd.daemon.clock import VirtualClock
-from cruxd.daemon.logs import Fold
+from cruxd.daemon.runtime.logs import Fold
+from cruxd.state.records.clock import VirtualClock
 from docs import logs_reference
 
 FAILURE = {"event": "job_failed", "level": "warning", "error": "down", "window": 1, "model": "a"}

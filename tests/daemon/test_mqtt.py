@@ -11,18 +11,18 @@ import aiomqtt
 import msgspec
 import pytest
 
-from cruxd.daemon.clock import VirtualClock
+from cruxd.daemon.app import live_daemon
 from cruxd.daemon.context import Context
-from cruxd.daemon.demo import simulation
-from cruxd.daemon.jobs import Postponed
-from cruxd.daemon.lifecycle.patience import await_the_news
-from cruxd.daemon.live import live_daemon
-from cruxd.daemon.mqtt import Link
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.lifecycle.outages import await_the_news
+from cruxd.daemon.runtime.jobs import Postponed
+from cruxd.daemon.services.roster import Roster
+from cruxd.daemon.sources.mqtt import Link
+from cruxd.offline.demo import simulation
 from cruxd.sandbox.world import World
 from cruxd.state import articles, cruxes, meta, outbox, schedule
 from cruxd.state.database import StorageError
 from cruxd.state.files import open_for_writing
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR, format_time
 from tests.brokers import Mosquitto, require
 from tests.daemon import rig

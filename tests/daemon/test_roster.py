@@ -5,7 +5,7 @@ from structlog.testing import capture_logs
 
 from cruxd.agents import templates
 from cruxd.daemon.context import Context
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.model_host import ModelHost, Response
 from cruxd.sandbox.server import serve
 from cruxd.state import models

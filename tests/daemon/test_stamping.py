@@ -5,15 +5,15 @@ import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.context import Context
-from cruxd.daemon.roster import Roster
-from cruxd.daemon.stamping import Stamping
+from cruxd.daemon.lifecycle.ledger_stamps import Stamping
+from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.authority import PATH, Authority
 from cruxd.sandbox.server import serve
 from cruxd.state import cruxes, ledger, markets, models, stamps, verdicts, windows
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Answer, Verdict, Window
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import HOUR, MINUTE
 from cruxd.streams.http import Http
 from tests.daemon import rig

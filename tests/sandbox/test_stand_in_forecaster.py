@@ -1,6 +1,6 @@
 from cruxd.agents import forecaster
-from cruxd.agents.chat import Reply
 from cruxd.agents.forecaster import Question
+from cruxd.agents.llm.chat import Reply
 from cruxd.sandbox import stand_in_forecaster, stories
 from cruxd.sandbox.model_host import Prompt
 from cruxd.sandbox.world import Closure, World

@@ -8,10 +8,10 @@ import pytest
 from msgspec.structs import replace
 
 from cruxd.agents.audit import audit
-from cruxd.agents.chat import Reply, ToolCall
-from cruxd.agents.client import Client
 from cruxd.agents.generator import generate
-from cruxd.agents.providers import ModelSettings
+from cruxd.agents.llm.chat import Reply, ToolCall
+from cruxd.agents.llm.client import Client
+from cruxd.agents.llm.providers import ModelSettings
 from cruxd.agents.resolver import resolve
 from cruxd.agents.screener import screen
 from cruxd.agents.templates import builtin

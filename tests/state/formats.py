@@ -10,13 +10,13 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from cruxd.daemon.clock import VirtualClock
-from cruxd.daemon.demo import START, simulation
-from cruxd.daemon.live import live_daemon
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.app import live_daemon
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.demo import START, simulation
 from cruxd.sandbox.world import World
 from cruxd.state.files import open_for_writing
 from cruxd.state.migrations import FORMAT_VERSION
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY
 
 FOLDER = Path(__file__).with_name("released")

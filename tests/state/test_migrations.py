@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from cruxd.daemon.checking import problems
+from cruxd.results.integrity import problems
 from cruxd.state import files, migrations
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.migrations import FORMAT_VERSION

@@ -4,8 +4,8 @@ from statistics import fmean
 
 import pytest
 
-from cruxd.daemon import terminal
-from cruxd.daemon.analysis.board import analyse
+from cruxd.results.board import analyse
+from cruxd.results.output import terminal
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import format_day
 from tests.daemon.analysis.league import HOSTILE, WINDOWS, kl, start

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from cruxd.daemon.analysis.catalogue import ANALYSES
+from cruxd.results.analysis.catalogue import ANALYSES
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.times import DAY, format_time
 from tests.daemon import rig

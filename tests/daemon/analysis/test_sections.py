@@ -6,9 +6,9 @@ from statistics import fmean
 import pytest
 from scipy import stats
 
-from cruxd.daemon.analysis import similarity
-from cruxd.daemon.analysis.capability import MAX_ROWS, read_capability
-from cruxd.daemon.analysis.wording import source_kind, thresholds
+from cruxd.results.analysis import similarity
+from cruxd.results.analysis.capability import MAX_ROWS, read_capability
+from cruxd.results.analysis.crux_features import source_kind, thresholds
 from cruxd.state.records.errors import UserError
 from tests.daemon.analysis.league import HOSTILE, WINDOWS, beliefs, kl
 from tests.daemon.commands.shell import cruxd, query, write_config

@@ -3,18 +3,18 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
-from cruxd.agents.client import Client
-from cruxd.daemon.clock import VirtualClock
+from cruxd.agents.llm.client import Client
+from cruxd.daemon.app import live_daemon
 from cruxd.daemon.cluster import collector, hub, worker
 from cruxd.daemon.cluster.process import link_for
-from cruxd.daemon.demo import START, simulation
-from cruxd.daemon.live import live_daemon
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.demo import START, simulation
 from cruxd.sandbox.model_host import Response
 from cruxd.sandbox.world import World
 from cruxd.state.calls import Errand
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Template
+from cruxd.state.records.clock import VirtualClock
 from cruxd.streams.http import Http
 from cruxd.streams.nats import link
 from tests.daemon import rig

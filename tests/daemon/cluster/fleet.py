@@ -12,16 +12,16 @@ from functools import partial
 
 import aiomqtt
 
-from cruxd.daemon.clock import VirtualClock
+from cruxd.daemon.app import live_daemon
 from cruxd.daemon.cluster import messages
 from cruxd.daemon.cluster.collector import Collector
 from cruxd.daemon.cluster.process import link_for
-from cruxd.daemon.demo import START, simulation
-from cruxd.daemon.lifecycle.scoring import rescore_unfinished
-from cruxd.daemon.live import live_daemon
-from cruxd.daemon.roster import Roster
-from cruxd.sandbox.stage import JUDGE, settings_for
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.demo import START, simulation
+from cruxd.results.window_scores import rescore_unfinished
+from cruxd.sandbox.world_player import JUDGE, settings_for
 from cruxd.state.files import open_for_writing
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.streams.http import Http
 from cruxd.streams.nats.connection import Connection

@@ -8,10 +8,10 @@ import msgspec
 import pytest
 from nats import connect
 
-from cruxd.agents.chat import Tool
-from cruxd.agents.client import MAX_REQUEST_BYTES, Client
+from cruxd.agents.llm.chat import Tool
+from cruxd.agents.llm.client import MAX_REQUEST_BYTES, Client
+from cruxd.cli.doctor.sample_window import Receipt
 from cruxd.daemon.cluster import messages
-from cruxd.daemon.trial import Receipt
 from cruxd.sandbox.model_host import Response
 from cruxd.state import calls, cruxes
 from cruxd.state.calls import Errand

@@ -8,8 +8,8 @@ from cruxd.daemon.cluster import messages
 from cruxd.daemon.cluster.collected_feeds import UNPOLLED
 from cruxd.daemon.cluster.messages import Bars, Poll, Share, encode
 from cruxd.daemon.cluster.process import link_for
-from cruxd.daemon.demo import START
-from cruxd.state import articles, markets, prices, sightings
+from cruxd.offline.demo import START
+from cruxd.state import articles, collected_bars, markets, prices
 from cruxd.state.database import StorageError
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.state.records.world import Bar, FeedState
@@ -88,7 +88,7 @@ async def test_bars_that_cannot_be_true_are_set_aside(lab, send):
 
 
 async def test_a_message_waits_with_the_broker_while_the_disk_is_full(lab, send, monkeypatch):
-    merge, tries = sightings.merge, []
+    merge, tries = collected_bars.merge, []
 
     def fail_at_first(*arguments):
         tries.append(arguments)
@@ -96,7 +96,7 @@ async def test_a_message_waits_with_the_broker_while_the_disk_is_full(lab, send,
             raise StorageError("database or disk is full")
         return merge(*arguments)
 
-    monkeypatch.setattr(sightings, "merge", fail_at_first)
+    monkeypatch.setattr(collected_bars, "merge", fail_at_first)
     await send(seen("a"))
     assert (len(tries), lab.db.value("SELECT count(*) FROM bars")) == (2, 1)
     assert not rig.view(lab.db, "set_aside")

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from cruxd.daemon.clock import system_time
-from cruxd.daemon.live import live_daemon
-from cruxd.daemon.roster import Roster
-from cruxd.sandbox.stage import settings_for
+from cruxd.daemon.app import live_daemon
+from cruxd.daemon.services.roster import Roster
+from cruxd.sandbox.world_player import settings_for
 from cruxd.state import articles
+from cruxd.state.records.clock import system_time
 from cruxd.state.records.errors import UserError
 from tests.daemon import rig
 from tests.daemon.cluster.fleet import command, until

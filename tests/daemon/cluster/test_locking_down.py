@@ -10,9 +10,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from cruxd.cli.doctor import cluster
+from cruxd.cli.doctor.checks import Setup
 from cruxd.daemon.cluster import messages
-from cruxd.daemon.doctor import cluster
-from cruxd.daemon.doctor.checks import Setup
 from cruxd.state.records.errors import OutsideError
 from cruxd.streams.nats import connection as connecting
 from tests.brokers import Nats, require

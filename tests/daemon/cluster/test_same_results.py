@@ -2,7 +2,7 @@
 
 import msgspec
 
-from cruxd.daemon.demo import START
+from cruxd.offline.demo import START
 from cruxd.sandbox.world import World
 from cruxd.state import scores
 from cruxd.state.records.times import DAY

@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import structlog
 
-from cruxd.daemon.cli import main
+from cruxd.cli.main import main
 
 PROGRAM = [sys.executable, "-m", "cruxd.daemon"]
 

@@ -6,17 +6,17 @@ import pytest
 from aiohttp import web
 from msgspec.structs import replace
 
-from cruxd.daemon.clock import system_time
+from cruxd.cli.doctor.run import checkup
 from cruxd.daemon.config.load import load_config
-from cruxd.daemon.doctor.checkup import checkup
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox import authority
 from cruxd.sandbox.exchange import Exchange
 from cruxd.sandbox.model_host import ModelHost, Response
-from cruxd.sandbox.newsroom import Newsroom
+from cruxd.sandbox.publisher import Newsroom
 from cruxd.sandbox.server import serve
-from cruxd.sandbox.stage import settings_for
+from cruxd.sandbox.world_player import settings_for
 from cruxd.state.files import open_for_writing
+from cruxd.state.records.clock import system_time
 from cruxd.state.records.times import DAY, HOUR
 from cruxd.state.records.world import Article, Market
 from tests.daemon.commands.shell import closed_port, cruxd, write_config

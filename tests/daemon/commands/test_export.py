@@ -7,9 +7,9 @@ import pytest
 from msgspec.structs import replace
 from pyarrow import parquet
 
-from cruxd.daemon import export_views
-from cruxd.daemon.lifecycle.ranking import rank
-from cruxd.daemon.lifecycle.scoring import rescore
+from cruxd.results import export_views
+from cruxd.results.standings import rank
+from cruxd.results.window_scores import rescore
 from cruxd.state import markets, meta, windows
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Alternative

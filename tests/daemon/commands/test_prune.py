@@ -1,6 +1,6 @@
 import pytest
 
-from cruxd.daemon.ops import pruning
+from cruxd.daemon.ops import prune as pruning
 from cruxd.state import (
     articles,
     chain,

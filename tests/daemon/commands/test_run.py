@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 
-from cruxd.sandbox.stage import settings_for
+from cruxd.sandbox.world_player import settings_for
 from tests.daemon.commands.shell import PROGRAM, closed_port, cruxd, write_config
 
 SECRETS = {"MODEL_KEY": "hush-model", "ASKNEWS_API_KEY": "hush-search"}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from cruxd.daemon.commands.try_model import try_model
+from cruxd.cli.commands.try_model import try_model
 from cruxd.sandbox.model_host import ModelHost, Response
 from cruxd.sandbox.server import serve
 from tests.daemon.rig import answer

@@ -2,7 +2,7 @@
 
 import json
 
-from cruxd.daemon.evaluation.cases import Case
+from cruxd.offline.evaluation.cases import Case
 from cruxd.state.records.times import DAY, HOUR, format_day, format_time
 from tests.daemon.rig import START, article
 

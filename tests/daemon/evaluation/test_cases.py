@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 from structlog.testing import capture_logs
 
-from cruxd.daemon.evaluation import cases
-from cruxd.daemon.evaluation.cases import check_against, read_cases
+from cruxd.offline.evaluation import cases
+from cruxd.offline.evaluation.cases import check_against, read_cases
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY
 from tests.daemon.evaluation.harbour import NEWS, UNRESOLVABLE, YES, as_row, write_lines

@@ -4,8 +4,8 @@ from contextlib import asynccontextmanager
 import pytest
 from msgspec.structs import replace
 
-from cruxd.daemon.evaluation import context
-from cruxd.daemon.evaluation.trial import Trial
+from cruxd.offline.evaluation import watched_models
+from cruxd.offline.evaluation.runner import Trial
 from cruxd.sandbox import stand_ins
 from cruxd.sandbox.model_host import ModelHost, Response
 from cruxd.sandbox.server import serve
@@ -29,7 +29,7 @@ from tests.daemon.rig import START, article, config, model
 @pytest.fixture(autouse=True)
 def own_cache_and_no_waiting(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(context, "_RETRY_WAITS_S", (0, 0))
+    monkeypatch.setattr(watched_models, "_RETRY_WAITS_S", (0, 0))
 
 
 async def by_oracle(*cases, news=NEWS):

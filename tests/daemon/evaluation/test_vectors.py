@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from structlog.testing import capture_logs
 
-from cruxd.daemon.evaluation.vectors import CachedEmbedder
+from cruxd.offline.evaluation.vector_cache import CachedEmbedder
 from tests.daemon.newsroom import tiny_model
 
 TITLES = ["ferry", "premier", "ferry"]

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from cruxd.daemon.forecasting.asking import Forecasting
+from cruxd.daemon.forecasts.collection import Forecasting
 from cruxd.daemon.lifecycle.opening import open_window
 from cruxd.sandbox.model_host import Response
 from cruxd.state import articles, chain, leases

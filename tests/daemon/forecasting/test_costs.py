@@ -1,7 +1,7 @@
 import pytest
 
-from cruxd.daemon import budget
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services import budget
+from cruxd.daemon.services.roster import Roster
 from cruxd.state import spending
 from cruxd.state.calls import Errand
 from cruxd.state.records.errors import OverBudget

@@ -8,18 +8,18 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from scipy.stats import pearsonr
 
-from cruxd.daemon.analysis import plots
-from cruxd.daemon.analysis.catalogue import run
-from cruxd.daemon.analysis.study import Study
-from cruxd.daemon.citing import Scope, open_cited
-from cruxd.daemon.lifecycle.ranking import rank
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.web.site import add_site
+from cruxd.results.analysis import plots
+from cruxd.results.analysis.catalogue import run
+from cruxd.results.analysis.study import Study
+from cruxd.results.snapshot import Scope, open_cited
+from cruxd.results.standings import rank
 from cruxd.sandbox.model_host import Response
 from cruxd.scoring.forecasts import predicted_voi
 from cruxd.state import cruxes, ledger
 from cruxd.state.records.benchmark import Verdict
 from cruxd.state.records.times import DAY, HOUR, MINUTE
+from cruxd.web.site import add_site
 from tests.daemon import rig
 from tests.daemon.forecasting.bureau import GIVEN_CRUX, MODES, is_on_a_crux, says, steady
 from tests.daemon.rig import FINAL, START

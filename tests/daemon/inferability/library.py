@@ -3,17 +3,17 @@
 import json
 from contextlib import aclosing, asynccontextmanager
 
-from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.context import Context
-from cruxd.daemon.inbox import Inbox
-from cruxd.daemon.inferability import queueing
-from cruxd.daemon.inferability.queueing import Assess, Assessing
-from cruxd.daemon.roster import Roster
-from cruxd.daemon.service import Loop, Service
+from cruxd.daemon.inferability import queue
+from cruxd.daemon.inferability.queue import Assess, Assessing
+from cruxd.daemon.runtime.inbox import Inbox
+from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.model_host import ModelHost, Response
 from cruxd.sandbox.stand_in_assessor import assessor
 from cruxd.state import articles, meta
 from cruxd.state.inferability import Subject
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR
 from tests.daemon import rig
 
@@ -99,7 +99,7 @@ class Library:
         """Start a daemon, let it do all that is due, and stop it. Gives the view's rows."""
         async with self.daemon(**settings) as (ctx, service):
             if request:
-                queueing.queue(ctx, self.db, request, self.clock())
+                queue.queue(ctx, self.db, request, self.clock())
             await service.step()
         return self.view("inferability")
 

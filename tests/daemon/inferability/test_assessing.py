@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from cruxd.daemon.inferability import queueing
+from cruxd.daemon.config.inferability import Method
+from cruxd.daemon.inferability import queue
 from cruxd.daemon.inferability.cost import most_calls
-from cruxd.daemon.inferability.queueing import Assess
-from cruxd.daemon.inferability.settings import Method
+from cruxd.daemon.inferability.queue import Assess
 from cruxd.sandbox.model_host import Response
 from cruxd.sandbox.stand_ins import rows_of
-from cruxd.state import articles, pruning, schedule
+from cruxd.state import articles, retention, schedule
 from cruxd.state.records.times import DAY, HOUR
 from tests.daemon import rig
 from tests.daemon.inferability.library import CUTOFF, NEWS, SMALL, question, says, step_of
@@ -129,7 +129,7 @@ async def test_embeddings_decide_the_clusters(library):
 
     async with library.daemon(articles=4, clusters=3) as (ctx, service):
         ctx.embedder = Embedder()
-        queueing.queue(ctx, library.db, Assess(listed=(question(),)), ctx.now())
+        queue.queue(ctx, library.db, Assess(listed=(question(),)), ctx.now())
         await service.step()
     (merged,) = library.said("merge")
     assert {row["event"] for row in rows_of(merged)} == {titles[0], titles[2]}
@@ -195,7 +195,7 @@ async def test_a_failed_forecast_takes_its_pair_out(library):
 @pytest.mark.parametrize("pruned", [False, True])
 async def test_an_archive_without_the_last_week_gives_no_level(library, pruned):
     if pruned:
-        pruning.delete(library.db, [library.stock()[0].id])
+        retention.delete(library.db, [library.stock()[0].id])
     else:
         library.stock([replace(NEWS[2], seen_at=CUTOFF - 8 * DAY)])
     assert (await library.assess())["status"] == "no_news"
@@ -209,7 +209,7 @@ async def test_a_restart_pays_for_nothing_twice_though_the_archive_has_changed(l
     library.answers["conditional"] = lambda _: down if next(calls) == 3 else None
     assert (await library.assess())["status"] == "waiting"
 
-    pruning.delete(library.db, [each.id for each in stored])
+    retention.delete(library.db, [each.id for each in stored])
     library.clock.time += DAY
     (row,) = await library.run()
     assert (row["status"], row["articles"]) == ("L1", 3)
@@ -221,7 +221,7 @@ async def test_a_model_that_refuses_everything_is_an_outage_not_a_result(library
     library.stock([rig.article(f"Arden bridge {n}", CUTOFF - DAY) for n in range(15)])
     library.host.add("seer", lambda _: Response(failure="bad_request"))
     assert (await library.assess(candidates=15))["status"] == "waiting"
-    assert schedule.get(library.db, queueing.JOB).failures == 1
+    assert schedule.get(library.db, queue.JOB).failures == 1
 
 
 async def test_more_repeats_pay_only_for_the_new_ones(library):

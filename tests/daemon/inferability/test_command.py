@@ -8,14 +8,14 @@ from contextlib import closing
 
 import pytest
 
-from cruxd.daemon.analysis import plots
-from cruxd.daemon.analysis.catalogue import run
-from cruxd.daemon.analysis.study import Study
-from cruxd.daemon.commands import inferability as command
-from cruxd.daemon.inferability.questions import read_questions
-from cruxd.daemon.inferability.queueing import Assess
+from cruxd.cli.commands import inferability as command
+from cruxd.daemon.inferability.question_file import read_questions
+from cruxd.daemon.inferability.queue import Assess
+from cruxd.results.analysis import plots
+from cruxd.results.analysis.catalogue import run
+from cruxd.results.analysis.study import Study
 from cruxd.sandbox.model_host import Response
-from cruxd.state import ledger, pruning
+from cruxd.state import ledger, retention
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import format_time
 from tests.daemon.commands.shell import cruxd, query, write_config
@@ -145,7 +145,7 @@ async def test_the_other_commands_cope(library, tmp_path):
     db, before = library.db, ledger.head(library.db).hash
     await library.run(Assess(every=True))
     kept, head = library.view("inferability_articles"), ledger.head(db).hash
-    pruning.delete(db, pruning.unused(db, NOW))
+    retention.delete(db, retention.unused(db, NOW))
     assert not library.view("news") and library.view("inferability_articles") == kept
 
     def analysed(*options):

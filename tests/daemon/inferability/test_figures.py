@@ -3,7 +3,7 @@ from random import Random
 import pytest
 from scipy.stats import ttest_1samp
 
-from cruxd.daemon.inferability import figures
+from cruxd.results.analysis import inferability_figures
 
 
 def test_the_paired_tests_agree_with_scipy():
@@ -26,7 +26,7 @@ def test_the_paired_tests_agree_with_scipy():
 
     own = [[gain(pair) for pair in pairs if pair["assessment_id"] == n] for n in range(12)]
     samples = {"question": [sum(each) / len(each) for each in own], "reply": list(map(gain, pairs))}
-    rows = figures.validity(pairs)
+    rows = inferability_figures.validity(pairs)
     assert [(row["unit"], row["n"]) for row in rows] == [("question", 12), ("reply", 24)]
     for row in rows:
         gains = samples[row["unit"]]
@@ -45,12 +45,12 @@ def test_the_statistics():
         {"level": "L1", "cil": cil, "words": words, "seen_at": day * 86400, "progress": day / 2}
         for day, (cil, words) in enumerate([(1.0, 10), (0.0, 20), (-0.4, 60)])
     ]
-    first, second = figures.statistics(results, articles)
+    first, second = inferability_figures.statistics(results, articles)
     assert list(first.values()) == pytest.approx(
         ["L1", 1, 3, 30, 0.2, 0.5, -0.4, "1970-01-01", "1970-01-03"]
     )
     assert (second["questions"], second["mean_cil"]) == (1, None)
-    filled = [row["low"] for row in figures.distribution(articles) if row["articles"]]
+    filled = [row["low"] for row in inferability_figures.distribution(articles) if row["articles"]]
     assert filled == [-0.4, 0, 0.9]
-    stages = [(row["sign"], row["progress"]) for row in figures.by_progress(articles)]
+    stages = [(row["sign"], row["progress"]) for row in inferability_figures.by_progress(articles)]
     assert stages == [("negative", 0.9), ("positive", 0.1), ("positive", 0.5)]

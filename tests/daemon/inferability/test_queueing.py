@@ -3,10 +3,10 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from cruxd.daemon.inbox import submit
-from cruxd.daemon.inferability import queueing
-from cruxd.daemon.inferability.queueing import Assess, StopAssessing
-from cruxd.daemon.lifecycle.overriding import Override, override
+from cruxd.daemon.corrections.override import Override, override
+from cruxd.daemon.inferability import queue
+from cruxd.daemon.inferability.queue import Assess, StopAssessing
+from cruxd.daemon.runtime.inbox import submit
 from cruxd.state import inferability, markets, schedule, spending, windows
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR
@@ -126,7 +126,7 @@ async def test_what_an_open_window_has_reserved_is_never_spent(library):
     spending.reserve(library.db, window.id, Cost(0, 95))
     row = await library.assess(budget={"calls": 100})
     assert row["status"] == "waiting" and len(library.prompts) == 5
-    assert "budget" in schedule.get(library.db, queueing.JOB).error
+    assert "budget" in schedule.get(library.db, queue.JOB).error
     assert spending.committed(library.db).calls == 95
     assert (await library.assess(budget={"calls": 200}))["status"] == "L1"
 
@@ -157,7 +157,7 @@ async def test_a_stopped_assessment_waits_to_be_asked_for_again(library):
 
     library.host.add("seer", never_answer)
     async with library.daemon() as (ctx, service):
-        queued = queueing.queue(ctx, library.db, Assess(listed=(question(),)), NOW)
+        queued = queue.queue(ctx, library.db, Assess(listed=(question(),)), NOW)
         running = asyncio.create_task(service.run())
         await asked.wait()
         await asyncio.to_thread(submit, library.db.path, StopAssessing(ids=tuple(queued.ids)), bool)

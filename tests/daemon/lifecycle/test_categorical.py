@@ -2,15 +2,15 @@ import math
 
 import pytest
 
-from cruxd.daemon.checking import problems
-from cruxd.daemon.clock import VirtualClock
+from cruxd.daemon.app import live_daemon
 from cruxd.daemon.config.settings import WindowSettings
-from cruxd.daemon.demo import simulation
 from cruxd.daemon.lifecycle import categorical
-from cruxd.daemon.live import live_daemon
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.demo import simulation
+from cruxd.results.integrity import problems
 from cruxd.sandbox.world import World
 from cruxd.state.files import open_for_writing
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR
 from tests.daemon import rig
 from tests.daemon.rig import FINAL, START, config, play, readings, step, tape, view

@@ -6,15 +6,15 @@ from contextlib import aclosing
 import pytest
 from aiohttp import web
 
-from cruxd.daemon.checking import problems
-from cruxd.daemon.clock import VirtualClock
 from cruxd.daemon.context import Context
-from cruxd.daemon.lifecycle.asking import Asking
+from cruxd.daemon.lifecycle.generation import Asking
 from cruxd.daemon.lifecycle.opening import open_window
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services.roster import Roster
+from cruxd.results.integrity import problems
 from cruxd.sandbox.model_host import ModelHost
 from cruxd.sandbox.server import serve
 from cruxd.state import markets
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR
 from tests.daemon import rig
 from tests.daemon.rig import END, START, answer, article, config, play, tape, view, window

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cruxd.daemon.lifecycle.ranking import rank, standings
+from cruxd.results.standings import rank, standings
 from cruxd.scoring.t_test import paired_p_value, t_interval
 from cruxd.state.records.times import DAY
 from cruxd.state.scores import Result

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from cruxd.daemon import replay
+from cruxd.offline import replay
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from cruxd.agents.routing import BATCH_HEADLINES, RoutingSettings
-from cruxd.daemon.embedding import Embedder
+from cruxd.agents.embedding import Embedder
+from cruxd.agents.relevance import BATCH_HEADLINES, RoutingSettings
 from cruxd.daemon.lifecycle.routing import Routing
 from cruxd.state import verdicts
 from cruxd.state.files import open_for_writing

@@ -3,15 +3,15 @@ from contextlib import asynccontextmanager
 import pytest
 from aiohttp import web
 
-from cruxd.daemon.clock import VirtualClock
-from cruxd.daemon.demo import START, simulation
-from cruxd.daemon.live import live_daemon
+from cruxd.daemon.app import live_daemon
 from cruxd.daemon.ops import incidents
 from cruxd.daemon.ops.monitor import Monitor
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.demo import START, simulation
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.world import World
 from cruxd.state.files import open_for_writing
+from cruxd.state.records.clock import VirtualClock
 
 
 class Hook:

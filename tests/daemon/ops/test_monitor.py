@@ -9,9 +9,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from structlog.testing import capture_logs
 
-from cruxd.daemon import service
 from cruxd.daemon.ops import systemd
-from cruxd.daemon.service import Loop
+from cruxd.daemon.runtime import loops
+from cruxd.daemon.runtime.loops import Loop
 from cruxd.sandbox.server import serve
 from cruxd.state import meta
 from cruxd.state.records.times import HOUR, MINUTE
@@ -110,7 +110,7 @@ async def test_the_watchdog_starves_while_a_loop_hangs(running, heard, monkeypat
         daemon.service.loops = [hung := Loop("hung", released.wait, 3600)]
         async with in_background(daemon.service.run(), daemon.monitor.run()):
             await until(lambda: "WATCHDOG=1\n" in heard())
-            hung.ticked_at -= hung.seconds + service.STALLED_SECONDS
+            hung.ticked_at -= hung.seconds + loops.STALLED_SECONDS
             heard()
             with capture_logs() as logged:
                 await until(lambda: len(logged) >= 3)
@@ -129,10 +129,10 @@ async def test_a_failing_disk_is_unhealthy_but_no_cause_for_a_restart(
     async def write():
         meta.put(db, "clock", 1)
 
-    monkeypatch.setattr(service, "_STORAGE_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(loops, "_STORAGE_RETRY_SECONDS", 0.01)
     async with running() as daemon:
         daemon.service.loops = [writer := Loop("writer", write, 0.01)]
-        writer.ticked_at -= 2 * service.STALLED_SECONDS
+        writer.ticked_at -= 2 * loops.STALLED_SECONDS
         db.execute("PRAGMA query_only = ON")
         with capture_logs():
             async with in_background(daemon.service.run()):

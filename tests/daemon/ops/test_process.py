@@ -15,12 +15,12 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from cruxd.daemon.clock import VirtualClock, system_time
-from cruxd.daemon.demo import simulation
-from cruxd.sandbox.stage import settings_for
+from cruxd.offline.demo import simulation
 from cruxd.sandbox.world import World
+from cruxd.sandbox.world_player import settings_for
 from cruxd.state import articles
 from cruxd.state.files import open_for_writing
+from cruxd.state.records.clock import VirtualClock, system_time
 from tests.daemon import rig
 from tests.daemon.commands.shell import PROGRAM, closed_port, cruxd, query, write_config
 

@@ -3,8 +3,8 @@ import asyncio
 import pytest
 from structlog.testing import capture_logs
 
-from cruxd.daemon.ops.reloading import reload
-from cruxd.sandbox.stage import settings_for
+from cruxd.daemon.reload import reload
+from cruxd.sandbox.world_player import settings_for
 from cruxd.state import cruxes, models
 from tests.daemon import rig
 from tests.daemon.commands.shell import write_config

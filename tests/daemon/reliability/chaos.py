@@ -9,12 +9,12 @@ from random import Random
 
 from msgspec.structs import replace
 
-from cruxd.daemon.demo import START
+from cruxd.offline.demo import START
 from cruxd.sandbox import stand_ins
 from cruxd.sandbox.model_host import Response
-from cruxd.sandbox.newsroom import Canned
-from cruxd.sandbox.stage import JUDGE
+from cruxd.sandbox.publisher import Canned
 from cruxd.sandbox.world import FEEDS, Publication, World
+from cruxd.sandbox.world_player import JUDGE
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from tests.daemon.reliability.promises import Audit, Record, witnessing

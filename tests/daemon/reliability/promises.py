@@ -14,9 +14,9 @@ from statistics import fmean
 
 import structlog
 
-from cruxd.daemon.checking import problems
+from cruxd.results.integrity import problems
 from cruxd.sandbox import stand_ins
-from cruxd.sandbox.stage import SKILLS
+from cruxd.sandbox.world_player import SKILLS
 from cruxd.state.records.times import HOUR, parse_time
 
 _TIMES = ("window_start", "window_end", "sealed_at", "resolved_at", "deadline")

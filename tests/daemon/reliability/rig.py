@@ -4,15 +4,15 @@ import asyncio
 import resource
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
-from cruxd.daemon.clock import VirtualClock
-from cruxd.daemon.demo import START, Simulation
-from cruxd.daemon.live import live_daemon
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.app import live_daemon
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.demo import START, Simulation
 from cruxd.sandbox.server import serve
-from cruxd.sandbox.stage import SKILLS, Stage
 from cruxd.sandbox.world import HISTORY, Closure
+from cruxd.sandbox.world_player import SKILLS, Stage
 from cruxd.state.database import StorageError
 from cruxd.state.files import open_for_reading, open_for_writing
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR
 
 GENERATORS = ("stand-in-sharp", "stand-in-dull")

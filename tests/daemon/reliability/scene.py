@@ -3,7 +3,7 @@
 import json
 from contextlib import asynccontextmanager
 
-from cruxd.daemon.demo import START
+from cruxd.offline.demo import START
 from cruxd.sandbox import stories
 from cruxd.sandbox.model_host import Response
 from cruxd.sandbox.world import Publication, World

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cruxd.daemon.demo import START
+from cruxd.offline.demo import START
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
 from tests.daemon.reliability.scene import END, scene
 

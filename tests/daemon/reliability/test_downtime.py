@@ -1,7 +1,7 @@
 """The daemon is stopped, or its news is, at the worst moments."""
 
-from cruxd.daemon.demo import START
-from cruxd.sandbox.newsroom import Canned
+from cruxd.offline.demo import START
+from cruxd.sandbox.publisher import Canned
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
 from tests.daemon.reliability.rig import close
 from tests.daemon.reliability.scene import END, FINAL, MARKET, scene, world_with_ruling

@@ -1,7 +1,7 @@
 """The feed reports whose cure lies in the archive, which must remember across a restart."""
 
-from cruxd.daemon.demo import START
-from cruxd.sandbox.newsroom import Canned
+from cruxd.offline.demo import START
+from cruxd.sandbox.publisher import Canned
 from cruxd.state.records.times import format_time
 from tests.daemon.reliability.scene import scene
 from tests.streams.news.desk import item, rss

@@ -5,7 +5,7 @@ Numbers are those of the clients' own tests of the field reports.
 
 import pytest
 
-from cruxd.daemon.demo import START
+from cruxd.offline.demo import START
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from tests.daemon.reliability.rig import close
 from tests.daemon.reliability.scene import END, FINAL, MARKET, scene, world_with_ruling

@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from cruxd.daemon.demo import START
+from cruxd.offline.demo import START
 from cruxd.sandbox import stand_ins
 from cruxd.sandbox.model_host import Response
-from cruxd.sandbox.stage import JUDGE
+from cruxd.sandbox.world_player import JUDGE
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from tests.daemon.reliability.rig import GENERATORS
 from tests.daemon.reliability.scene import FINAL, scene

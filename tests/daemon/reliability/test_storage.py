@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 from contextlib import closing, suppress
 
-from cruxd.daemon.demo import START
+from cruxd.offline.demo import START
 from cruxd.sandbox.model_host import Response
 from cruxd.state.database import StorageError
 from cruxd.state.records.times import DAY, HOUR, MINUTE

@@ -5,21 +5,21 @@ import itertools
 import json
 from contextlib import asynccontextmanager, suppress
 
-from cruxd.daemon.checking import problems
-from cruxd.daemon.clock import VirtualClock
-from cruxd.daemon.inbox import Inbox
+from cruxd.daemon.app import live_context
+from cruxd.daemon.corrections.override import Override, override
+from cruxd.daemon.corrections.re_resolve import Rerunning
 from cruxd.daemon.lifecycle.loops import Lifecycle
 from cruxd.daemon.lifecycle.opening import open_window
-from cruxd.daemon.lifecycle.overriding import Override, override
-from cruxd.daemon.lifecycle.rerunning import Rerunning
-from cruxd.daemon.live import live_context
-from cruxd.daemon.roster import Roster
-from cruxd.daemon.service import Loop, Service
+from cruxd.daemon.runtime.inbox import Inbox
+from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.services.roster import Roster
+from cruxd.results.integrity import problems
 from cruxd.sandbox import stand_ins
 from cruxd.sandbox.model_host import ModelHost, Response
-from cruxd.sandbox.newsroom import Newsroom
+from cruxd.sandbox.publisher import Newsroom
 from cruxd.state import articles, markets, meta, prices
 from cruxd.state.files import open_for_writing
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR, format_time
 from cruxd.state.records.world import Article, Bar
 from tests.daemon import rig

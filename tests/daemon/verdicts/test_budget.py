@@ -1,8 +1,8 @@
 import pytest
 
-from cruxd.daemon import budget
 from cruxd.daemon.lifecycle.draw import Draw
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services import budget
+from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.model_host import Response
 from cruxd.state import spending
 from cruxd.state.records.errors import UserError

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from cruxd.daemon.checking import problems
-from cruxd.daemon.inbox import submit
-from cruxd.daemon.lifecycle.rerunning import Started, StartRerun, StopRerun
+from cruxd.daemon.corrections.re_resolve import Started, StartRerun, StopRerun
+from cruxd.daemon.runtime.inbox import submit
+from cruxd.results.integrity import problems
 from cruxd.sandbox import stand_ins
 from cruxd.sandbox.model_host import Response
 from cruxd.state import reruns

@@ -5,16 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cruxd.daemon import inbox
-from cruxd.daemon.clock import VirtualClock
-from cruxd.daemon.demo import START, simulation
-from cruxd.daemon.inbox import Inbox, Request, submit
-from cruxd.daemon.lifecycle.rerunning import Started, StartRerun
-from cruxd.daemon.live import live_daemon
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.app import live_daemon
+from cruxd.daemon.corrections.re_resolve import Started, StartRerun
+from cruxd.daemon.runtime import inbox
+from cruxd.daemon.runtime.inbox import Inbox, Request, submit
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.demo import START, simulation
 from cruxd.sandbox.world import World
 from cruxd.state import lock, meta
 from cruxd.state.files import open_for_reading, open_for_writing
+from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.errors import UserError
 
 # Adds 1 as a stopped daemon's command would, and is killed at the step named.

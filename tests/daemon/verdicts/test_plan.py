@@ -1,14 +1,15 @@
 import pytest
 
-from cruxd.daemon import budget, planning
-from cruxd.daemon.clock import system_time
 from cruxd.daemon.config.settings import BudgetSettings
-from cruxd.daemon.planning import PAPER_SPREAD, outlook
-from cruxd.daemon.roster import Roster
+from cruxd.daemon.services import budget
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline import plan as planning
+from cruxd.offline.plan import PAPER_SPREAD, outlook
 from cruxd.sandbox.exchange import Exchange
 from cruxd.sandbox.server import serve
 from cruxd.scoring.evidence import detectable_gap
 from cruxd.state import draws
+from cruxd.state.records.clock import system_time
 from cruxd.state.records.times import DAY
 from tests.daemon import rig
 from tests.daemon.rig import FINAL, START

@@ -6,8 +6,8 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 from aiohttp.web import Application
 
-from cruxd.daemon.web.site import add_site
 from cruxd.state.files import open_for_writing
+from cruxd.web.site import add_site
 from tests.daemon.web import scene
 
 

@@ -3,7 +3,7 @@
 Window 1 is final, 2 is void, 3 is open and 4 is categorical.
 """
 
-from cruxd.daemon.lifecycle.scoring import rescore
+from cruxd.results.window_scores import rescore
 from cruxd.state import articles, cruxes, meta, models, verdicts, windows
 from cruxd.state.models import Identity
 from cruxd.state.records.benchmark import Alternative, Answer, Citation, Verdict, Window

@@ -7,10 +7,10 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from playwright.async_api import async_playwright, expect
 
-from cruxd.daemon.web.publishing import publish
-from cruxd.daemon.web.server import serving
 from cruxd.state import prices
 from cruxd.state.records.world import Quote
+from cruxd.web.server import serving
+from cruxd.web.static_site import publish
 from tests.daemon.rig import FINAL
 from tests.daemon.web import scene
 

@@ -3,14 +3,14 @@ import math
 
 import pytest
 
-from cruxd.daemon.lifecycle.ranking import rank
-from cruxd.daemon.lifecycle.scoring import rescore
-from cruxd.daemon.web.pages import lists, model, scoreboard
-from cruxd.state import articles, calls, pulse, schedule, verdicts, windows
+from cruxd.results.standings import rank
+from cruxd.results.window_scores import rescore
+from cruxd.state import articles, calls, heartbeat, schedule, verdicts, windows
 from cruxd.state.calls import Errand
 from cruxd.state.records.benchmark import Exchange, Verdict
 from cruxd.state.records.times import DAY, HOUR, format_time
 from cruxd.state.records.world import FeedState
+from cruxd.web.pages import lists, model, scoreboard
 from tests.daemon import rig
 from tests.daemon.rig import FINAL, START
 from tests.daemon.web import scene
@@ -165,7 +165,7 @@ async def test_no_page_holds_a_key_a_path_or_outside_markup(site, db):
         schedule.failed(db, job, FINAL, FINAL + HOUR, leak)
     feed = FeedState(url="https://feeds.example/SECRET/world.xml", failures=2, error=leak)
     articles.save_feed_state(db, feed)
-    pulse.save(db, pulse.Pulse(at=FINAL, stream_error=leak, budget_dollars=20))
+    heartbeat.save(db, heartbeat.Pulse(at=FINAL, stream_error=leak, budget_dollars=20))
     call = calls.begin(db, "sharp", Errand("generate"), None, None, START)
     calls.finish(db, call, Exchange(request=leak, response=leak, error=leak), START)
 
@@ -188,7 +188,7 @@ async def test_a_new_installation_says_what_it_waits_for(new_site):
     for path in ("", "windows", "cruxes", "models", "operations"):
         await text(site, path)
     assert (await data(site, "scoreboard"))["first_results_at"] is None
-    pulse.save(db, pulse.Pulse(at=1_000_000_000, waiting_for="no resolver is registered"))
+    heartbeat.save(db, heartbeat.Pulse(at=1_000_000_000, waiting_for="no resolver is registered"))
     front = await text(site, "")
     assert "No window can open now: no resolver is registered." in front
     assert "The daemon has not reported since 9 Sep 2001" in front

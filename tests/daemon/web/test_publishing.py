@@ -8,10 +8,10 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from cruxd.daemon.web.pages import lists
-from cruxd.daemon.web.publishing import publish
-from cruxd.daemon.web.server import serving
 from cruxd.state.records.errors import UserError
+from cruxd.web.pages import lists
+from cruxd.web.server import serving
+from cruxd.web.static_site import publish
 
 
 def test_every_link_of_a_published_site_leads_to_one_of_its_files(db, tmp_path, monkeypatch):

@@ -7,12 +7,12 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from cruxd.daemon.web import events, reader
-from cruxd.daemon.web.page import Refusal
-from cruxd.daemon.web.press import Press
-from cruxd.daemon.web.site import add_site
 from cruxd.state import prices
 from cruxd.state.records.world import Quote
+from cruxd.web import events, reader
+from cruxd.web.page import Refusal
+from cruxd.web.renderer import Press
+from cruxd.web.site import add_site
 from tests.daemon.rig import FINAL
 from tests.daemon.web import scene
 from tests.daemon.web.conftest import client_of

@@ -2,7 +2,7 @@
 
 from contextlib import asynccontextmanager
 
-from cruxd.sandbox.newsroom import Canned, Newsroom
+from cruxd.sandbox.publisher import Canned, Newsroom
 from cruxd.sandbox.server import serve
 from cruxd.state.records.times import parse_time
 from cruxd.state.records.world import Article, FeedState

@@ -4,8 +4,8 @@ import msgspec
 import pytest
 from structlog.testing import capture_logs
 
-from cruxd.sandbox.newsroom import Canned
-from cruxd.sandbox.newsroom_formats import http_date
+from cruxd.sandbox.feed_formats import http_date
+from cruxd.sandbox.publisher import Canned
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.state.records.world import FeedState
 from cruxd.streams.http import Http

@@ -3,7 +3,7 @@
 import pytest
 from structlog.testing import capture_logs
 
-from cruxd.sandbox.newsroom import Canned
+from cruxd.sandbox.publisher import Canned
 from cruxd.streams.news.fulltext import MAX_PAGE_BYTES, FullText, is_public
 
 TEXT = "\n".join(

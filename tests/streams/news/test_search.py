@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cruxd.sandbox.newsroom import Canned
-from cruxd.sandbox.newsroom_search import gdelt_complaint
+from cruxd.sandbox.publisher import Canned
+from cruxd.sandbox.search_services import gdelt_complaint
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR
 from cruxd.streams.news.asknews import AskNews

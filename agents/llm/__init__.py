@@ -1,0 +1,1 @@
+"""The client that talks to model providers."""

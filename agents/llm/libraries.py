@@ -1,0 +1,108 @@
+"""Sets pydantic-ai up for each provider, importing only the SDK that the provider needs."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import httpx2
+from pydantic_ai.models import Model
+from pydantic_ai.profiles import ModelProfile
+from pydantic_ai.settings import ModelSettings as RequestSettings
+
+from cruxd.agents.llm.providers import ModelSettings
+
+
+def request_settings(settings: ModelSettings) -> RequestSettings:
+    # Left alone, the library adds a paragraph of its own to the instructions of some models.
+    chosen: dict[str, Any] = {"max_tokens": settings.max_tokens, "framing_announcement": "never"}
+    if settings.reasoning:
+        chosen["thinking"] = False if settings.reasoning == "none" else settings.reasoning
+    if settings.provider == "openai":
+        chosen["openai_store"] = False
+    if settings.provider == "openrouter":
+        chosen["extra_body"] = {"plugins": [{"id": "web", "enabled": False}]}
+    return cast(RequestSettings, chosen)
+
+
+def _profile(settings: ModelSettings) -> ModelProfile:
+    """Where we overrule what the library believes of a model."""
+    known: dict[str, Any] = {}
+    if settings.reasoning:  # it would drop the effort, unsaid, for a model that it does not know
+        known["supports_thinking"] = True
+        known["openai_supports_encrypted_reasoning_content"] = True
+    if settings.provider == "together":  # it knows the token limit only as `max_tokens`
+        known["openai_chat_supports_max_completion_tokens"] = False
+    return cast(ModelProfile, known)
+
+
+def build_model(settings: ModelSettings, api_key: str, http: httpx2.AsyncClient) -> Model:
+    model, profile = settings.model, _profile(settings)
+    if settings.provider == "anthropic":
+        from anthropic import DEFAULT_TIMEOUT, AsyncAnthropic
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        # Only with its default time-out does the SDK stream long replies, as Anthropic requires.
+        client = AsyncAnthropic(
+            api_key=api_key,
+            base_url=settings.url,
+            http_client=http,
+            max_retries=0,
+            timeout=DEFAULT_TIMEOUT,
+        )
+        return AnthropicModel(
+            model, provider=AnthropicProvider(anthropic_client=client), profile=profile
+        )
+    if settings.provider == "google":
+        from pydantic_ai.models.google import GoogleModel
+        from pydantic_ai.providers.google import GoogleProvider
+
+        provider = GoogleProvider(api_key=api_key, base_url=settings.url, http_client=http)
+        return GoogleModel(model, provider=provider, profile=profile)
+    return _build_openai_style_model(settings, api_key, http)
+
+
+def _build_openai_style_model(
+    settings: ModelSettings, api_key: str, http: httpx2.AsyncClient
+) -> Model:
+    from openai import AsyncOpenAI
+    from openai.types.chat import ChatCompletion
+    from pydantic_ai.models.ollama import OllamaModel
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.models.openrouter import OpenRouterModel
+    from pydantic_ai.providers.ollama import OllamaProvider
+    from pydantic_ai.providers.openai import OpenAIProvider
+    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+    from pydantic_ai.providers.openrouter import OpenRouterProvider
+    from pydantic_ai.providers.together import TogetherProvider
+    from pydantic_ai.providers.vllm import VLLMProvider
+
+    class TolerantChatModel(OpenAIChatModel):
+        """Small servers leave out bookkeeping fields, which is no reason to lose a reply."""
+
+        def validate_completion(self, response: ChatCompletion) -> Any:
+            response.id, response.model = response.id or "", response.model or ""
+            response.object = "chat.completion"
+            for index, choice in enumerate(response.choices or ()):
+                choice.index = index
+                if choice.message:
+                    choice.message.role = "assistant"
+            if usage := response.usage:
+                usage.total_tokens = usage.total_tokens or 0
+                if usage.prompt_tokens is None or usage.completion_tokens is None:
+                    response.usage = None
+            return super().validate_completion(response)
+
+    model, profile = settings.model, _profile(settings)
+    client = AsyncOpenAI(api_key=api_key, base_url=settings.url, http_client=http, max_retries=0)
+    if settings.provider == "openai-compatible":
+        provider = OpenAICompatibleProvider(settings.provider, openai_client=client)
+        return TolerantChatModel(model, provider=provider, profile=profile)
+    routes: dict[str, tuple[Callable[..., Model], Callable[..., object]]] = {
+        "openai": (OpenAIResponsesModel, OpenAIProvider),
+        "openrouter": (OpenRouterModel, OpenRouterProvider),
+        "ollama": (OllamaModel, OllamaProvider),
+        "vllm": (TolerantChatModel, VLLMProvider),
+        "together": (TolerantChatModel, TogetherProvider),
+    }
+    make_model, make_provider = routes[settings.provider]
+    return make_model(model, provider=make_provider(openai_client=client), profile=profile)

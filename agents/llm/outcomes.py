@@ -1,0 +1,238 @@
+"""Decides whether a request ended in the model's reply or in the provider's failure.
+
+A reply is the model's one try, and scores 0 if it is unusable. A failure is tried again and never
+scored. So a reply needs evidence that the model, or a filter in front of it, ended the turn.
+"""
+
+import json
+import math
+from typing import Any
+
+from msgspec import Struct
+from pydantic_ai import exceptions
+from pydantic_ai.messages import ModelResponse
+
+from cruxd.agents.llm.chat import Reply, ToolCall
+from cruxd.agents.llm.providers import ModelSettings
+from cruxd.agents.llm.scrubber import Scrubber, one_line
+from cruxd.agents.llm.token_prices import price
+from cruxd.agents.llm.transport import Attempt
+from cruxd.state.records.benchmark import Exchange
+from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.times import DAY, MINUTE
+
+QUOTA_RETRY_SECONDS = 30 * MINUTE  # a prompt top-up still saves a window's hour of asking
+
+_MAX_TOKENS = 10**9  # a count past this is a server's nonsense
+_GATEWAY_TIMEOUTS = (504, 524)  # the model behind the gateway may have run, and been billed
+# Finish reasons, as providers spell them, that blame the server, the account or our request.
+_UNFINISHED = frozenset(
+    {
+        *("error", "abort", "insufficient_system_resource"),
+        *("failed", "cancelled", "queued", "in_progress"),
+        *("FINISH_REASON_UNSPECIFIED", "MISSING_THOUGHT_SIGNATURE", "PUP_LIMITED_DISABLED"),
+    }
+)
+_FILTER_CODES = ("content_filter", "content_policy_violation", "bio_policy", "cyber_policy")
+_FILTER_PHRASES = (
+    "blocked by content filtering policy",
+    "flagged as potentially violating",
+    "limited access to this content for safety reasons",
+)
+
+
+class Outcome(Struct, frozen=True):
+    exchange: Exchange
+    result: Reply | OutsideError
+
+
+class Judge:
+    def __init__(self, settings: ModelSettings, api_key: str | None) -> None:
+        self._settings = settings
+        self._has_key = bool(api_key)
+        self._scrubber = Scrubber(api_key)
+
+    def outcome(self, attempt: Attempt, read: ModelResponse | Exception) -> Outcome:
+        """`read` is what the library made of the attempt."""
+        documents = _documents(attempt.response)
+        error = _reported_error(documents)
+        if isinstance(read, ModelResponse) and not error and _is_complete(read):
+            return self._completed(attempt, read, documents)
+        if _is_filter(error) and (attempt.status or 0) < 500:
+            return self._completed(attempt, ModelResponse([], finish_reason="content_filter"), [])
+        failure = self._failure(attempt, read, error)
+        return Outcome(self.failed(attempt, str(failure)), failure)
+
+    def failed(self, attempt: Attempt, error: str) -> Exchange:
+        return Exchange(
+            request=self._scrubber.reply(attempt.request),
+            response=attempt.response and self._scrubber.failure(attempt.response),
+            error=error,
+            dollars=_unmeasured_cost(attempt),
+        )
+
+    def _completed(self, attempt: Attempt, read: ModelResponse, documents: list[Any]) -> Outcome:
+        scrub = self._scrubber.reply
+        calls = tuple(
+            ToolCall(call.tool_call_id, scrub(call.tool_name), scrub(_as_written(call.args)))
+            for call in read.tool_calls
+        )
+        finish = read.finish_reason
+        if finish not in ("length", "content_filter"):
+            finish = "tool_call" if calls else "stop"
+        reply = Reply(scrub(_answer(read, documents)), calls, finish)
+        counts = (read.usage.input_tokens, read.usage.output_tokens)
+        # No prompt is empty, so a count of zero means that the server does not count.
+        counted = counts[0] > 0 and all(0 <= count < _MAX_TOKENS for count in counts)
+        exchange = Exchange(
+            request=scrub(attempt.request),
+            response=scrub(attempt.response or ""),
+            text=reply.text,
+            finish_reason=finish,
+            served_model=one_line(scrub(read.model_name or "")) or None,
+            input_tokens=counts[0] if counted else None,
+            output_tokens=counts[1] if counted else None,
+            dollars=self._cost(read) if counted else _unmeasured_cost(attempt),
+            searched_web=any(map(_shows_search, documents)),
+        )
+        return Outcome(exchange, reply)
+
+    def _cost(self, read: ModelResponse) -> float | None:
+        billed = (read.provider_details or {}).get("cost")  # OpenRouter states it
+        if self._settings.input_price is None and billed is not None and 0 <= billed < math.inf:
+            return float(billed)
+        return price(
+            self._settings,
+            read.usage.input_tokens,
+            read.usage.output_tokens,
+            cache_read_tokens=read.usage.cache_read_tokens,
+            cache_write_tokens=read.usage.cache_write_tokens,
+        )
+
+    def _failure(
+        self, attempt: Attempt, read: ModelResponse | Exception, error: dict[str, Any]
+    ) -> OutsideError:
+        status, wait = attempt.status, None
+        if isinstance(read, exceptions.ModelAPIError) and read.retry_after is not None:
+            wait = min(max(0, read.retry_after), DAY)
+        said = error.get("message") or attempt.response or ""
+        if attempt.fault:
+            what = attempt.fault
+        elif status is None:
+            what, said = "was not asked, since the request could not be built", repr(read)
+        elif status == 402 or isinstance(read, exceptions.ModelQuotaExceededError):
+            what = f"answered {status}: the quota is spent; add credit or raise the limit"
+            wait = max(wait or 0, QUOTA_RETRY_SECONDS)
+        elif status >= 300:
+            what = f"answered {status}: {self._advice(status, read)}"
+        elif error:
+            what = f"answered {status} with an error inside"
+        elif isinstance(read, ModelResponse):
+            what = "sent a reply that the model had not finished"
+        else:
+            what = "sent something other than a model's reply; check base_url and provider"
+        quoted = one_line(self._scrubber.failure(str(said)))
+        message = f"{self._settings.url} {what}" + (f" ({quoted})" if quoted else "")
+        return OutsideError(message, status=status, retry_after=wait)
+
+    def _advice(self, status: int, read: object) -> str:
+        if status in (401, 403) or isinstance(read, exceptions.ModelAuthenticationError):
+            name = self._settings.key_name
+            if self._has_key:
+                return f"the key was refused; check {name or 'it'}"
+            return f"it wants a key; set {name or 'api_key_env'}"
+        if isinstance(read, exceptions.ModelContextWindowExceededError):
+            return "the request is too long; lower max_tokens or enlarge the server's context"
+        if status < 400:
+            return "redirects are not followed; set base_url to the final address"
+        if status == 404:
+            return "no such model or route; check model and base_url"
+        if status == 429:
+            return "rate limited; lower concurrency if this lasts"
+        if status >= 500 or status == 408:
+            return "the server is failing or overloaded"
+        return "the request was refused; check model, max_tokens and reasoning"
+
+
+def _is_complete(read: ModelResponse) -> bool:
+    stated = (read.provider_details or {}).get("finish_reason")
+    if stated:
+        return stated not in _UNFINISHED
+    if read.finish_reason == "content_filter":
+        return True
+    # Some small Chat Completions servers never state a reason. The library then supplies one.
+    return read.finish_reason is not None and bool(read.text or read.tool_calls)
+
+
+def _answer(read: ModelResponse, documents: list[Any]) -> str:
+    """The model's words without its reasoning, where a draft could pass for an answer."""
+    for content in _find(documents, "choices", "message", "content"):
+        # The library takes reasoning that was cut off before its closing tag for text.
+        if str(content).lstrip().startswith("<think>") and "</think>" not in str(content):
+            return ""
+    return read.text or str((read.provider_details or {}).get("refusal") or "")
+
+
+def _unmeasured_cost(attempt: Attempt) -> float | None:
+    status = attempt.status or 0
+    refused = status >= 300 and status not in _GATEWAY_TIMEOUTS
+    return 0.0 if refused or not attempt.sent else None
+
+
+def _as_written(arguments: object) -> str:
+    if isinstance(arguments, str):
+        return arguments
+    return json.dumps(arguments or {}, ensure_ascii=False)
+
+
+def _documents(body: str | None) -> list[Any]:
+    """The JSON in a body: one document, or one for each event of a stream."""
+    texts = [body or ""]
+    if body and body.startswith(("event:", "data:")):
+        texts = [line[5:] for line in body.split("\n") if line.startswith("data:")]
+    try:
+        return [json.loads(text) for text in texts]
+    except (ValueError, RecursionError):
+        return []
+
+
+def _find(node: Any, *path: str) -> list[Any]:
+    """The values at a path that are not empty. Any step may be a list, or missing."""
+    if isinstance(node, list):
+        return [found for item in node if isinstance(item, dict) for found in _find(item, *path)]
+    if not path:
+        return [node] if node else []
+    return _find(node.get(path[0]), *path[1:]) if isinstance(node, dict) else []
+
+
+def _reported_error(documents: list[Any]) -> dict[str, Any]:
+    for error in _find(documents, "error") + _find(documents, "choices", "error"):
+        return error if isinstance(error, dict) else {"message": error}
+    return {}
+
+
+def _is_filter(error: dict[str, Any]) -> bool:
+    """Some providers report as an error the filtering that others report as a finish reason."""
+    message = str(error.get("message", "")).lower()
+    return (
+        error.get("code") in _FILTER_CODES
+        or any(phrase in message for phrase in _FILTER_PHRASES)
+        or bool(_find(error, "metadata", "flagged_input"))
+    )
+
+
+def _shows_search(document: Any) -> bool:
+    """Signs that the provider searched the web. Their absence proves nothing."""
+    kinds = [
+        *_find(document, "choices", "message", "annotations", "type"),
+        *_find(document, "output", "type"),
+        *_find(document, "output", "content", "annotations", "type"),
+        *_find(document, "content", "type"),
+        *_find(document, "content_block", "type"),
+    ]
+    return (
+        any(kind in ("url_citation", "web_search_call", "server_tool_use") for kind in kinds)
+        or bool(_find(document, "usage", "server_tool_use", "web_search_requests"))
+        or bool(_find(document, "candidates", "groundingMetadata"))
+        or bool(_find(document, "search_results"))
+    )

@@ -1,0 +1,1 @@
+"""The `cruxd` command. Internal."""

@@ -1,0 +1,47 @@
+"""`cruxd backup`: a checked copy of the database, taken while the daemon runs."""
+
+from pathlib import Path
+
+import click
+
+from cruxd.cli.options import config_option, database_path, db_option
+from cruxd.results.output.terminal import counted, say, say_mode
+from cruxd.state import backups
+from cruxd.state.records.clock import system_time
+from cruxd.state.records.errors import UserError
+
+
+@click.command()
+@db_option
+@config_option
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    required=True,
+    help="A new file, or an existing folder for a dated copy.",
+)
+@click.option(
+    "--keep",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Then delete all but the folder's newest N dated copies.",
+)
+def backup(db: Path | None, config: Path | None, out: Path, keep: int | None) -> None:
+    """Copy the database, even while the daemon runs.
+
+    To restore a copy, back it up to where the database was.
+    """
+    source = database_path(db, config)
+    if out.is_dir():
+        out /= backups.dated_name(source, system_time())
+    elif keep:
+        raise UserError(f"--keep needs a folder, and {out} is not one; make it, or drop --keep")
+    say_mode(backups.copy(source, out))
+    say(f"Wrote {out} ({out.stat().st_size / 2**20:,.1f} MiB), and checked its integrity.")
+    try:
+        if keep and (deleted := backups.rotate(source, out, keep)):
+            say(f"Deleted {counted(len(deleted), 'older copy', 'older copies')}.")
+    except OSError as error:
+        raise UserError(
+            f"cannot delete {error.filename}: {error.strerror}; do it by hand"
+        ) from None

@@ -1,0 +1,156 @@
+"""`cruxd eval-resolver`: labelled cases through the real pipeline, before a resolver is trusted."""
+
+import asyncio
+from pathlib import Path
+
+import click
+import msgspec
+import structlog
+
+from cruxd.cli.options import FILE, json_option
+from cruxd.daemon.config.load import load_config
+from cruxd.daemon.runtime import logs
+from cruxd.offline.evaluation.cases import check_against, read_cases
+from cruxd.offline.evaluation.report import PURPOSES, Outcome, Report
+from cruxd.offline.evaluation.runner import Trial
+from cruxd.results.output.terminal import counted, plain, say, say_fields, say_mode, say_table
+from cruxd.state.records.times import HOUR, MINUTE
+from cruxd.streams.tapes.reader import read_news
+
+log = structlog.get_logger()
+
+_PURPOSE_NAMES = ("screening", "interim runs", "closing run", "verifier")
+_QUESTION_CHARACTERS = 80
+
+
+@click.command("eval-resolver")
+@click.argument("cases_file", metavar="CASES", type=FILE)
+@click.option(
+    "--tape",
+    metavar="TAPE",
+    type=click.Path(path_type=Path),
+    required=True,
+    help="The tape whose news to play.",
+)
+@click.option("--config", type=FILE, help="Settings and models. Its resolver is called, and paid.")
+@click.option("--oracle", is_flag=True, help="Call no model, and measure routing alone.")
+@json_option
+def eval_resolver(
+    cases_file: Path, tape: Path, config: Path | None, oracle: bool, as_json: bool
+) -> None:
+    """Measure a resolver on labelled cases."""
+    cases = read_cases(cases_file)
+    trial = Trial(cases, load_config(config), oracle=oracle)
+    news = read_news(tape)
+    check_against(cases, news)
+    logs.configure(trial.clock, "replay")
+    expected = trial.expected.total * len(cases)
+    log.info(
+        "evaluation_started",
+        cases=len(cases),
+        expected_calls=round(expected.calls),
+        expected_dollars=None if trial.expected.unpriced else round(expected.dollars, 2),
+    )
+    with logs.progress(trial.first, trial.last) as reached:
+        report = asyncio.run(trial.run(news, reached))
+    if as_json:
+        print(msgspec.json.format(msgspec.json.encode(report)).decode())
+    else:
+        _print(report)
+    if report.stopped:
+        raise click.exceptions.Exit(1)
+
+
+def _print(report: Report) -> None:
+    say_mode("replay")
+    if report.oracle:
+        say("Routing alone: an oracle stood in for every model, so this says nothing of any.")
+    if report.stopped:
+        left_out = counted(report.unfinished, "unfinished case")
+        say(f"Stopped early, leaving out {left_out}: {plain(report.stopped)}.", "bold red")
+    say()
+    say_fields(
+        [
+            ("Resolver", None if report.oracle else report.resolver),
+            ("Screener", None if report.oracle else report.screener),
+            ("Matching", "full-text search " + _embedding(report)),
+            ("Labels", _labels(report)),
+            ("Times", _times(report)),
+            ("Caught", _caught(report)),
+            ("Delay", _delay(report)),
+            ("Premature", _premature(report) if report.premature else None),
+            (
+                "Headlines",
+                _use(report.articles_per_crux, report.max_articles, report.articles_by_purpose),
+            ),
+            ("Calls", _use(report.calls_per_crux, report.max_calls, report.calls_by_purpose)),
+            ("Cost", None if report.oracle else _cost(report)),
+        ]
+    )
+    if faults := [(each, fault) for each in report.results if (fault := _fault(each))]:
+        say()
+        rows = [(each.id, fault, each.question[:_QUESTION_CHARACTERS]) for each, fault in faults]
+        say_table(("Case", "Fault", "Question"), rows, left=3)
+
+
+def _embedding(report: Report) -> str:
+    return f"and {report.embedding_model}" if report.embedding_model else "alone"
+
+
+def _labels(report: Report) -> str:
+    low, high = report.label_accuracy_ci or (0, 1)
+    undecided = f"; {report.undecided} undecided" if report.undecided else ""
+    return (
+        f"{report.correct} of {report.cases} right ({report.label_accuracy:.1%}; "
+        f"95% interval {low:.0%} to {high:.0%}){undecided}"
+    )
+
+
+def _times(report: Report) -> str | None:
+    if report.median_time_error_s is None:
+        return None
+    return (
+        f"{report.timed_within_hour} of {report.timed} within an hour of the first deciding "
+        f"headline; median gap {_span(report.median_time_error_s)}"
+    )
+
+
+def _caught(report: Report) -> str:
+    if not report.decidable:
+        return "no case has evidence to catch"
+    share = report.caught / report.decidable
+    return f"{report.caught} of {report.decidable} with evidence, as the news arrived ({share:.1%})"
+
+
+def _delay(report: Report) -> str | None:
+    if report.median_delay_s is None:
+        return None
+    return f"median {_span(report.median_delay_s)}, longest {_span(report.max_delay_s or 0)}"
+
+
+def _premature(report: Report) -> str:
+    return f"{counted(report.premature, 'case')} settled early without the evidence for it"
+
+
+def _use(mean: float, most: int, by_purpose: dict[str, float]) -> str:
+    names = dict(zip(PURPOSES, _PURPOSE_NAMES, strict=True))
+    parts = ", ".join(f"{names[purpose]} {each:.1f}" for purpose, each in by_purpose.items())
+    return f"{mean:.1f} a crux ({parts}); at most {most:,}"
+
+
+def _cost(report: Report) -> str:
+    if report.dollars is None:
+        return "unknown; set each model's input_price and output_price"
+    return f"${report.dollars:,.2f} in all, ${report.dollars_per_crux:,.4f} a crux"
+
+
+def _fault(outcome: Outcome) -> str | None:
+    if outcome.label != outcome.expected:
+        return f"{outcome.label}, not {outcome.expected}"
+    if outcome.premature:
+        return "premature"
+    return "left to the closing run" if outcome.decidable and not outcome.caught else None
+
+
+def _span(seconds: float) -> str:
+    return f"{seconds / MINUTE:.0f} min" if seconds < 2 * HOUR else f"{seconds / HOUR:.1f} h"

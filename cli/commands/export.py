@@ -1,0 +1,102 @@
+"""`cruxd export`: the public views as files, or the run as a tape."""
+
+import json
+from contextlib import nullcontext
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import quote
+
+import click
+
+from cruxd.cli.options import database_path, db_option
+from cruxd.cli.scope_options import citing_options
+from cruxd.results.export_views import WRITERS, write_view
+from cruxd.results.output.atomic_path import new_output
+from cruxd.results.output.terminal import MODE_LABELS, say, say_mode, say_table
+from cruxd.results.snapshot import Scope, cited, open_cited
+from cruxd.state import exports, meta
+from cruxd.state.database import Database
+from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import format_time
+
+_MAIN_VIEW = "crux_scores"
+
+
+@click.command()
+@db_option
+@click.option(
+    "--format",
+    "file_format",
+    type=click.Choice([*WRITERS, "tape"], case_sensitive=False),
+    default="csv",
+    show_default=True,
+)
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    required=True,
+    help=f"A new folder. A file such as prices.csv gets the view of its name, or {_MAIN_VIEW}.",
+)
+@click.option(
+    "--no-article-text",
+    is_flag=True,
+    help="Leave out publishers' words: headlines, quotations, reasons and prompts.",
+)
+@citing_options
+def export(
+    db: Path | None, file_format: str, out: Path, no_article_text: bool, scope: Scope
+) -> None:
+    """Write every view as a file, or the run as a tape."""
+    one_file = _names_a_file(out, file_format)
+    with (
+        open_cited(database_path(db), scope) as database,
+        new_output(out, folder=not one_file) as draft,
+    ):
+        mode, citation = meta.mode(database), cited(database, scope)
+        if file_format == "tape":
+            from cruxd.results.export_tape import write_tape  # slow to import
+
+            rows = write_tape(database, draft, article_text=not no_article_text)
+        else:
+            with exports.without_article_text(database) if no_article_text else nullcontext():
+                rows = (_write_file if one_file else _write_folder)(database, draft, file_format)
+        if not one_file:
+            manifest = {
+                "cruxd": version("cruxd"),
+                "mode": mode,
+                "as_of": format_time(meta.clock(database)),
+                "ledger_head": citation.ledger_head,
+                "options": citation.options,
+                "article_text": not no_article_text,
+                "notes": [MODE_LABELS[mode], *citation.notes],
+                "rows": rows,
+            }
+            (draft / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
+    say_mode(mode)
+    say_table(("view" if one_file else "file", "rows"), ((k, f"{n:,}") for k, n in rows.items()))
+    for note in citation.notes:
+        say(note)
+    say(f"Wrote {out}." + (" For every view, name a folder." if one_file else ""))
+    if citation.options:
+        say(f"To have these figures again: {citation.options}", "dim")
+
+
+def _names_a_file(out: Path, file_format: str) -> bool:
+    suffix = out.suffix.lower().lstrip(".")
+    if suffix in WRITERS and suffix != file_format:
+        raise UserError(
+            f"{out} is named as {suffix}, but the format is {file_format}; "
+            f"give --format {suffix}, or another --out"
+        )
+    return suffix == file_format and suffix in WRITERS
+
+
+def _write_file(db: Database, path: Path, file_format: str) -> dict[str, int]:
+    view = path.stem if path.stem in exports.views(db) else _MAIN_VIEW
+    return {view: write_view(db, view, file_format, path)}
+
+
+def _write_folder(db: Database, folder: Path, file_format: str) -> dict[str, int]:
+    # A view that someone has added to a copy may have any name.
+    files = {f"{quote(view, safe=' ')}.{file_format}": view for view in exports.views(db)}
+    return {name: write_view(db, view, file_format, folder / name) for name, view in files.items()}

@@ -1,0 +1,45 @@
+"""`cruxd import-cruxbench`: the authors' release as a tape, so that Table 1 can be recomputed."""
+
+import json
+import shlex
+from pathlib import Path
+
+import click
+
+from cruxd.results.output.atomic_path import new_output
+from cruxd.results.output.terminal import counted, say, say_table
+from cruxd.streams.tapes import writer
+from cruxd.streams.tapes.cruxbench import Difference, Release
+
+_DIFFERENCES: dict[Difference, str] = {
+    "early": "A time at or before the window's start: invalid here, and scored there",
+    "late_no": "A No after the window's last day: moved to that day's last second",
+    "late_yes": "A Yes after the window's last day: invalid here, and scored there",
+    "untimed": "Resolvable, but with no time or answer: 0 in both, and resolved only there",
+    "carried": "A window whose prices stop early: its last hours have scores only here",
+}
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option("--out", metavar="TAPE", type=click.Path(path_type=Path), required=True)
+def import_cruxbench(folder: Path, out: Path) -> None:
+    """Turn the CruxBench authors' release into a tape."""
+    release = Release(folder)
+    with new_output(out, folder=True) as draft:
+        tape = release.read()
+        writer.write_markets(draft, tape.markets.values())
+        writer.write_prices(draft, tape.readings)
+        writer.write_windows(draft, tape.windows or ())
+        writer.write_cruxes(draft, tape.cruxes)
+        if tape.news:
+            writer.write_news(draft, tape.news)
+        found = {text: release.differences[name] for name, text in _DIFFERENCES.items()}
+        manifest = {"source": "the CruxBench authors' release", "differences": found}
+        (draft / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
+    models = counted(len({crux.model for crux in tape.cruxes}), "model")
+    cruxes = counted(len(tape.cruxes), "crux", "cruxes")
+    say(f"Wrote {out}: {counted(len(tape.markets), 'market')}, {models}, {cruxes}.")
+    say_table(("Where the method differs from the authors'", "cases"), found.items())
+    say("No market closes on this tape, so no window is void and no outcome is revealed.")
+    say(f"Next: cruxd replay {shlex.quote(str(out))} --db cruxbench.db", "dim")

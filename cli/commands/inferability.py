@@ -1,0 +1,276 @@
+"""`cruxd inferability`: did the news hold enough to forecast a question that has resolved?"""
+
+import asyncio
+import math
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+import structlog
+from msgspec.structs import replace
+
+from cruxd.agents.embedding import Embedder
+from cruxd.cli import options
+from cruxd.daemon.config.load import find_config, load_config
+from cruxd.daemon.config.settings import Config
+from cruxd.daemon.context import Context
+from cruxd.daemon.corrections.override import Override, override
+from cruxd.daemon.inferability import queue
+from cruxd.daemon.inferability.assessor import has_news
+from cruxd.daemon.inferability.cost import Quote, quote
+from cruxd.daemon.inferability.question_file import load_news, read_questions
+from cruxd.daemon.inferability.queue import Assess, Queued, StopAssessing
+from cruxd.daemon.runtime import inbox, logs
+from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.services import budget
+from cruxd.daemon.services.archive import Archive
+from cruxd.daemon.services.roster import GuestRoster, Roster
+from cruxd.results.output.terminal import counted, figure, plain, say, say_mode, say_table
+from cruxd.state import inferability as stored
+from cruxd.state import lock, meta, schedule, site_queries, spending
+from cruxd.state.database import Database
+from cruxd.state.files import open_for_reading, open_for_writing
+from cruxd.state.records.errors import OutsideError, OverBudget, UserError
+from cruxd.streams.tapes.reader import read_news
+
+log = structlog.get_logger()
+
+_POLL_SECONDS = 0.5
+_PROGRESS_SECONDS = 30
+_RETRY_WAITS = (2, 10, 30, 60)  # seconds, with no reply in between
+_LONGEST_WAIT = 300
+_FAILURES_TO_WATCH = 3  # of a daemon's job, which goes on trying after we leave
+_QUESTION_CHARACTERS = 70
+
+
+@click.command()
+@click.option("--market", "markets", metavar="ID", multiple=True, help="A resolved market.")
+@click.option(
+    "--crux",
+    "cruxes",
+    metavar="NUMBER",
+    type=options.ROW_ID,
+    multiple=True,
+    help="A resolved crux.",
+)
+@click.option("--all", "every", is_flag=True, help="All of the kinds that the setting `of` lists.")
+@click.option("--questions", type=options.FILE, help="A file of resolved questions.")
+@click.option(
+    "--tape",
+    metavar="TAPE",
+    type=click.Path(path_type=Path),
+    help="Judge those on this tape's news, in a database of their own.",
+)
+@click.option("--dry-run", is_flag=True, help="State the calls and the cost, and spend nothing.")
+@options.db_option
+@options.config_option
+def inferability(
+    markets: tuple[str, ...],
+    cruxes: tuple[int, ...],
+    every: bool,
+    questions: Path | None,
+    tape: Path | None,
+    dry_run: bool,
+    db: Path | None,
+    config: Path | None,
+) -> None:
+    """Judge whether the news could have told an answer."""
+    if tape and (markets or cruxes or every or not (questions and db)):
+        raise UserError("--tape is for a file alone; give --questions and a --db of its own")
+    if not (markets or cruxes or every or questions):
+        raise UserError("no question is named; give --market, --crux, --all or --questions")
+    listed = tuple(read_questions(questions)) if questions else ()
+    request = Assess(markets=markets, cruxes=cruxes, listed=listed, every=every)
+    path = options.database_path(db, config)
+    if dry_run:
+        with nullcontext() if tape and not path.exists() else open_for_reading(path) as database:
+            _print_dry_run(database, load_config(find_config(config)), request)
+        return
+    if not tape and path.exists() and lock.is_held(path):
+        queued, last_call, stopped_by = _run_in_daemon(path, request)
+    else:
+        queued, last_call, stopped_by = _run_here(path, request, config, tape)
+    with open_for_reading(path) as database, database.transaction():
+        _print_results(database, queued.ids, last_call)
+        left = [each for each in queued.ids if stored.get(database, each).state != "done"]
+    if left:
+        cause = plain(stopped_by or "the log says why")
+        say(f"Unfinished: {counted(len(left), 'question')}; {cause}.", "bold red")
+        say("Repeat the command to go on. No reply is paid for twice.")
+        raise SystemExit(1)
+
+
+def _run_in_daemon(path: Path, request: Assess) -> tuple[Queued, int, str | None]:
+    with open_for_reading(path) as db:
+        logs.configure(inbox.clock_of(db), mode := meta.mode(db))
+        last_call = site_queries.last_call(db)
+    queued = inbox.submit(path, request, Queued)
+    try:
+        say_mode(mode)
+        _print_start(queued)
+        return queued, last_call, _follow(path, queued.waiting)
+    except KeyboardInterrupt:
+        inbox.submit(path, StopAssessing(ids=tuple(queued.waiting)), bool, queue.mark_stopped)
+        raise
+
+
+def _follow(path: Path, ids: list[int]) -> str | None:
+    """Why it gave up waiting, if it did. It never takes the lock from a restarting daemon."""
+    held_at = logged_at = time.monotonic()
+    while True:
+        with open_for_reading(path) as db:
+            left, job = stored.waiting_among(db, ids), schedule.get(db, queue.JOB)
+        if not left:
+            return None
+        if job.failures >= _FAILURES_TO_WATCH:
+            return f"the daemon will keep trying, after: {job.error}"
+        if lock.is_held(path):
+            held_at = time.monotonic()
+        elif time.monotonic() - held_at > inbox.PATIENCE_SECONDS:
+            return "the daemon has stopped, and goes on with them when it starts"
+        if time.monotonic() - logged_at >= _PROGRESS_SECONDS:
+            logged_at = time.monotonic()
+            log.info("inferability_progress", questions_left=len(left), error=job.error)
+        time.sleep(_POLL_SECONDS)
+
+
+def _run_here(
+    path: Path, request: Assess, config_file: Path | None, tape: Path | None
+) -> tuple[Queued, int, str | None]:
+    config = _assessors_only(load_config(find_config(config_file)))
+    roster = GuestRoster(config)
+    news = read_news(tape) if tape else None
+    with open_for_writing(path, "replay" if tape else None) as db:
+        if news:
+            load_news(db, news)
+            del news
+        logs.configure(inbox.clock_of(db), meta.mode(db))
+        return asyncio.run(_assess(db, config, roster, request))
+
+
+def _assessors_only(config: Config) -> Config:
+    """So that no other model's key or price is needed."""
+    queue.settings_of(config)
+    return replace(config, models=tuple(m for m in config.models if m.name in config.assessors()))
+
+
+async def _assess(
+    db: Database, config: Config, roster: Roster, request: Assess
+) -> tuple[Queued, int, str | None]:
+    ctx = Context(db, config, roster, inbox.clock_of(db))
+    ctx.embedder = Embedder(config.news.embedding_model, download_wait_s=math.inf)
+    ctx.archive = Archive(db, ctx.embedder)
+    others = inbox.Inbox(db, ctx.now)  # this may take hours, so corrections are served too
+    others.accept(Override, override)
+    last_call = site_queries.last_call(db)
+    with db.transaction():
+        queued = queue.queue(ctx, db, request, ctx.now())
+    serving = asyncio.create_task(Service([Loop("inbox", others.tick)], ctx.jobs).run())
+    try:
+        say_mode(meta.mode(db))
+        _print_start(queued)
+        for assessment_id in queued.waiting:
+            await _patiently(ctx, assessment_id)
+    except OutsideError as error:
+        return queued, last_call, str(error)
+    finally:
+        serving.cancel()
+        queue.mark_stopped(db, StopAssessing(ids=tuple(queued.waiting)), ctx.now())
+        await ctx.aclose()
+    return queued, last_call, None
+
+
+async def _patiently(ctx: Context, assessment_id: int) -> None:
+    """Waits out a provider's trouble on real time, since a replay's clock stands still."""
+    db = ctx.db
+    waits, answered = iter(_RETRY_WAITS), stored.cached_replies(db)
+    while True:
+        if meta.mode(db) != "live":
+            schedule.hasten(db, "model:")
+        try:
+            return await queue.assess(ctx, stored.get(db, assessment_id))
+        except OutsideError as error:
+            if answered != (answered := stored.cached_replies(db)):
+                waits = iter(_RETRY_WAITS)
+            refused = error.status and 400 <= error.status < 500 and error.status not in (408, 429)
+            wait = max(next(waits, math.inf), error.retry_after or 0)
+            if isinstance(error, OverBudget) or refused or wait > _LONGEST_WAIT:
+                raise
+            log.warning("inferability_retried", assessment=assessment_id, error=str(error))
+            await asyncio.sleep(wait)
+
+
+def _print_dry_run(db: Database | None, config: Config, request: Assess) -> None:
+    config = _assessors_only(config)
+    settings = queue.settings_of(config)
+    method = settings.method(config.models)
+    asked = to_do = queue.subjects(db, request, settings) if db else list(request.listed)
+    say_mode(meta.mode(db) if db else "replay")
+    if db:
+        to_do = [
+            subject
+            for subject in asked
+            if not ((found := queue.standing(db, subject, method)) and found.status)
+            and has_news(db, method.cutoff(subject.resolved_at))
+        ]
+    each = quote(db, Roster(config, needs_keys=False), method)
+    say("The most for one question", "bold")
+    rows = [(s.name, s.model, f"{s.calls:,}", figure(s.dollars, 2)) for s in each.steps]
+    total = f"{each.total.calls:,.0f}", figure(each.total.dollars if each.priced else None, 2)
+    say_table(("step", "model", "calls", "dollars"), [*rows, ("in all", "", *total)], left=2)
+    sizes = "the means of these models' calls so far" if each.measured else "assumed"
+    say(f"Tokens a call are {sizes}. Cached replies are free; unusable ones can add calls.", "dim")
+    say()
+    if len(to_do) < len(asked):
+        say(f"{counted(len(asked) - len(to_do), 'question')}: assessed already, or without news.")
+    say(f"To assess: {_in_words(len(to_do), each)}.")
+    if db:
+        funds = budget.remaining(db, config.budget, inbox.clock_of(db)())
+        if not budget.covers(config.budget, funds, each.total * len(to_do)):
+            say("That is more than the budget has left, so the work may stop early.", "bold yellow")
+    say("Dry run: nothing was asked or changed.")
+
+
+def _print_start(queued: Queued) -> None:
+    if queued.waiting:
+        say(f"Assessing {_in_words(len(queued.waiting), queued.quote)}. Ctrl-C stops it.")
+
+
+def _in_words(questions: int, each: Quote) -> str:
+    cost = each.total * questions
+    dollars = f"about ${cost.dollars:,.2f}" if each.priced else "an unknown price"
+    return f"{counted(questions, 'question')}, in at most {cost.calls:,.0f} calls, for {dollars}"
+
+
+def _print_results(db: Database, ids: list[int], last_call: int) -> None:
+    if not ids:
+        say("No question of the kinds that the setting `of` lists has resolved yet.")
+        return
+    wanted = set(ids)
+    rows = [
+        (
+            f"crux {row['crux_id']}" if row["crux_id"] else row["market_id"] or "file",
+            _shortened(row["question"]),
+            row["outcome"],
+            row["status"].replace("_", " "),
+            figure(row["max_cil"], 2),
+            row["articles"],
+            row["failures"],
+        )
+        for row in stored.results(db)
+        if row["assessment_id"] in wanted
+    ]
+    if rows:
+        headings = "of", "question", "outcome", "level", "top CIL", "articles", "failures"
+        say_table(headings, rows, left=4)
+    bills = spending.bills_for(db, "inferability", last_call)
+    dollars = f"${sum(bill.dollars for bill in bills):,.2f}"
+    unpriced = " and an unknown amount" if any(bill.unpriced for bill in bills) else ""
+    say(f"Spent {dollars}{unpriced}, in {counted(sum(bill.calls for bill in bills), 'call')}.")
+    if rows:
+        say(f"For the tests and statistics: cruxd analyse inferability --db {db.path}", "dim")
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _QUESTION_CHARACTERS else f"{text[: _QUESTION_CHARACTERS - 3]}..."

@@ -1,0 +1,56 @@
+"""`cruxd prune`: delete old articles that nothing rests on."""
+
+from pathlib import Path
+
+import click
+
+from cruxd.cli.options import config_option, database_path, db_option
+from cruxd.daemon.ops import prune as pruning
+from cruxd.daemon.ops.prune import Prune, Pruned
+from cruxd.daemon.runtime.inbox import clock_of, submit
+from cruxd.results.output.terminal import counted, say, say_mode
+from cruxd.state import meta
+from cruxd.state.files import open_for_reading
+from cruxd.state.records.times import format_day
+from cruxd.state.retention import unused
+
+
+@click.command()
+@db_option
+@config_option
+@click.option(
+    "--keep-days",
+    type=click.IntRange(1, 36_500),
+    metavar="N",
+    required=True,
+    help="Keep all articles of the last N days.",
+)
+@click.option("--apply", is_flag=True, help="Delete them. Without this they are only counted.")
+def prune(db: Path | None, config: Path | None, keep_days: int, apply: bool) -> None:
+    """Delete old articles, to save space.
+
+    Cited and briefed articles stay, and so do all that an undecided window could search for.
+    Cruxes of a pruned stretch can be resolved again only with an outside search.
+    """
+    path = database_path(db, config)
+    with open_for_reading(path) as database:
+        say_mode(meta.mode(database))
+        before = pruning.cut_off(database, keep_days, clock_of(database)())
+        count = len(unused(database, before))
+    which = f"first seen before {format_day(before)} that nothing rests on"
+    if not count:
+        say(f"There is no article {which}.")
+    elif apply:
+        say(f"Deleted {counted(_delete(path, keep_days), 'article')} {which}.")
+    else:
+        say(f"Would delete {counted(count, 'article')} {which}. Back up, then add --apply.")
+
+
+def _delete(path: Path, keep_days: int) -> int:
+    total = last_id = 0
+    while True:
+        request = Prune(keep_days=keep_days, after_id=last_id)
+        batch = submit(path, request, Pruned, pruning.prune_batch)
+        total, last_id = total + batch.count, batch.last_id
+        if batch.count < pruning.BATCH:
+            return total

@@ -1,0 +1,165 @@
+"""`cruxd status`: what the daemon is doing, what is failing and what comes next."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import asdict
+
+from cruxd.cli.options import config_option, database_path, db_option, json_option
+from cruxd.results.output.terminal import counted, plain, say, say_fields, say_mode, when
+from cruxd.results.status import Coming, Overview, Trouble, gather
+from cruxd.state.files import open_for_reading
+from cruxd.state.records.times import Instant, format_day, format_time
+
+
+@click.command()
+@db_option
+@config_option
+@json_option
+def status(db: Path | None, config: Path | None, as_json: bool) -> None:
+    """Say what the daemon is doing, and what comes next."""
+    with open_for_reading(database_path(db, config)) as database:
+        overview = gather(database)
+    if as_json:
+        print(json.dumps(_as_data(overview), indent=2))
+        return
+    say_mode(overview.mode)
+    say_fields(_facts(overview))
+    if overview.failing:
+        say("\nFailing", "bold red")
+        for trouble in overview.failing:
+            say(f"  {plain(_trouble(trouble, overview.now))}")
+        if overview.mode == "live":
+            say("  `cruxd doctor` tries each source and model, and names the cure.", "dim")
+    if overview.coming:
+        say("\nNext" if overview.state == "running" else "\nNext, if it goes on", "bold")
+        for coming in overview.coming:
+            say(f"  {when(coming.at, overview.now)}: {_step(coming, overview.now)}")
+    say(f"\n{_ranking(overview)}")
+
+
+def _facts(view: Overview) -> Iterator[tuple[str, object]]:
+    beat = view.pulse
+    yield "Daemon", _state(view)
+    if beat and view.state != "stopped":
+        yield "Waiting", beat.waiting_for
+        yield "Working on", _tally(beat.jobs)
+        yield "Prices", f"{beat.markets_seen:,} of {beat.markets_followed:,} followed markets seen"
+        yield "Unreadable", _tally(beat.unreadable)
+        if nats := beat.cluster:
+            heard = f"{counted(nats.workers, 'worker')}, {counted(nats.collectors, 'collector')}"
+            unserved = f"; no worker for {', '.join(nats.unserved)}" if nats.unserved else ""
+            yield "NATS", plain(nats.error or heard + unserved)
+    roles = (plain(f"{name} ({', '.join(roles)})") for name, roles in view.models.items())
+    yield "Models", ", ".join(roles) or "none registered"
+    news = f"{counted(view.articles_last_day, 'article')} in the last day"
+    if view.feeds:
+        news += f"; {view.feeds_answering} of {counted(view.feeds, 'feed')} answering"
+    yield "News", news
+    if draw := view.draw:
+        results = {"opened": 0} | draw.tally
+        day = format_day(draw.day) + ("" if draw.finished_at else ", unfinished")
+        opened = f"{day}: {counted(results.pop('opened'), 'window')} opened"
+        yield "Last draw", f"{opened}; passed over: {_tally(results) or 'none'}"
+    voids = f" ({_tally(view.void)})" if view.windows["void"] else ""
+    yield "Windows", (_tally(view.windows) or "none yet") + voids
+    yield "Cruxes", _tally(view.cruxes) or "none yet"
+
+
+def _state(view: Overview) -> str:
+    if view.mode != "live":
+        verb = "stopped" if view.state == "stopped" else "playing"
+        return f"{verb} at {format_time(view.now)}, on a virtual clock"
+    heard = f"; last heard from at {when(view.pulse.at, view.now)}" if view.pulse else ""
+    return {
+        "running": "running",
+        "stalled": f"STALLED: it holds the database, but is silent{heard}; read its log",
+        "stopped": f"stopped{heard}; start it with `cruxd run`",
+    }[view.state]
+
+
+def _trouble(trouble: Trouble, now: Instant) -> str:
+    subject = trouble.subject + (f" ({trouble.count} jobs)" if trouble.count > 1 else "")
+    since = f"; since {when(trouble.since, now)}" if trouble.since else ""
+    retry_at = trouble.retry_at or 0
+    retry = f"; next try {when(retry_at, now)}" if retry_at > now else ""
+    return f"{subject}: {trouble.error}{since}{retry}"
+
+
+def _step(coming: Coming, now: Instant) -> str:
+    windows = counted(coming.count, "window")
+    return {
+        "draw": "the day's draw",
+        "closing_run": f"the closing run of {counted(coming.count, 'crux', 'cruxes')}",
+        "window_end": f"the end of {windows}",
+        "window_final": f"the final scores of {windows}",
+    }[coming.step] + (", still to be done" if coming.at < now else "")
+
+
+def _ranking(view: Overview) -> str:
+    if view.ranked:
+        return "Ranked results are in: see `cruxd scoreboard`."
+    if view.first_ranked_at is None:
+        return "No ranked result is due, since no unfinished window holds a crux."
+    verb = "were" if view.first_ranked_at < view.now else "are"
+    return (
+        f"The first ranked results {verb} due at {when(view.first_ranked_at, view.now)}. "
+        "`cruxd scoreboard --live` has the provisional scores."
+    )
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def _as_data(view: Overview) -> dict[str, Any]:
+    """Spelled out, since these names are a contract and the records' are not."""
+    beat = view.pulse if view.state != "stopped" else None
+    draw = view.draw
+    return {
+        "mode": view.mode,
+        "as_of": format_time(view.now),
+        "state": view.state,
+        "last_heard_at": _time(view.pulse.at if view.pulse else None),
+        "waiting_for": beat and beat.waiting_for,
+        "jobs": beat.jobs if beat else {},
+        "markets_followed": beat.markets_followed if beat else 0,
+        "markets_seen": beat.markets_seen if beat else 0,
+        "unreadable": beat.unreadable if beat else {},
+        "nats": {
+            "error": nats.error,
+            "workers": nats.workers,
+            "collectors": nats.collectors,
+            "unserved": nats.unserved,
+        }
+        if beat and (nats := beat.cluster)
+        else None,
+        "models": view.models,
+        "feeds": view.feeds,
+        "feeds_answering": view.feeds_answering,
+        "articles_last_day": view.articles_last_day,
+        "last_article_at": _time(view.last_article_at),
+        "last_draw": draw
+        and {
+            "day": format_day(draw.day),
+            "finished_at": _time(draw.finished_at),
+            "results": draw.tally,
+        },
+        "windows": view.windows,
+        "void": view.void,
+        "cruxes": view.cruxes,
+        "failing": [
+            asdict(each) | {"since": _time(each.since), "retry_at": _time(each.retry_at)}
+            for each in view.failing
+        ],
+        "next": [asdict(each) | {"at": _time(each.at)} for each in view.coming],
+        "ranked": view.ranked,
+        "first_ranked_at": _time(view.first_ranked_at),
+    }
+
+
+def _time(time: Instant | None) -> str | None:
+    return None if time is None else format_time(time)

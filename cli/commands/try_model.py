@@ -1,0 +1,101 @@
+"""`cruxd try-model`: what a model would answer, with nothing stored."""
+
+import asyncio
+import difflib
+import time
+from contextlib import aclosing
+from pathlib import Path
+
+import click
+
+from cruxd.agents.audit import audit
+from cruxd.agents.generator import generate, read_answer
+from cruxd.agents.llm.client import Client
+from cruxd.agents.llm.providers import ModelSettings
+from cruxd.cli.doctor.sample_window import Receipt, sample_window
+from cruxd.cli.options import config_option
+from cruxd.daemon.config.load import find_config, load_config
+from cruxd.daemon.config.secrets import find_secret, require_secret
+from cruxd.daemon.config.settings import Config
+from cruxd.daemon.services.roster import template_for
+from cruxd.results.output.terminal import plain, say, say_fields
+from cruxd.state import models
+from cruxd.state.files import open_for_reading
+from cruxd.state.records.benchmark import Answer, Window
+from cruxd.state.records.clock import system_time
+from cruxd.state.records.errors import OutsideError, UserError
+from cruxd.state.records.times import MINUTE, format_day, format_time
+from cruxd.state.records.world import Article
+
+
+@click.command()
+@click.argument("name")
+@config_option
+def try_model(name: str, config: Path | None) -> None:
+    """Ask one model about a sample window, and show what would be sealed.
+
+    It makes one real request and stores nothing. The exit status is 1 if no usable crux comes.
+    """
+    settings = load_config(find_config(config))
+    model = _find(settings, name)
+    window, brief = sample_window(system_time(), settings.windows.days)
+    receipt, began = Receipt(), time.monotonic()
+    say(f"Asking {name} about a made-up market: {window.question}")
+    say(f"The window runs from {format_day(window.start)} to {format_day(window.last_day)}.\n")
+    try:
+        answer = asyncio.run(_ask(settings, model, window, brief, receipt))
+    except OutsideError as error:
+        say(f"No reply: {plain(str(error))}", "red")
+        raise SystemExit(1) from None
+    dollars = receipt.exchange.dollars
+    flags = audit(answer.question, answer.criteria, window.question)
+    say_fields(
+        [
+            ("Status", f"invalid, and so 0: {answer.invalid}" if answer.invalid else "open"),
+            ("Board", "open" if model.is_entrant else "closed"),
+            ("Question", answer.question),
+            ("Criteria", answer.criteria),
+            ("Deadline", answer.deadline and format_time(answer.deadline)),
+            ("Background", answer.background),
+            ("Rationale", answer.rationale),
+            ("Flags", ", ".join(flags) or "none"),
+            ("Reply", receipt.exchange.text if answer.invalid else None),
+            ("Took", f"{time.monotonic() - began:.1f} s"),
+            ("Cost", "unknown" if dollars is None else f"${dollars:.4f}"),
+        ]
+    )
+    say("\nNothing was stored.", "dim")
+    if answer.invalid:
+        raise SystemExit(1)
+
+
+def _find(config: Config, name: str) -> ModelSettings:
+    listed = {model.name: model for model in config.models}
+    if name in listed:
+        return listed[name]
+    nearest = difflib.get_close_matches(name, listed, n=1, cutoff=0)
+    cure = f"the nearest is {nearest[0]!r}" if nearest else "list it under [[models]]"
+    raise UserError(f"the configuration has no model named {name!r}; {cure}")
+
+
+async def _ask(
+    config: Config, model: ModelSettings, window: Window, brief: list[Article], receipt: Receipt
+) -> Answer:
+    key_name = model.key_name or ""
+    key = require_secret(key_name, model.name) if model.key_required else find_secret(key_name)
+    if model.is_entrant:
+        from cruxd.agents import entrant  # slow to import
+
+        seconds = config.windows.answer_minutes * MINUTE
+        due_at = window.start + seconds
+        body = entrant.request_body(f"trial-{window.start}", window, brief, due_at, trial=True)
+        return read_answer(
+            await entrant.ask(model, key or "", receipt, body, seconds), None, window
+        )
+    registered = None
+    if config.database_path.exists():
+        with open_for_reading(config.database_path) as db:
+            registered = models.registered(db).get(model.name)
+    async with aclosing(Client(model, key)) as client:
+        template = template_for(model, registered)
+        return await generate(client.metered(receipt), template, window, brief)

@@ -1,0 +1,77 @@
+"""Checks each feed, each search service and the embedding model."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from cruxd.agents import embedding
+from cruxd.cli.doctor.checks import Check, Doubt, Setup
+from cruxd.daemon.config.secrets import require_secret
+from cruxd.daemon.config.settings import Config
+from cruxd.daemon.context import SearchService
+from cruxd.results.output.terminal import counted, when
+from cruxd.state.records.errors import OutsideError, UserError
+from cruxd.state.records.times import DAY
+from cruxd.state.records.world import FeedState
+from cruxd.streams.news import feeds
+from cruxd.streams.news.asknews import AskNews
+from cruxd.streams.news.gdelt import Gdelt
+from cruxd.streams.news.settings import AskNewsSettings, FeedSettings
+
+_ALWAYS_IN_THE_NEWS = "government"
+
+
+def checks(setup: Setup) -> Iterator[Check]:
+    config = setup.config
+    hosts: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+    for feed in config.feeds:
+        turn = hosts[feeds.host(FeedState(url=feed.key))]
+        yield Check(f"feed {feed.key}", partial(_feed, setup, feed, turn))
+    if config.asknews:
+        yield Check("AskNews", partial(_asknews, setup, config.asknews), "asknews.url")
+    if config.gdelt:
+        gdelt = Gdelt(setup.http, config.gdelt, setup.now)
+        yield Check("GDELT", partial(_search, setup, gdelt), "gdelt.url")
+    if config.news.embedding_model:
+        yield Check("embedding model", partial(_embedding, config))
+
+
+async def _feed(setup: Setup, feed: FeedSettings, turn: asyncio.Lock) -> str:
+    async with turn:  # one request to a host at a time, as the daemon does
+        poll = await feeds.poll(setup.http, feed, FeedState(url=feed.key), setup.now)
+    if error := poll.state.error:
+        raise OutsideError(f"{error}; check the network and its url, or drop it from [[feeds]]")
+    if not poll.articles:
+        raise Doubt("it answers, but holds no article")
+    newest_at = poll.state.newest_at
+    newest = f", the newest from {when(newest_at, setup.now())}" if newest_at else ""
+    return counted(len(poll.articles), "article") + newest
+
+
+async def _asknews(setup: Setup, settings: AskNewsSettings) -> str:
+    key = require_secret(settings.api_key_env, "[asknews]")
+    return await _search(setup, AskNews(setup.http, settings, key, setup.now))
+
+
+async def _search(setup: Setup, service: SearchService) -> str:
+    found = await service.search(_ALWAYS_IN_THE_NEWS, setup.now() - DAY, setup.now(), 10)
+    if not found:
+        raise Doubt(f"it found nothing on {_ALWAYS_IN_THE_NEWS!r} in the last day")
+    return f"found {counted(len(found), 'article')}"
+
+
+async def _embedding(config: Config) -> str:
+    model = config.news.embedding_model
+    try:
+        vectors = await asyncio.to_thread(embedding.try_local, model)
+    except Exception as error:  # the hub, the tokenizer and the runtime share no narrower base
+        raise UserError(
+            f'cannot load {model}: {error}; mend news.embedding_model, or set it to ""'
+        ) from None
+    if vectors is None:
+        raise Doubt(
+            f"{model} is not downloaded yet; the daemon fetches it from Hugging Face when it "
+            "first needs it, and uses full-text search alone until then"
+        )
+    return f"{model} gives vectors of {vectors.shape[1]} numbers"

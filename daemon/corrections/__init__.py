@@ -1,0 +1,1 @@
+"""An operator's corrections: overriding a verdict, and resolving again."""

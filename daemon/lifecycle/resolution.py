@@ -1,0 +1,161 @@
+"""Resolves cruxes: as the news arrives, again in the closing run, and then their times."""
+
+from functools import partial
+
+import structlog
+
+from cruxd.agents.replies import UnusableReply
+from cruxd.agents.resolver import resolve
+from cruxd.agents.screener import screen
+from cruxd.daemon.config.settings import ScoringSettings
+from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle import closing_run, outages
+from cruxd.daemon.lifecycle.news_search import Searches, with_text
+from cruxd.daemon.lifecycle.routing import Routing
+from cruxd.daemon.lifecycle.ruling import agree, rule
+from cruxd.daemon.runtime.jobs import Backoff, Postponed
+from cruxd.state import cruxes, schedule, verdicts, windows
+from cruxd.state.calls import Errand
+from cruxd.state.cruxes import StoredCrux
+from cruxd.state.records.benchmark import Window
+from cruxd.state.records.errors import OverBudget
+from cruxd.state.records.times import HOUR, MINUTE
+from cruxd.state.records.world import Article
+
+log = structlog.get_logger()
+
+_CLOSING_RETRY = Backoff(10 * MINUTE, 12 * HOUR)
+_NOT_VERIFIED = ("override", "recorded")
+
+
+class Resolving:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+        self._routing = Routing(ctx.db, ctx.embedder, ctx.config.routing, ctx.now)
+
+    async def follow_news(self) -> bool:
+        ctx = self._ctx
+        if not ctx.roster.judge("resolver"):
+            return False
+        more = await self._routing.tick()
+        for kind, batches, work in (
+            ("screen", self._routing.due(), self._screen),
+            ("resolve", self._routing.promising(), self._look),
+        ):
+            for anonymous, found in batches:
+                crux = cruxes.get(ctx.db, anonymous.id)
+                job = f"{kind}:{crux.id}"
+                ctx.jobs.start(job, partial(work, crux, found), fields=crux.log_fields())
+        return more
+
+    async def close_and_verify(self) -> None:
+        ctx, now = self._ctx, self._ctx.now()
+        if ctx.roster.judge("resolver"):
+            for crux in cruxes.unclosed(ctx.db, now):
+                rules = ScoringSettings.of(windows.get(ctx.db, crux.window_id))
+                if now >= crux.anonymous().deadline + rules.closing_hours * HOUR:
+                    work = partial(self._close, crux)
+                    ctx.jobs.start(f"close:{crux.id}", work, _CLOSING_RETRY, crux.log_fields())
+        for window in windows.awaiting_verifier(ctx.db):
+            fields = {"market": window.market_id, "window": window.id}
+            work = partial(self._verify, window)
+            ctx.jobs.start(f"verify:{window.id}", work, _CLOSING_RETRY, fields)
+
+    async def _screen(self, crux: StoredCrux, shown: list[Article]) -> None:
+        ctx = self._ctx
+        errand = Errand("screen", crux.window_id, crux.id)
+        try:
+            with ctx.model(ctx.roster.judge("screener") or "", errand) as model:
+                promising = await screen(model, crux.anonymous(), shown)
+        except (UnusableReply, OverBudget) as error:
+            self._give_up_or_raise(f"screen:{crux.id}", error, crux)
+            promising = []
+        self._routing.screened(crux.anonymous(), shown, promising)
+
+    async def _look(self, crux: StoredCrux, leads: list[Article]) -> None:
+        ctx = self._ctx
+        resolver = ctx.roster.judge("resolver") or ""
+        errand = Errand("resolve", crux.window_id, crux.id)
+        try:
+            with ctx.model(resolver, errand) as model:
+                verdict = await resolve(
+                    model,
+                    crux.anonymous(),
+                    Searches(ctx, errand),
+                    now=ctx.now(),
+                    closing=False,
+                    leads=await with_text(ctx, leads),
+                    max_searches=ctx.config.resolver.max_searches,
+                )
+        except (UnusableReply, OverBudget) as error:
+            self._give_up_or_raise(f"resolve:{crux.id}", error, crux)
+            verdict = None
+        with ctx.db.transaction():
+            self._routing.examined(crux.anonymous(), leads)
+            if verdict and cruxes.get(ctx.db, crux.id).status == "open":
+                rule(ctx.db, crux, verdict, "interim", resolver, ctx.now())
+
+    def _give_up_or_raise(self, job: str, error: Exception, crux: StoredCrux) -> None:
+        """Dropping a lead delays a verdict but cannot change it: the closing run searches all."""
+        if isinstance(error, UnusableReply) and not self._is_last_try(job):
+            raise error
+        log.warning("leads_dropped", **crux.log_fields(), error=str(error))
+
+    def _is_last_try(self, job: str) -> bool:
+        return schedule.get(self._ctx.db, job).failures + 1 >= closing_run.UNUSABLE_TRIES
+
+    async def _close(self, crux: StoredCrux) -> None:
+        ctx, db = self._ctx, self._ctx.db
+        outages.await_the_news(ctx, crux)
+        gap_job = f"gap:{crux.id}"
+        unsearched = schedule.get(db, gap_job).error
+        errand = Errand("close", crux.window_id, crux.id)
+        if unsearched and await closing_run.lacks_a_search(
+            ctx, crux.anonymous(), errand, unsearched
+        ):
+            raise Postponed(unsearched)  # another run would be paid for, and end the same way
+        resolver = ctx.roster.judge("resolver") or ""
+        try:
+            verdict = await closing_run.closing_verdict(ctx, resolver, crux.anonymous(), errand)
+        except closing_run.Unsearched as error:
+            schedule.failed(db, gap_job, ctx.now(), 0, str(error))
+            raise
+        with db.transaction():
+            schedule.forget(db, gap_job)
+            if cruxes.get(db, crux.id).closed_at is not None:
+                return  # an operator has ruled meanwhile
+            earlier = verdicts.in_force(db, crux.id)
+            if earlier and agree(earlier.verdict, verdict):
+                cruxes.close(db, crux.id, ctx.now())
+            else:
+                rule(db, crux, verdict, "closing", resolver, ctx.now())
+
+    async def _verify(self, window: Window) -> None:
+        ctx, db = self._ctx, self._ctx.db
+        judged = {
+            crux.id: (crux, stored)
+            for crux in cruxes.of_window(db, window.id)
+            if (stored := verdicts.in_force(db, crux.id)) and stored.stage not in _NOT_VERIFIED
+        }
+        verifier = ctx.roster.judge("verifier") or ""
+        if judged and not verifier:
+            raise Postponed("no resolver or verifier is configured")
+        timed = {crux_id: stored.verdict for crux_id, (_, stored) in judged.items()}
+        # Counted apart from the job's failures, so that an outage uses up none of the tries.
+        refusals = f"unusable:{window.id}"
+        try:
+            aligned = await closing_run.verified(
+                ctx, verifier, window, timed, Errand("verify", window.id)
+            )
+        except UnusableReply as error:
+            if not self._is_last_try(refusals):
+                schedule.failed(db, refusals, ctx.now(), 0, str(error))
+                raise
+            aligned = closing_run.unverified(window, error)
+        with db.transaction():
+            schedule.forget(db, refusals)
+            for crux_id, verdict in aligned.items():
+                crux, stored = judged[crux_id]
+                if cruxes.get(db, crux_id).verdict_id == stored.id:
+                    rule(db, crux, verdict, "verifier", verifier, ctx.now())
+            windows.mark_verified(db, window.id, ctx.now())

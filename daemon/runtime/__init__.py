@@ -1,0 +1,1 @@
+"""What runs the daemon's work: loops, jobs, the inbox, the clock and the log."""

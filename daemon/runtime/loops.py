@@ -1,0 +1,71 @@
+"""Runs the loops: each at its own pace on real time, or all in step on a virtual clock."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+import structlog
+
+from cruxd.daemon.runtime.jobs import Jobs
+from cruxd.state.database import StorageError
+
+log = structlog.get_logger()
+
+STALLED_SECONDS = 300  # a tick may wait out several outside requests, but never so many
+_STORAGE_RETRY_SECONDS = 5.0
+
+
+@dataclass
+class Loop:
+    """A tick does a bounded batch of what is due, and returns True if more is waiting."""
+
+    name: str
+    tick: Callable[[], Awaitable[bool | None]]
+    seconds: float = 1.0
+    ticked_at: float = field(default_factory=time.monotonic)
+    storage_error: str | None = None  # of its last tick
+
+
+class Service:
+    def __init__(self, loops: Sequence[Loop], jobs: Jobs) -> None:
+        self.loops = loops
+        self._jobs = jobs
+
+    async def run(self) -> None:
+        """Until cancelled. A fault in any loop stops them all: a restart is one more tick."""
+        async with asyncio.TaskGroup() as tasks:
+            for loop in self.loops:
+                tasks.create_task(self._repeat(loop), name=loop.name)
+
+    async def step(self) -> None:
+        """Do everything that is due at this instant, and all that follows from it."""
+        while True:
+            for loop in self.loops:
+                while await loop.tick():
+                    pass
+            if not await self._jobs.drain():
+                return
+
+    def stalled(self) -> list[str]:
+        now = time.monotonic()
+        return [
+            each.name
+            for each in self.loops
+            if now - each.ticked_at > each.seconds + STALLED_SECONDS
+        ]
+
+    def storage_failure(self) -> str | None:
+        return next((loop.storage_error for loop in self.loops if loop.storage_error), None)
+
+    async def _repeat(self, loop: Loop) -> None:
+        while True:
+            try:
+                more = await loop.tick()
+            except StorageError as error:
+                log.error("storage_failed", loop=loop.name, error=str(error))
+                loop.storage_error, rest = str(error), _STORAGE_RETRY_SECONDS
+            else:
+                loop.storage_error, rest = None, 0 if more else loop.seconds
+            loop.ticked_at = time.monotonic()
+            await asyncio.sleep(rest)

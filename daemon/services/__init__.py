@@ -1,0 +1,1 @@
+"""What the loops share: the models, the budget and the news archive."""

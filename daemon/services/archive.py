@@ -1,0 +1,158 @@
+"""Searches the stored news: for a window's brief, and as the resolver's tool.
+
+Full-text search picks the candidates and the embedding model, if there is one, orders them. No
+vectors are stored, so the model can be changed or lost at any time.
+"""
+
+import asyncio
+from collections.abc import Iterable
+
+import numpy as np
+from msgspec.structs import replace
+
+from cruxd.agents import terms
+from cruxd.agents.embedding import Embedder
+from cruxd.agents.relevance import Scores, blend
+from cruxd.state import articles as stored
+from cruxd.state import search
+from cruxd.state.database import Database
+from cruxd.state.records.times import Instant
+from cruxd.state.records.world import Article
+from cruxd.state.search import Ids, Span, Uses
+
+_MAX_WORDS = 24
+_CANDIDATES = 100
+_FEWEST_TO_WEIGH = 1_000  # that all of a handful of articles hold a word does not make it common
+_ON_SUBJECT_SHARE = 0.5  # of a question's words, by weight
+_ON_SUBJECT_COSINE = 0.35
+
+
+class Archive:
+    def __init__(self, db: Database, embedder: Embedder) -> None:
+        self._db = db
+        self._embedder = embedder
+
+    async def relevant(
+        self, question: str, description: str, since: Instant, until: Instant, limit: int
+    ) -> list[Article]:
+        """The best articles about a market's subject, first seen in `[since, until]`, in order.
+
+        A market counts as covered by how many there are, so a near miss is worse than none: each
+        article must hold the question's rarest name. "Russia captures Lyman" is not about Bilytske.
+        """
+        subject = terms.without_dates(question)
+        span = search.seen_between(self._db, since, until)
+        words = await self._uses(subject, span)
+        runs = [run for run in terms.names(subject) if all(word in words for word in run)]
+        names = [_shortened([words[word] for word in run]) for run in runs]
+        others = [uses for word, uses in words.items() if not any(word in run for run in runs)]
+        ids, shares = _shares(others, names, span)
+        keep = shares >= _ON_SUBJECT_SHARE
+        if names:
+            keep &= np.isin(ids, min((name.anywhere for name in names), key=len))
+        # The newest win a tie.
+        articles, shares = self._best(ids[keep][::-1], shares[keep][::-1], limit)
+        cosines = await self._cosines(articles, [subject, terms.without_dates(description)])
+        ranked = [
+            articles[i]
+            for i in np.argsort(-blend(shares, cosines), kind="stable")
+            if cosines is None or cosines[i] >= _ON_SUBJECT_COSINE
+        ]
+        return sorted(_folded(ranked)[:limit], key=lambda article: article.id)
+
+    async def search(
+        self, query: str, since: Instant, until: Instant, limit: int = 10
+    ) -> list[Article]:
+        """The best matches for any text, seen or published in `[since, until]`, earliest first."""
+        subject = terms.without_dates(query)
+        span = search.public_between(self._db, since, until)
+        words = await self._uses(subject, span)
+        articles, shares = self._best(*_shares(list(words.values()), [], span), limit)
+        scores = blend(shares, await self._cosines(articles, [subject]))
+        ranked = _folded(articles[i] for i in np.argsort(-scores, kind="stable"))
+        return sorted(ranked[:limit], key=_earliest)
+
+    async def known_by(
+        self, query: str, since: Instant, moment: Instant, limit: int
+    ) -> list[Article]:
+        """The nearest matches first seen in `[since, moment]`, best first, for a forecast.
+
+        A publisher's date counts for nothing, and full texts, which come later, are left out.
+        """
+        subject = terms.without_dates(query)
+        span = search.seen_between(self._db, since, moment)
+        words = await self._uses(subject, span)
+        ids, shares = _shares(list(words.values()), [], span)
+        articles, shares = self._best(ids[::-1], shares[::-1], limit)  # the newest win a tie
+        cosines = await self._cosines(articles, [subject])
+        order = np.argsort(-(shares if cosines is None else cosines), kind="stable")
+        # The span is one of ids, which a slow feed or a clock set back can put out of order.
+        ranked = _folded(articles[i] for i in order if articles[i].seen_at <= moment)
+        return [replace(article, text="") for article in ranked[:limit]]
+
+    async def _uses(self, text: str, span: Span) -> dict[str, Uses]:
+        found = {}
+        for word in terms.keywords(text)[:_MAX_WORDS]:
+            found[word] = search.uses(self._db, terms.spellings(word), span)
+            await asyncio.sleep(0)
+        return found
+
+    def _best(self, ids: Ids, shares: Scores, limit: int) -> tuple[list[Article], Scores]:
+        best = np.argsort(-shares, kind="stable")[: max(_CANDIDATES, limit)]
+        share_of = dict(zip(ids[best].tolist(), shares[best].tolist(), strict=True))
+        articles = stored.get(self._db, share_of)  # less any that were pruned meanwhile
+        return articles, np.array([share_of[article.id] for article in articles], np.float32)
+
+    async def _cosines(self, articles: list[Article], texts: list[str]) -> Scores | None:
+        """How near each headline is to the nearest of the texts."""
+        if not articles:
+            return None
+        texts = [text for text in texts if text]
+        vectors = await self._embedder.embed([*texts, *(article.title for article in articles)])
+        if vectors is None:
+            return None
+        nearest: Scores = (vectors[len(texts) :] @ vectors[: len(texts)].T).max(axis=1)
+        return nearest
+
+
+def _shortened(name: list[Uses]) -> Uses:
+    """Headlines shorten a name to its most telling word, and a person's to the surname."""
+    used = (word for word in name if len(word.anywhere))
+    telling = min(used, key=lambda word: len(word.anywhere), default=name[-1])
+    last = name[-1] if len(name) == 2 else telling
+    return Uses(
+        np.union1d(last.anywhere, telling.anywhere), np.union1d(last.in_title, telling.in_title)
+    )
+
+
+def _shares(words: list[Uses], names: list[Uses], span: Span) -> tuple[Ids, Scores]:
+    """The articles that hold any word or name, and the share of them all that each one holds.
+
+    Rare words weigh more, and names more again: they are the subject, while the other words tell
+    of an event that may not have happened. A word that is only in a summary counts for half.
+    """
+    total = max(span.size, _FEWEST_TO_WEIGH)
+    weighted = [
+        (uses, emphasis * terms.rarity(len(uses.anywhere), total))
+        for group, emphasis in ((words, 1), (names, terms.NAME_EMPHASIS))
+        for uses in group
+    ]
+    ids = np.unique(np.concatenate([np.empty(0, np.int64), *(u.anywhere for u, _ in weighted)]))
+    whole = sum(weight for _, weight in weighted)
+    shares = np.zeros(len(ids), np.float32)
+    for uses, weight in weighted:
+        for holding in (uses.anywhere, uses.in_title):
+            shares[np.searchsorted(ids, holding)] += weight / whole / 2
+    return ids, shares
+
+
+def _folded(ranked: Iterable[Article]) -> list[Article]:
+    """The earliest copy of each headline, in the place of the best."""
+    copies: dict[str, list[Article]] = {}
+    for article in ranked:
+        copies.setdefault(terms.wording(article.title), []).append(article)
+    return [min(group, key=_earliest) for group in copies.values()]
+
+
+def _earliest(article: Article) -> tuple[Instant, int]:
+    return article.public_at, article.id

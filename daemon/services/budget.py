@@ -1,0 +1,236 @@
+"""Keeps spending to the budget by opening fewer windows, never by starving those that are open."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import structlog
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cruxd.agents.resolver import SPARE_REQUESTS
+from cruxd.daemon.config.forecasts import ForecastSettings
+from cruxd.daemon.config.settings import BudgetSettings, Config
+from cruxd.daemon.services.roster import Roster
+from cruxd.state import spending
+from cruxd.state.calls import Errand
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Role
+from cruxd.state.records.errors import OverBudget
+from cruxd.state.records.times import DAY, Instant, Now, floor_day
+from cruxd.state.spending import Cost, Usage
+from cruxd.streams.news.settings import ARCHIVE_CREDITS
+
+log = structlog.get_logger()
+
+# Guesses for one crux, which measured figures replace once enough windows are final.
+ASSUMED_USAGE = {
+    "generate": Usage(1, 4_000, 3_000),
+    "screen": Usage(40, 900, 150),
+    "resolve": Usage(8, 5_000, 400),
+    "close": Usage(6, 7_000, 600),
+    "verify": Usage(0.5, 3_000, 1_000),
+}
+MEASURED_OVER_WINDOWS = 20
+_MARGIN = 1.25
+_ARTICLE_TOKENS = 150
+_BYTES_A_TOKEN = 5
+_JUDGES: dict[str, Role] = {
+    "screen": "screener",
+    "resolve": "resolver",
+    "close": "resolver",
+    "verify": "verifier",
+}
+# Without these a window is lost. The others only bring a verdict sooner.
+_ESSENTIAL = ("generate", "close", "verify")
+# No score needs these. They never overrun, nor touch what is reserved for a window's cruxes.
+_OPTIONAL = ("forecast", "inferability")
+# About three closing runs. Past that the resolver is broken, and may not go on overspending.
+_OVERRUN_CALLS = 40
+_TOO_LITTLE = "the budget cannot cover this call; raise it under [budget]"
+
+
+class Work(Struct, frozen=True):
+    """So many cruxes or forecasts for one model."""
+
+    purpose: str
+    model: str
+    count: int
+    mode: str | None = None  # of a forecast
+
+
+class Estimate(Struct, frozen=True):
+    """The expected cost of one window, by purpose."""
+
+    parts: dict[str, Cost]
+    measured: bool
+    unpriced: list[str]  # models whose calls are counted, but whose dollars are unknown
+    # A call is made only if the most that it could cost is there, and a forecast may not overrun.
+    forecast_headroom: Cost = Cost()
+
+    @property
+    def total(self) -> Cost:
+        return sum(self.parts.values(), Cost())
+
+    @property
+    def reservation(self) -> Cost:
+        return self.for_cruxes + self.for_forecasts
+
+    @property
+    def for_cruxes(self) -> Cost:
+        parts = (cost for purpose, cost in self.parts.items() if purpose != "forecast")
+        return sum(parts, Cost()) * _MARGIN
+
+    @property
+    def for_forecasts(self) -> Cost:
+        return self.parts.get("forecast", Cost()) * _MARGIN + self.forecast_headroom
+
+    @property
+    def to_finish(self) -> Cost:
+        return sum((self.parts.get(purpose, Cost()) for purpose in ("close", "verify")), Cost())
+
+
+def estimate(config: Config, roster: Roster, measured: Mapping[str, Usage]) -> Estimate:
+    generators = [model.name for model in config.models_in("generator")]
+    cruxes = max(len(generators), 1)
+    work = [Work("generate", name, 1) for name in generators]
+    if roster.judge("resolver"):
+        work += [
+            Work(purpose, roster.judge(role) or "", cruxes) for purpose, role in _JUDGES.items()
+        ]
+    return priced(config, roster, measured, work + forecast_work(config))
+
+
+def forecast_work(config: Config) -> list[Work]:
+    """For a window of full length, in which every crux is usable."""
+    if config.forecasts is None:
+        return []
+    rounds = config.forecasts.rounds(0, config.windows.days * DAY)
+    counts: Counter[str] = Counter(mode for _, mode in rounds)
+    if config.forecasts.cruxes:
+        counts.update("crux" for model in config.models_in("generator") if not model.is_entrant)
+    return [
+        Work("forecast", name, count, mode)
+        for name in config.forecasters()
+        for mode, count in counts.items()
+    ]
+
+
+def priced(
+    config: Config, roster: Roster, measured: Mapping[str, Usage], work: Iterable[Work]
+) -> Estimate:
+    usage = ASSUMED_USAGE | _assumed_forecast_usage(config) | dict(measured)
+    parts: dict[str, Cost] = {}
+    unpriced, headroom = set(), 0.0
+    for job in work:
+        client, each = roster.clients[job.model], usage[job.mode or job.purpose]
+        price = client.price(round(each.input_tokens), round(each.output_tokens))
+        if price is None:
+            unpriced.add(job.model)
+        cost = Cost(price or 0.0, 1)
+        if job.purpose in ("resolve", "close"):
+            cost += search_cost(config)  # about one search to a request
+        if job.purpose == "forecast":
+            size = round(each.input_tokens) * _BYTES_A_TOKEN
+            headroom = max(headroom, client.price(size, client.settings.max_tokens) or 0.0)
+        parts[job.purpose] = parts.get(job.purpose, Cost()) + cost * each.calls * job.count
+    return Estimate(parts, bool(measured), sorted(unpriced), Cost(headroom))
+
+
+def _assumed_forecast_usage(config: Config) -> dict[str, Usage]:
+    """Guesses for one forecast in each mode."""
+    settings = config.forecasts or ForecastSettings()
+    bare = Usage(1, 700, 1_000)
+    brief = bare.input_tokens + _ARTICLE_TOKENS * config.windows.brief_articles
+    found = _ARTICLE_TOKENS * settings.articles
+    searches = settings.max_searches
+    return {
+        "no_news": bare,
+        "brief": replace(bare, input_tokens=brief),
+        "naive_rag": replace(bare, input_tokens=bare.input_tokens + found),
+        # The mean request repeats half of the searches, each taken to be half full.
+        "agentic_rag": Usage(searches + 1, bare.input_tokens + found * searches / 4, 500),
+        "crux": replace(bare, input_tokens=brief + 1_500),
+    }
+
+
+def search_cost(config: Config) -> Cost:
+    """Of one search, which goes to every outside service."""
+    asknews = config.asknews
+    paid = Cost(ARCHIVE_CREDITS * asknews.dollars_per_credit, 1) if asknews else Cost()
+    return paid + Cost(0, 1 if config.gdelt else 0)
+
+
+def period_start(settings: BudgetSettings, now: Instant) -> Instant:
+    return floor_day(now) - (settings.days - 1) * DAY
+
+
+def remaining(db: Database, settings: BudgetSettings, now: Instant) -> Cost:
+    """Infinite where there is no limit."""
+    limits = (settings.dollars, settings.calls)
+    limit = Cost(*(float("inf") if each is None else each for each in limits))
+    return limit - spending.charged(db, period_start(settings, now))
+
+
+def covers(limits: BudgetSettings, funds: Cost, cost: Cost) -> bool:
+    """In each unit that has a limit."""
+    return (limits.dollars is None or funds.dollars >= cost.dollars) and (
+        limits.calls is None or funds.calls >= cost.calls
+    )
+
+
+class Budget:
+    def __init__(self, db: Database, config: Config, roster: Roster, now: Now) -> None:
+        self._db = db
+        self._config = config
+        self._roster = roster
+        self._now = now
+        self._estimated: tuple[Instant, Estimate] | None = None
+
+    def estimate(self) -> Estimate:
+        today = floor_day(self._now())
+        if self._estimated is None or self._estimated[0] != today:
+            measured = spending.measured_usage(self._db, MEASURED_OVER_WINDOWS)
+            self._estimated = today, estimate(self._config, self._roster, measured)
+        return self._estimated[1]
+
+    def to_resolve_again(self, resolver: str, verifier: str, cruxes: int) -> Estimate:
+        measured = spending.measured_usage(self._db, MEASURED_OVER_WINDOWS)
+        work = Work("close", resolver, cruxes), Work("verify", verifier, cruxes)
+        return priced(self._config, self._roster, measured, work)
+
+    def can_open(self) -> bool:
+        return not self._limited or self._unreserved_covers(self.estimate().reservation)
+
+    def allow(self, errand: Errand, dollars: float | None) -> None:
+        """Raise OverBudget unless a call that can cost this much may be made."""
+        if not self._limited:
+            return
+        cost = Cost(dollars or 0.0, 1)
+        if errand.purpose in _OPTIONAL:
+            own = spending.left_for(self._db, errand) if errand.purpose == "forecast" else Cost()
+            if not self._unreserved_covers(cost - own):
+                raise OverBudget(_TOO_LITTLE)
+            return
+        essential = errand.purpose in _ESSENTIAL
+        kept_back = Cost() if essential or errand.window_id is None else self.estimate().to_finish
+        reserved = spending.left_for(self._db, errand)
+        if covers(self._config.budget, reserved - kept_back, cost):
+            return
+        if self._unreserved_covers(cost + kept_back):
+            return
+        if not essential or self._has_overrun_enough(errand):
+            raise OverBudget(_TOO_LITTLE)
+        if not self._unreserved_covers(Cost()):
+            log.warning("budget_overrun", window=errand.window_id, purpose=errand.purpose)
+
+    def _has_overrun_enough(self, errand: Errand) -> bool:
+        longest_run = self._config.resolver.max_searches + SPARE_REQUESTS
+        return spending.answered_calls(self._db, errand) >= max(_OVERRUN_CALLS, 2 * longest_run)
+
+    @property
+    def _limited(self) -> bool:
+        return (self._config.budget.dollars, self._config.budget.calls) != (None, None)
+
+    def _unreserved_covers(self, cost: Cost) -> bool:
+        limits = self._config.budget
+        return covers(limits, remaining(self._db, limits, self._now()), cost)

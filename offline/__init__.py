@@ -1,0 +1,1 @@
+"""Runs on a virtual clock: replay, demo, plan and evaluation. Internal."""

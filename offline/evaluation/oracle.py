@@ -1,0 +1,120 @@
+"""A judge that is right about whatever it is shown, and knows nothing else.
+
+It reads the real prompts, and its replies go through the real checks. It can tell a deciding
+headline when it sees one, but has to be shown it: its one search is the crux's own question.
+"""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
+
+from cruxd.agents.llm.chat import Chat, Meter, Reply, Tool, ToolCall
+from cruxd.agents.llm.providers import ModelSettings
+from cruxd.agents.templates import article_fields
+from cruxd.offline.evaluation.cases import Case
+from cruxd.offline.evaluation.shown_articles import Shown, shown_in
+from cruxd.state.records.benchmark import Exchange, Template
+from cruxd.state.records.times import DAY, Instant, format_day, format_time
+from cruxd.state.records.world import Article
+
+# Registered like any model, so that the pipeline has a resolver. No request goes to it.
+REGISTRATION = ModelSettings(
+    name="oracle",
+    provider="ollama",
+    model="oracle",
+    roles=("resolver",),
+    input_price=0,
+    output_price=0,
+)
+
+
+class Oracle(Struct, frozen=True):
+    """The judge of one case, for one run."""
+
+    case: Case
+    deciding: Sequence[Article]
+    meter: Meter
+
+    def chat(self, template: Template, instructions: str, tools: Sequence[Tool] = ()) -> Chat:
+        return _Conversation(self, template)
+
+
+def deciding_articles(cases: Iterable[Case], news: Sequence[Article]) -> dict[str, list[Article]]:
+    """By case: its evidence, and any later headline that is the same, letter for letter."""
+    titles = {article.url: article.title for article in news}
+    copies = defaultdict(list)
+    for article in news:
+        copies[article.title].append(article)
+    return {
+        case.id: [
+            copy
+            for title in {titles[url] for url in case.evidence_urls if url in titles}
+            for copy in copies[title]
+            if copy.url in case.evidence_urls or copy.seen_at >= (case.first_seen_at or 0)
+        ]
+        for case in cases
+    }
+
+
+class _Conversation:
+    def __init__(self, oracle: Oracle, template: Template) -> None:
+        self._case = oracle.case
+        self._deciding = oracle.deciding
+        self._meter = oracle.meter
+        self._template = template
+        self._shown: list[Shown] = []
+        self._closing = False
+
+    async def say(self, text: str) -> Reply:
+        self._shown += shown_in(text)
+        self._closing |= bool(re.search(r"^Run: closing$", text, re.MULTILINE))
+        if self._template.name == "resolver":
+            query = json.dumps({"query": self._case.question})
+            return await self._metered(Reply("", (ToolCall("1", "search_news", query),)))
+        answer = self._picks() if self._template.name == "screener" else self._rulings()
+        return await self._metered(Reply(json.dumps(answer)))
+
+    async def answer(self, results: Mapping[str, str]) -> Reply:
+        self._shown += shown_in(*results.values())
+        return await self._metered(Reply(json.dumps(self._finding())))
+
+    async def _metered(self, reply: Reply) -> Reply:
+        call_id = await self._meter.reserve(self._template, 0.0)
+        await self._meter.settle(call_id, Exchange(request="", text=reply.text, dollars=0.0))
+        return reply
+
+    def _picks(self) -> dict[str, object]:
+        titles = {article_fields(article)["title"] for article in self._deciding}
+        return {"may_settle": [row["number"] for row in self._shown if row["title"] in titles]}
+
+    def _finding(self) -> dict[str, object]:
+        case = self._case
+        seen: dict[str, Instant] = {article.url: article.seen_at for article in self._deciding}
+        if reports := [row for row in self._shown if row["url"] in seen]:
+            first = min(reports, key=lambda row: seen[row["url"]])
+            return {
+                "decision": "yes" if case.resolution == "Yes" else "no_irreversible",
+                "time": format_time(min(seen[first["url"]], case.deadline)),
+                "precision": "stated",
+                "citations": [_citation(first)],
+            }
+        if not self._closing:
+            return {"decision": "not_yet"}
+        if case.resolution is None:
+            return {"decision": "unresolvable", "failure": "observability"}
+        period = format_day(case.start), format_time(case.deadline + DAY)
+        coverage = [row for row in self._shown if period[0] <= row["published"] <= period[1]]
+        return {"decision": "no_deadline", "citations": [_citation(row) for row in coverage[:1]]}
+
+    def _rulings(self) -> dict[str, object]:
+        """A case has a window to itself, so there is no other time to align its own with."""
+        kept = ("number", "rule", "time", "precision")
+        rulings = [{key: row[key] for key in kept} | {"event_group": "one"} for row in self._shown]
+        return {"rulings": rulings}
+
+
+def _citation(row: Shown) -> dict[str, object]:
+    return {"article_id": row["article_id"], "quote": row["title"]}

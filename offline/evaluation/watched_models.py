@@ -1,0 +1,128 @@
+"""The daemon's context, with each judge watched: what it is shown, what it costs, how it fails."""
+
+import asyncio
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import structlog
+from msgspec import Struct
+
+from cruxd.agents.embedding import Embedder
+from cruxd.agents.llm.chat import Chat, Model, Reply, Tool
+from cruxd.daemon.config.settings import Config
+from cruxd.daemon.context import Context
+from cruxd.daemon.runtime.jobs import Postponed
+from cruxd.daemon.services.archive import Archive
+from cruxd.daemon.services.budget import Budget
+from cruxd.daemon.services.meter import Meter
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.evaluation.shown_articles import count_headlines
+from cruxd.state import spending
+from cruxd.state.calls import Errand
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Template
+from cruxd.state.records.errors import OutsideError, OverBudget
+from cruxd.state.records.times import Now
+
+log = structlog.get_logger()
+
+_RETRY_WAITS_S = (2, 10, 30, 60)
+_LONGEST_WAIT_S = 300
+_REFUSALS_IN_A_ROW = 10
+_ABOUT_ONE_REQUEST = (400, 413, 422)  # too long or filtered, so the next may pass
+_NOT_PASSING = (401, 402, 403, 404)
+
+
+class WatchedContext(Context):
+    """`stand_in` takes the place of every model. Once `halted` is set, no call is made."""
+
+    def __init__(
+        self,
+        db: Database,
+        config: Config,
+        roster: Roster,
+        now: Now,
+        embedder: Embedder,
+        stand_in: Callable[[Meter], Model] | None,
+    ) -> None:
+        super().__init__(db, config, roster, now)
+        self.embedder = embedder
+        self.archive = Archive(db, embedder)
+        self.budget = _Cap(db, config, roster, now)
+        self.headlines: dict[int | None, Counter[str]] = defaultdict(Counter)  # by window, purpose
+        self.halted: OutsideError | None = None
+        self._stand_in = stand_in
+        self._refusals: Counter[str] = Counter()
+
+    @contextmanager
+    def model(self, name: str, errand: Errand) -> Iterator[Model]:
+        meter = self.meter(name, errand)
+        model = (self._stand_in or self.roster.clients[name].metered)(meter)
+        yield _WatchedModel(model, partial(self._send, name, errand))
+
+    async def _send(
+        self, name: str, errand: Errand, request: Callable[[], Awaitable[Reply]], headlines: int
+    ) -> Reply:
+        """Waits out a provider's trouble on real time, so that it never shows as a delay."""
+        waits = iter(_RETRY_WAITS_S)
+        while not self.halted:
+            try:
+                reply = await request()
+            except OverBudget as error:
+                self.halted = error
+            except OutsideError as error:
+                if error.status in _ABOUT_ONE_REQUEST:
+                    self._refusals[name] += 1
+                    if self._refusals[name] < _REFUSALS_IN_A_ROW:
+                        raise
+                wait = next(waits, None)
+                if wait is None or error.status in (*_ABOUT_ONE_REQUEST, *_NOT_PASSING):
+                    self.halted = OutsideError(f"the model {name} failed: {error}")
+                else:
+                    log.warning("call_retried", model=name, error=str(error))
+                    await asyncio.sleep(min(max(wait, error.retry_after or 0), _LONGEST_WAIT_S))
+            else:
+                self._refusals[name] = 0
+                self.headlines[errand.window_id][errand.purpose] += headlines
+                return reply
+        raise Postponed(str(self.halted))
+
+
+class _Cap(Budget):
+    """One limit on the whole run. The daemon's rolls, and would start afresh each virtual month."""
+
+    def __init__(self, db: Database, config: Config, roster: Roster, now: Now) -> None:
+        super().__init__(db, config, roster, now)
+        self._bills = partial(spending.bills, db)
+        self._limits = config.budget
+
+    def allow(self, errand: Errand, dollars: float | None) -> None:
+        limits = self._limits
+        if limits.calls is not None and sum(b.calls for b in self._bills()) >= limits.calls:
+            raise OverBudget(f"the budget of {limits.calls:,} calls is spent")
+        if limits.dollars is None:
+            return
+        if sum(bill.dollars for bill in self._bills()) + (dollars or 0) > limits.dollars:
+            raise OverBudget(f"the budget of ${limits.dollars:,.2f} cannot cover another call")
+
+
+class _WatchedModel(Struct, frozen=True):
+    model: Model
+    send: Callable[[Callable[[], Awaitable[Reply]], int], Awaitable[Reply]]
+
+    def chat(self, template: Template, instructions: str, tools: Sequence[Tool] = ()) -> Chat:
+        return _WatchedChat(self.model.chat(template, instructions, tools), self)
+
+
+class _WatchedChat(Struct, frozen=True):
+    chat: Chat
+    watch: _WatchedModel
+
+    async def say(self, text: str) -> Reply:
+        return await self.watch.send(partial(self.chat.say, text), count_headlines(text))
+
+    async def answer(self, results: Mapping[str, str]) -> Reply:
+        headlines = count_headlines(*results.values())
+        return await self.watch.send(partial(self.chat.answer, results), headlines)

@@ -1,0 +1,128 @@
+"""Foresees a run by playing the daily draw over today's catalogue, under the budget's rules."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from random import Random
+from statistics import fmean, variance
+
+from msgspec import Struct
+
+from cruxd.daemon.config.settings import BudgetSettings, Config
+from cruxd.daemon.lifecycle import eligibility, topics
+from cruxd.daemon.services.budget import Estimate, covers, period_start, search_cost
+from cruxd.scoring.means import MIN_WINDOWS
+from cruxd.state import cruxes, scores
+from cruxd.state.database import Database
+from cruxd.state.records.times import DAY, Instant, floor_day
+from cruxd.state.records.world import Market
+from cruxd.state.spending import Cost
+
+# The standard deviation of one window's gap between two models, in bits. The top interval of the
+# paper's Table 1 implies it for a score, and it is the gap's too if scores correlate at 0.5.
+PAPER_SPREAD = 0.061
+
+
+class Outlook(Struct, frozen=True):
+    eligible_markets: int
+    eligible_events: int
+    opened: int
+    final: int  # by the last day
+    all_final_after_days: int
+    limited_by: str  # "budget", "markets" or "per_day": whichever ended most of the draws
+    cost: Cost  # of every window opened, from first call to last
+
+
+class _Candidate(Struct, frozen=True):
+    planned_end: Instant
+    holds: tuple[str, str]
+
+
+class _Opened(Struct):
+    """The windows of one day."""
+
+    start: Instant
+    final_at: list[Instant] = []
+
+
+def outlook(
+    config: Config,
+    catalogue: Iterable[Market],
+    estimate: Estimate,
+    limits: Sequence[BudgetSettings],
+    now: Instant,
+    days: int,
+) -> Outlook:
+    """Prices and volumes are taken to stay as they are, and no market is listed or closed."""
+    settings = config.windows
+    eligible = [m for m in catalogue if not eligibility.market_rejection(m, now, settings)]
+    candidates = [
+        _Candidate(m.end or 0, (f"event {m.event_id or m.id}", topics.normalised(m.question)))
+        for m in sorted(eligible, key=lambda market: market.id)
+    ]
+    brief = search_cost(config)
+    reserved, spent = estimate.reservation + brief, estimate.total + brief
+    held_until: dict[str, Instant] = {}
+    draws: list[_Opened] = []
+    endings: list[str] = []
+    random = Random(0)
+    for day in range(days):
+        start = max(now, floor_day(now) + day * DAY)
+        charged = [_charged(draws, limit, start, reserved, spent) for limit in limits]
+        draws.append(today := _Opened(start))
+        random.shuffle(candidates)
+        ending = "markets"
+        for candidate in candidates:
+            end = eligibility.window_end(start, candidate.planned_end, settings)
+            held = any(held_until.get(hold, 0) > start for hold in candidate.holds)
+            if held or end - start < settings.min_days * DAY:
+                continue
+            if len(today.final_at) == settings.per_day:
+                ending = "per_day"
+                break
+            wanted = reserved * (len(today.final_at) + 1)
+            if not all(map(_affords, limits, (each + wanted for each in charged))):
+                ending = "budget"
+                break
+            held_until |= dict.fromkeys(candidate.holds, end)
+            today.final_at.append(config.scoring.final_at(end))
+        endings.append(ending)
+    finals = [final_at for draw in draws for final_at in draw.final_at]
+    return Outlook(
+        eligible_markets=len(eligible),
+        eligible_events=len({candidate.holds[0] for candidate in candidates}),
+        opened=len(finals),
+        final=sum(final_at <= now + days * DAY for final_at in finals),
+        all_final_after_days=math.ceil((max(finals, default=now) - now) / DAY),
+        limited_by=max(dict.fromkeys(endings), key=endings.count),
+        cost=spent * len(finals),
+    )
+
+
+def measured_spread(db: Database) -> float | None:
+    """Averaged over the pairs of models that share enough final windows; None if no pair does."""
+    window_of = {crux.id: crux.window_id for crux in cruxes.matching(db)}
+    by_model: dict[str, dict[int, float]] = defaultdict(dict)
+    for result in scores.final_results(db):
+        if result.status != "missed":
+            by_model[result.model][window_of[result.crux_id]] = result.kl
+    variances = [
+        variance(one[window] - other[window] for window in shared)
+        for one, other in combinations(by_model.values(), 2)
+        if len(shared := one.keys() & other.keys()) >= MIN_WINDOWS
+    ]
+    return math.sqrt(fmean(variances)) if any(variances) else None
+
+
+def _charged(
+    draws: list[_Opened], limit: BudgetSettings, now: Instant, reserved: Cost, spent: Cost
+) -> Cost:
+    since = period_start(limit, now)
+    finals = [final_at for draw in draws if draw.start >= since for final_at in draw.final_at]
+    finished = sum(final_at <= now for final_at in finals)
+    return spent * finished + reserved * (len(finals) - finished)
+
+
+def _affords(limit: BudgetSettings, cost: Cost) -> bool:
+    return covers(limit, Cost(limit.dollars or 0.0, limit.calls or 0), cost)

@@ -1,0 +1,118 @@
+"""Plays a tape through the lifecycle, on a virtual clock."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from contextlib import aclosing
+
+import msgspec
+
+from cruxd.daemon.config.settings import Config
+from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle.draw import Draw
+from cruxd.daemon.lifecycle.loops import Lifecycle
+from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline.tape_script import Script
+from cruxd.offline.tape_source import TapeSource
+from cruxd.results.window_scores import rescore_unfinished
+from cruxd.state import meta, schedule
+from cruxd.state.database import Database
+from cruxd.state.records.clock import VirtualClock
+from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, format_time
+from cruxd.streams.tapes.playback import Playback
+from cruxd.streams.tapes.tape import Tape
+
+_LONGEST_REAL_WAIT = 2 * MINUTE
+_ROWS_HASHED_AT_ONCE = 10_000
+
+
+def span(tape: Tape, until: Instant | None) -> tuple[Instant, Instant]:
+    first = min([tape.first, *(window.start for window in tape.windows or ())])
+    if until is not None and until < first:
+        raise UserError(
+            f"--until is before the tape begins, at {format_time(first)}; give a later time"
+        )
+    return first, tape.last if until is None else min(until, tape.last)
+
+
+async def replay(
+    db: Database,
+    tape: Tape,
+    config: Config,
+    roster: Roster,
+    clock: VirtualClock,
+    last: Instant,
+    progress: Callable[[Instant], None] = lambda _: None,
+) -> None:
+    """From the clock's time through `last`. A database that holds the tape's start is continued."""
+    playback, digest = Playback(tape), _digest(tape)
+    if reached := _reached(db, digest, last):
+        clock.time = reached
+        playback.advance(reached)
+    async with aclosing(Context(db, config, roster, clock)) as ctx:
+        meta.put(db, "tape", digest)
+        source = TapeSource(ctx, playback)
+        lifecycle = Lifecycle(ctx, source, rescore_every=7 * DAY)
+        script = Script(ctx, tape)
+        opening = script.tick if tape.windows is not None else Draw(ctx, source).tick
+        service = Service([Loop("opening", opening), *lifecycle.loops()], ctx.jobs)
+        stride = HOUR if _needs_every_hour(tape, config) else DAY
+        follows_news = roster.judge("resolver") is not None
+        while True:
+            now = clock.time
+            cues = (last, script.next_at(), playback.next_closure_at())
+            source.play(running=now in cues or now % DAY == 0)
+            await service.step()
+            if now == last:
+                break
+            meta.put(db, "clock", now)
+            progress(now)
+            stops = (
+                last,
+                now - now % stride + stride,
+                script.next_at(),
+                playback.next_closure_at(),
+                lifecycle.next_stop(),
+                playback.next_article_at() if follows_news else None,
+            )
+            await _honour_retry_after(db, now)
+            clock.time = min(stop for stop in stops if stop is not None)
+        rescore_unfinished(db, last)
+        meta.put(db, "clock", last)
+        progress(last)
+
+
+def _needs_every_hour(tape: Tape, config: Config) -> bool:
+    """If not, all falls due at a midnight or a closure, and a day's bars can share one commit."""
+    return bool(config.models or tape.windows or config.scoring.tail_hours * HOUR % DAY)
+
+
+def _reached(db: Database, digest: str, last: Instant) -> Instant:
+    if meta.get(db, "tape") not in (None, digest):
+        raise UserError(
+            f"{db.path} holds a replay of another tape, or of this one before it was changed; "
+            "choose another file"
+        )
+    if meta.clock(db) > last:
+        raise UserError(
+            f"{db.path} has been played up to {format_time(meta.clock(db))} already; "
+            "choose another file, or a later --until"
+        )
+    return meta.clock(db)
+
+
+def _digest(tape: Tape) -> str:
+    """Of every row, or a corrected tape would be answered with the old one's scores."""
+    digest = hashlib.sha256(msgspec.msgpack.encode((tape.markets, tape.windows, tape.cruxes)))
+    for rows in (tape.readings, tape.news):
+        for first in range(0, len(rows), _ROWS_HASHED_AT_ONCE):
+            digest.update(msgspec.msgpack.encode(rows[first : first + _ROWS_HASHED_AT_ONCE]))
+    return digest.hexdigest()
+
+
+async def _honour_retry_after(db: Database, now: Instant) -> None:
+    """The clock is virtual, but a provider that asked for a short rest is real."""
+    rests = [attempts.due_at - now for attempts in schedule.with_prefix(db, "model:")]
+    await asyncio.sleep(max((rest for rest in rests if rest <= _LONGEST_REAL_WAIT), default=0))

@@ -1,0 +1,173 @@
+"""The windows, answers and verdicts that a tape records, each played at its own time."""
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+from typing import TypeAlias
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from cruxd.agents.generator import deadline_fault, deadline_of
+from cruxd.daemon.config.settings import Config, ScoringSettings
+from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle.generation import seal
+from cruxd.daemon.lifecycle.news_search import relevant_articles
+from cruxd.daemon.lifecycle.opening import open_window
+from cruxd.daemon.lifecycle.ruling import rule
+from cruxd.daemon.lifecycle.settlement import void
+from cruxd.state import cruxes, markets, models, windows
+from cruxd.state.cruxes import StoredCrux
+from cruxd.state.records.benchmark import Answer, Rule, Verdict, Window
+from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import Instant
+from cruxd.state.records.world import Market
+from cruxd.streams.tapes.tape import Tape, TapeCrux, TapeWindow
+
+_Cue: TypeAlias = tuple[Instant, Callable[[], Awaitable[None]]]
+
+
+def check_script(tape: Tape, config: Config) -> None:
+    """Refuse, before anything is written, a tape that does not go with this configuration."""
+    for window in tape.windows or ():
+        _scoring(tape, window, config)
+    for name in {crux.model for crux in tape.cruxes} & {model.name for model in config.models}:
+        raise UserError(
+            f"{tape.folder / 'cruxes.jsonl'} records answers by {name}, which is also a configured "
+            "model; give the configured one another name"
+        )
+
+
+class Script:
+    """Each cue does nothing if it has been played, so that a replay can be taken up again."""
+
+    def __init__(self, ctx: Context, tape: Tape) -> None:
+        self._ctx = ctx
+        self._tape = tape
+        self._cues = deque(sorted(self._all_cues(), key=lambda cue: cue[0]))
+
+    def next_at(self) -> Instant | None:
+        return self._cues[0][0] if self._cues else None
+
+    async def tick(self) -> None:
+        while self._cues and self._cues[0][0] <= self._ctx.now():
+            await self._cues.popleft()[1]()
+
+    def _all_cues(self) -> Iterator[_Cue]:
+        """In the order in which cues of one instant must be played."""
+        tape = self._tape
+        recorded = {(window.market_id, window.start): window for window in tape.windows or ()}
+        for window in recorded.values():
+            yield window.start, partial(self._open, window)
+        for crux in tape.cruxes:
+            yield crux.sealed_at, partial(self._seal, crux)
+            if crux.recorded:
+                end = recorded[crux.market_id, crux.window_start].end
+                span = Window(market_id="", question="", start=crux.window_start, end=end)
+                arrives_at = crux.resolved_at or deadline_of(crux.end_date, span)
+                yield max(arrives_at, crux.sealed_at), partial(self._rule, crux)
+        for window in recorded.values():
+            if window.void_reason:
+                final_at = _scoring(tape, window, self._ctx.config).final_at(window.end)
+                yield max(min(final_at, tape.last), window.start), partial(self._void, window)
+
+    async def _open(self, recorded: TapeWindow) -> None:
+        ctx = self._ctx
+        if windows.find(ctx.db, recorded.market_id, recorded.start):
+            return
+        for market_id in [each.market_id for each in recorded.alternatives] or [recorded.market_id]:
+            if not markets.get(ctx.db, [market_id]):  # the window comes before its first reading
+                unknown = self._tape.markets[market_id].market
+                markets.save(ctx.db, [replace(unknown, closed_at=None, outcome=None)], ctx.now())
+        market = _as_frozen(self._tape.markets[recorded.market_id].market, recorded)
+        relevant = []
+        if ctx.roster.generators or ctx.config.forecasters():
+            relevant = await relevant_articles(ctx, market.question, market.description)
+        scoring = _scoring(self._tape, recorded, ctx.config)
+        start, end = recorded.start, recorded.end
+        open_window(ctx, market, start, end, relevant, scoring, recorded.alternatives)
+
+    async def _seal(self, recorded: TapeCrux) -> None:
+        db, now = self._ctx.db, self._ctx.now()
+        window, existing = self._find(recorded)
+        if existing:
+            return
+        with db.transaction():
+            known = models.registered(db).get(recorded.model)
+            identity = models.Identity(recorded.model, "recorded", recorded.model)
+            model_id = known.model_id if known else models.register(db, identity, (), None, now)
+            crux = cruxes.get(db, cruxes.add(db, window.id, model_id, recorded.board))
+            windows.mark_verified(db, window.id, None)  # it may be sealed after the others closed
+            if recorded.status == "missed":
+                cruxes.miss(db, crux.id, now)
+            else:
+                answer = _answer(recorded, window)
+                seal(db, crux, answer, now, recorded=recorded.recorded, flags=recorded.flags)
+
+    async def _rule(self, recorded: TapeCrux) -> None:
+        _, crux = self._find(recorded)
+        if crux is None or crux.status != "open":
+            return
+        how: Rule | None = None
+        if recorded.resolution == "Yes":
+            how = "yes_event"
+        elif recorded.resolution == "No":
+            how = "no_deadline" if recorded.resolved_at == crux.deadline else "no_irreversible"
+        verdict = Verdict(
+            resolution=recorded.resolution,
+            resolved_at=recorded.resolved_at if recorded.resolution else None,
+            rule=recorded.rule or how,
+            precision=recorded.precision,
+            failure=recorded.failure,
+            event_group=recorded.event_group,
+            reason=recorded.reason,
+        )
+        rule(self._ctx.db, crux, verdict, "recorded", "tape", self._ctx.now())
+
+    async def _void(self, recorded: TapeWindow) -> None:
+        window = windows.find(self._ctx.db, recorded.market_id, recorded.start)
+        if window and window.status != "void" and recorded.void_reason:
+            void(self._ctx.db, window, recorded.void_reason, self._ctx.now())
+
+    def _find(self, recorded: TapeCrux) -> tuple[Window, StoredCrux | None]:
+        window = windows.find(self._ctx.db, recorded.market_id, recorded.window_start)
+        assert window is not None
+        rows = cruxes.of_window(self._ctx.db, window.id)
+        return window, next((crux for crux in rows if crux.model == recorded.model), None)
+
+
+def _as_frozen(market: Market, recorded: TapeWindow) -> Market:
+    return replace(
+        market,
+        question=recorded.question or market.question,
+        description=recorded.description or market.description,
+        event_id=recorded.event_id or market.event_id,
+        end=recorded.planned_end or market.end,
+    )
+
+
+def _answer(recorded: TapeCrux, window: Window) -> Answer:
+    deadline = deadline_of(recorded.end_date, window)
+    fault = None
+    if recorded.status == "invalid":
+        fault = recorded.reason or "the tape records it as invalid"
+    return Answer(
+        question=recorded.question,
+        criteria=recorded.criteria,
+        background=recorded.background,
+        rationale=recorded.rationale,
+        deadline=deadline,
+        invalid=fault or deadline_fault(deadline, window),
+    )
+
+
+def _scoring(tape: Tape, window: TapeWindow, config: Config) -> ScoringSettings:
+    try:
+        return msgspec.convert(
+            asdict(config.scoring) | window.settings, ScoringSettings, strict=False
+        )
+    except msgspec.ValidationError as error:
+        raise UserError(
+            f"{tape.folder / 'windows.jsonl'}, line {window.line}: its settings are wrong "
+            f"({error}); use the keys of [scoring]"
+        ) from None

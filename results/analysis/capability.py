@@ -1,0 +1,140 @@
+"""VOI against capability scores from the user's own file (the paper's Figure 2a)."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cruxd.results.analysis import plots
+from cruxd.results.analysis.study import NO_RESULTS, UNLINKED, Study
+from cruxd.results.output.tables import Figure, Record, Section, Table, count, number, p_value, text
+from cruxd.scoring.correlation import pearson, spearman
+from cruxd.state.records.errors import UserError
+from cruxd.streams.rows import Row, read_rows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure as Canvas
+
+MAX_ROWS = 10_000
+
+_TITLE = "Capability"
+_LARGEST = 1e12
+_MEASURES = {"voi_kl": "VOI", "adjusted_kl": "adjusted VOI"}
+
+
+def read_capability(path: Path, models: Sequence[str]) -> dict[str, float]:
+    """The scores of those of `models` that the file names, whatever its case and punctuation."""
+    found: dict[str, tuple[float, int]] = {}
+    for place, (row, column) in enumerate(_rows(path)):
+        if place >= MAX_ROWS:
+            raise UserError(f"{path} has over {MAX_ROWS:,} rows; keep those of your own models")
+        name = row.optional_text("model") or ""
+        alike = [model for model in models if _words(model) == _words(name) != []]
+        if name in models:
+            alike = [name]
+        if len(alike) > 1:
+            raise row.error(f"{name} could be {' or '.join(alike)}; spell it as the board does")
+        if not alike or (score := row.optional_number(column)) is None:
+            continue
+        if abs(score) > _LARGEST:
+            raise row.error(f"{column} is over {_LARGEST:.0e}; scale the scores down")
+        earlier, line = found.setdefault(alike[0], (score, row.line))
+        if earlier != score:
+            raise row.error(f"{alike[0]} has another score on line {line}; remove one")
+    if models and not found:
+        raise UserError(
+            f"{path} gives no score to a model on the board; name them as it does: "
+            + ", ".join(models)
+        )
+    return {model: score for model, (score, _) in found.items()}
+
+
+def section(study: Study) -> Section:
+    if study.capability is None:
+        reason = "To correlate VOI with capability, give --capability a CSV of model and score."
+        return Section(_TITLE, [reason])
+    if not study.models:
+        return Section(_TITLE, [NO_RESULTS])
+    rows: list[Record] = [
+        {"model": row.model, "capability": study.capability[row.model]}
+        | {key: getattr(row, key) for key in _MEASURES}
+        for row in study.analysis.models
+        if row.n and row.model in study.capability
+    ]
+    ratings = [row["capability"] for row in rows]
+    fits = [
+        {"measure": key, "method": method.__name__, **asdict(fit)}
+        for key in _MEASURES
+        for method in (pearson, spearman)
+        if (fit := method(ratings, np.round([row[key] for row in rows], 12)))
+    ]
+    intro = [
+        "The paper's Figure 2a, which has r = 0.90 against the Epoch Capabilities Index. Each "
+        "model is one point, and its own uncertainty is not counted."
+    ]
+    if unrated := [model for model in study.models if model not in study.capability]:
+        intro.append(f"The file has no score for {', '.join(unrated)}.")
+    if study.analysis.groups > 1:
+        intro.append(UNLINKED)
+    points = Table(
+        "capability_scores",
+        "Capability and VOI by model",
+        [
+            text("model"),
+            number("capability", form="g"),
+            *(number(key, name) for key, name in _MEASURES.items()),
+        ],
+        rows,
+    )
+    if not fits:
+        intro.append("Too few: a correlation needs three models, and scores that differ.")
+        return Section(_TITLE, intro, [points])
+    correlations = Table(
+        "capability",
+        "Correlation with capability",
+        [
+            text("measure", labels=_MEASURES),
+            text("method", labels={"pearson": "Pearson", "spearman": "Spearman"}),
+            number("r", form="z.2f"),
+            p_value(),
+            count("n", "models"),
+        ],
+        fits,
+        "p: two-sided, from Student's t, which for Spearman's correlation is approximate.",
+    )
+    caption = "VOI against capability, with the least-squares line."
+    figure = Figure("capability", caption, partial(_draw, rows), 3.0)
+    return Section(_TITLE, intro, [correlations, points], [figure])
+
+
+def _rows(path: Path) -> Iterator[tuple[Row, str]]:
+    """Each row and its score's column, which Epoch AI's own file calls `eci`."""
+    try:
+        has_eci = "eci" in next(read_rows(path, ("model", "eci")))
+    except (UserError, StopIteration):
+        has_eci = False
+    for row in read_rows(path, ("model", "eci" if has_eci else "score")):
+        yield row, "eci" if has_eci and "score" not in row else "score"
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+|\+", name.casefold())
+
+
+def _draw(rows: list[Record], canvas: "Canvas") -> None:
+    axes = canvas.subplots()
+    x, y = (np.array([row[key] for row in rows]) for key in ("capability", "voi_kl"))
+    # A legend, since names beside the points would collide.
+    for place, point in enumerate(zip(x, y, strict=True)):
+        marker, colour = "osD^vPX"[place % 7], plots.stroke(place)["color"]
+        axes.plot(*point, marker, color=colour, markersize=5, zorder=3)
+    names = [plots.label(row["model"]) for row in rows]
+    canvas.legend(list(axes.lines), names, loc="outside right center")
+    ends = np.array([x.min(), x.max()])
+    slope = np.cov(x, y)[0, 1] / x.var(ddof=1)
+    axes.plot(ends, y.mean() + slope * (ends - x.mean()), "--", color=plots.GREY)
+    axes.set(xlabel="capability", ylabel="VOI, bits")

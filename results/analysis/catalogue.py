@@ -1,0 +1,35 @@
+"""The analyses, in the report's order.
+
+To add one, write a module here with `section(study) -> Section`, and list it. It then has a name
+under `cruxd analyse` and a place in the report, with its tables in every format.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from cruxd.results.output.tables import Section
+
+if TYPE_CHECKING:
+    from cruxd.results.analysis.study import Study
+
+# Each name and its module, which is imported only when needed, so that commands start quickly.
+ANALYSES = {
+    "scoreboard": "scoreboard",
+    "pairs": "pairs",
+    "metrics": "metrics",
+    "sweep": "sweep",
+    "capability": "capability",
+    "forecasts": "forecasts",
+    "martingale": "martingale",
+    "youden": "youden",
+    "similarity": "similarity",
+    "inferability": "inferability",
+    "monte-carlo": "estimators",
+    "counts": "counts",
+    "departures": "departures",
+}
+
+
+def run(name: str, study: "Study") -> Section:
+    section: Section = import_module(f"{__package__}.{ANALYSES[name]}").section(study)
+    return section

@@ -1,0 +1,54 @@
+"""Each two models on the windows that they share."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import asdict
+
+from cruxd.results.analysis.scoreboard import rough
+from cruxd.results.analysis.study import Study
+from cruxd.results.board import HeadToHead
+from cruxd.results.output.tables import NOTHING, Column, Section, Table, count, number, text
+from cruxd.scoring.evidence import ALPHA, pair_threshold
+from cruxd.scoring.means import MIN_WINDOWS
+
+_TITLE = "Head to head"
+
+
+def section(study: Study) -> Section:
+    if not study.analysis.pairs:
+        return Section(_TITLE, ["No two models share a final window yet."])
+    intro = (
+        "Verdicts use audited scores on the windows that both models have. A win needs an e-value "
+        f"of {pair_threshold(len(study.models)):,.0f}, which keeps the chance of any false win on "
+        f"this board under {ALPHA:.0%}, however often it is read. A tie says that the evidence is "
+        "not in, not that two models are equal."
+    )
+    return Section(_TITLE, [intro], [table(study.analysis.pairs, "Every pair of models")])
+
+
+def table(pairs: Iterable[HeadToHead], caption: str) -> Table:
+    return Table(
+        "pairs",
+        caption,
+        [
+            text("leader", "ahead"),
+            text("trailer", "behind"),
+            count("n", "shared"),
+            number("gap"),
+            Column("e-value", ("e_value",), _e_value),
+            Column("verdict", ("won",), lambda won: "wins" if won else "tie"),
+            Column("to settle", ("more_windows", "n"), _wait),
+        ],
+        [asdict(pair) for pair in pairs],
+        "gap: in audited VOI. to settle: more shared windows, if results go on alike.",
+    )
+
+
+def _e_value(value: float) -> str:
+    return ">1,000,000" if value > 1e6 else f"{value:,.{0 if value >= 100 else 1}f}"
+
+
+def _wait(more_windows: int | None, n: int) -> str:
+    if more_windows is None:
+        return "too few" if n < MIN_WINDOWS else "not in sight"
+    return rough(more_windows) if more_windows else NOTHING

@@ -1,0 +1,1 @@
+"""How results are written: tables, wording, the terminal and files."""

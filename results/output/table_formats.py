@@ -1,0 +1,133 @@
+"""A table as terminal text, CSV, JSON, Markdown or LaTeX. Names stay text in each."""
+
+import io
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from cruxd.results.output.safe_csv import write_csv
+from cruxd.results.output.tables import Section, Table
+from cruxd.results.output.terminal import console, plain, say, say_table
+
+_PROSE_WIDTH = 100
+# With what GitHub and Pandoc would make into links, mentions, emoji or mathematics.
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$@#!^]|:(?=\S)|(?<=www)\.")
+_LATEX = str.maketrans(
+    {
+        **{special: f"\\{special}" for special in "&%$#_{}"},
+        **{opener: f"{{{opener}}}" for opener in "[]*"},  # after \\ these would be its arguments
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+    }
+)
+
+
+def print_section(section: Section) -> None:
+    say(section.title, "bold underline")
+    for paragraph in section.text:
+        print_prose(paragraph)
+    for point in section.points:
+        print_prose(point, bullet="- ")
+    for table in section.tables:
+        if table.shown:
+            say()
+            print_table(table)
+
+
+def print_table(table: Table) -> None:
+    say(table.caption, "bold")
+    left = sum(column.is_text for column in table.columns)
+    say_table([column.heading for column in table.columns], table.cells(), left)
+    print_prose(table.note, "dim")
+
+
+def print_prose(prose: str, style: str | None = None, bullet: str = "") -> None:
+    width, indent = min(console().width, _PROSE_WIDTH), " " * len(bullet)
+    for line in textwrap.wrap(
+        plain(prose), width, initial_indent=bullet, subsequent_indent=indent, break_on_hyphens=False
+    ):
+        say(line, style)
+
+
+def as_data(section: Section) -> dict[str, Any]:
+    tables = {table.name: table.records() for table in section.tables}
+    return {"title": section.title, "notes": [*section.text, *section.points], "tables": tables}
+
+
+def as_csv(records: Sequence[Mapping[str, Any]], fields: Sequence[str], **about: object) -> str:
+    """Each of `about` is a further column, since a CSV file has nowhere else to say it."""
+    out = io.StringIO()
+    rows = ([*(_flat(record[key]) for key in fields), *about.values()] for record in records)
+    write_csv(out, [*fields, *about], rows)
+    return out.getvalue()
+
+
+def table_as_csv(table: Table, mode: str, board: str) -> str:
+    other = {} if board == "closed" or "board" in table.fields else {"board": board}
+    return as_csv(table.records(), table.fields, mode=mode, **other)
+
+
+def board_mark(board: str) -> str:
+    return "" if board == "closed" else f"On the {board} board."
+
+
+def as_markdown(table: Table, footer: str) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    lines = [
+        f"**{_markdown(table.caption)}**",
+        "",
+        line([_markdown(column.heading) for column in table.columns]),
+        line([":--" if column.is_text else "--:" for column in table.columns]),
+        *(line([_markdown(cell) for cell in row]) for row in table.cells()),
+        "",
+        _markdown(f"{table.note} {footer}"),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def as_latex(table: Table, mark: str, citation: str) -> str:
+    """A float for `\\input`, which needs the booktabs package."""
+
+    def line(cells: Sequence[str]) -> str:
+        return f"    {' & '.join(cells)} \\\\"
+
+    def cell(value: str, is_text: bool) -> str:
+        return _latex(value) if is_text else re.sub(r"(?<!\d)-(?=\d)", "$-$", _latex(value))
+
+    kinds = [column.is_text for column in table.columns]
+    lines = [
+        f"% {plain(citation)}",
+        r"\begin{table}[htbp]",
+        r"  \centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        rf"  \caption{{{_latex(f'{table.caption}. {table.note} {mark}')}}}",
+        rf"  \label{{tab:{table.name.replace('_', '-')}}}",
+        rf"  \begin{{tabular}}{{{''.join('l' if is_text else 'r' for is_text in kinds)}}}",
+        r"    \toprule",
+        line([_latex(column.heading) for column in table.columns]),
+        r"    \midrule",
+        *(line(list(map(cell, row, kinds))) for row in table.cells()),
+        r"    \bottomrule",
+        r"  \end{tabular}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _flat(value: object) -> object:
+    return "; ".join(value) if isinstance(value, tuple) else value
+
+
+def _markdown(value: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", plain(value))
+
+
+def _latex(value: str) -> str:
+    return re.sub("-(?=-)", "-{}", plain(value).translate(_LATEX))

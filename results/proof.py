@@ -1,0 +1,59 @@
+"""Checks a database's chain, its stamps and its final from the file alone."""
+
+from collections.abc import Iterator, Sequence
+
+from cryptography import x509
+
+from cruxd.results.integrity import wrong_figures
+from cruxd.state import chain, ledger, stamps, windows
+from cruxd.state.database import Database
+from cruxd.state.records.times import format_time
+from cruxd.streams.timestamps import BadStamp, OtherMessage, check_stamp
+
+
+def first_fault(
+    db: Database, anchors: Sequence[x509.Certificate], published: Sequence[str]
+) -> str | None:
+    """Each check relies on those before it."""
+    return (
+        chain.first_fault(db)
+        or next(_stamp_faults(db, anchors), None)
+        or next(_unknown_heads(db, published), None)
+        or next(_wrong_figures(db), None)
+    )
+
+
+def _stamp_faults(db: Database, anchors: Sequence[x509.Certificate]) -> Iterator[str]:
+    last_good = 0
+    for stamp in stamps.every(db):
+        name = f"the stamp of entry {stamp.position}"
+        try:
+            time = check_stamp(stamp.reply, ledger.hash_at(db, stamp.position).encode(), anchors)
+        except OtherMessage:
+            yield (
+                f"{name} is for another hash: one of entries {last_good + 1} to {stamp.position} "
+                "was changed, dropped or reordered, and the chain was then made anew"
+            )
+        except BadStamp as error:
+            yield f"{name} {error}"
+        else:
+            if time != stamp.stamped_at:
+                yield f"{name} was made at {format_time(time)}, not at the time stored with it"
+            last_good = stamp.position
+    if anchors and not last_good:
+        yield "there is no stamp to check against the certificates given"
+
+
+def _unknown_heads(db: Database, published: Sequence[str]) -> Iterator[str]:
+    for head in published:
+        if not ledger.find(db, head):
+            yield (
+                f"no entry has the hash {head}: the ledger was cut short or made anew since that "
+                "was published, or this is an older copy or another run"
+            )
+
+
+def _wrong_figures(db: Database) -> Iterator[str]:
+    """Scores are outside the chain, but those that are ranked follow from what is in it."""
+    final = [window for window in windows.every(db) if window.status == "final"]
+    return map(str, wrong_figures(db, final))

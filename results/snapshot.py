@@ -1,0 +1,89 @@
+"""Reads a database as it stood at a head of its ledger, or for the windows of one period."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cruxd.state import ledger, reader_scope, windows
+from cruxd.state.database import Database
+from cruxd.state.files import open_for_reading
+from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import Instant, format_time
+
+
+class Scope(Struct, frozen=True):
+    """Windows that opened in `[since, until)`, as they stood at the head `as_of`."""
+
+    since: Instant | None = None
+    until: Instant | None = None
+    as_of: str | None = None  # a ledger hash, or the start of one
+
+    def __bool__(self) -> bool:
+        return self != Scope()
+
+
+class Cited(Struct, frozen=True):
+    """What an output says about its scope."""
+
+    ledger_head: str | None
+    options: str  # that give these figures again
+    notes: list[str]  # sentences for the reader; none when the scope is empty
+
+
+@contextmanager
+def open_cited(path: Path, scope: Scope) -> Iterator[Database]:
+    """One snapshot, in which every table and view holds only `scope`. The file is not changed."""
+    with open_for_reading(path) as db, db.transaction():
+        if scope:
+            from cruxd.results.standings import rank  # slow to import
+            from cruxd.results.window_scores import rescore
+
+            head = _find_head(db, scope.as_of) if scope.as_of else None
+            for window_id in reader_scope.narrow(db, scope.since, scope.until, head):
+                assert head is not None
+                rescore(db, windows.get(db, window_id), head.at)
+            rank(db)
+        yield db
+
+
+def cited(db: Database, scope: Scope) -> Cited:
+    """`db` comes from `open_cited`."""
+    head = ledger.head(db)
+    options, period, notes = [], [], []
+    for flag, words, time in (
+        ("--from", "at or after", scope.since),
+        ("--to", "before", scope.until),
+    ):
+        if time is not None:
+            options.append(f"{flag} {format_time(time)}")
+            period.append(f"{words} {format_time(time)}")
+    if period:
+        notes.append(f"Only windows that opened {' and '.join(period)}.")
+    if head:
+        options.append(f"--as-of {head.hash}")
+    if head and scope.as_of:
+        notes.append(f"As of ledger entry {head.position:,}, made at {format_time(head.at)}.")
+        notes.append(
+            "Final scores, verdicts, voids and market outcomes are exactly as they were. The "
+            "ledger does not hold provisional scores, prices that no final score rests on, news, "
+            "draws or costs: these are cut off at that time, and include later backfills and "
+            "pruning."
+        )
+        if tables := reader_scope.not_rolled_back(db):
+            notes.append(f"Not rolled back, for want of a time: {', '.join(tables)}.")
+    return Cited(head.hash if head else None, " ".join(options), notes)
+
+
+def _find_head(db: Database, hash_start: str) -> ledger.Entry:
+    found = ledger.find(db, hash_start)
+    if len(found) > 1:
+        raise UserError(f"{len(found)} ledger entries start with {hash_start}; give more digits")
+    if not found:
+        raise UserError(
+            f"the ledger of {db.path} has no head {hash_start}; check the digits, and that this "
+            "is the same run's database and no older than the figure"
+        )
+    return replace(found[0], at=ledger.latest_time(db, found[0].position))

@@ -1,0 +1,189 @@
+"""What the daemon is doing, what is failing and what comes next, read from its database."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal, TypeAlias, get_args
+
+from msgspec import Struct
+
+from cruxd.daemon.config.settings import ScoringSettings
+from cruxd.state import (
+    activity,
+    articles,
+    cruxes,
+    draws,
+    heartbeat,
+    lock,
+    meta,
+    models,
+    schedule,
+    scores,
+    windows,
+)
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import CruxStatus, Role, VoidReason, Window, WindowStatus
+from cruxd.state.records.clock import system_time
+from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_day, format_day
+from cruxd.state.records.world import FeedState
+from cruxd.state.schedule import Attempts
+from cruxd.streams.news.feeds import is_stale
+
+# A stalled daemon holds the database, but has stopped reporting to it.
+State: TypeAlias = Literal["running", "stalled", "stopped"]
+Step: TypeAlias = Literal["draw", "closing_run", "window_end", "window_final"]
+
+_STALLED_AFTER = MINUTE  # the pulse is saved every few seconds
+_JOB_NAMES = {
+    "gamma": "Gamma",
+    "history": "price backfill",
+    "draw": "the draw",
+    "generate": "asking a generator",
+    "forecast": "asking a forecaster",
+    "screen": "screening",
+    "resolve": "resolving",
+    "close": "closing runs",
+    "verify": "verifying",
+    "unusable": "verifying",
+    "gap": "searching a gap in the news",
+    "rerun": "resolving again",
+    "inferability": "assessing inferability",
+    "mqtt": "the MQTT broker",
+    "stamp": "the timestamp authority",
+}
+
+
+class Trouble(Struct, frozen=True, kw_only=True):
+    """One cause of failure, however many jobs it holds up."""
+
+    subject: str
+    error: str
+    count: int = 1
+    since: Instant | None = None
+    retry_at: Instant | None = None
+
+
+class Coming(Struct, frozen=True):
+    """The next step of its kind. A time in the past means that it is overdue."""
+
+    step: Step
+    at: Instant
+    count: int = 1
+
+
+class Overview(Struct, frozen=True, kw_only=True):
+    mode: meta.Mode
+    now: Instant  # virtual in a replay or a demo
+    state: State
+    heartbeat: (
+        heartbeat.Pulse | None
+    )  # as of its own time, which is long ago if the daemon is stopped
+    models: dict[str, tuple[Role, ...]]
+    feeds: int
+    feeds_answering: int
+    articles_last_day: int
+    last_article_at: Instant | None
+    draw: draws.Draw | None
+    windows: dict[str, int]
+    void: dict[str, int]
+    cruxes: dict[str, int]  # outside void windows
+    failing: list[Trouble]
+    coming: list[Coming]
+    ranked: bool
+    first_ranked_at: Instant | None  # None once ranked, or while no window holds a crux
+
+
+def gather(db: Database) -> Overview:
+    """One snapshot. The daemon may be running, in this process or another, or stopped."""
+    with db.transaction():
+        mode, beat = meta.mode(db), heartbeat.last(db)
+        now = system_time() if mode == "live" else meta.clock(db)
+        state = _state(db, beat, now)
+        registered = models.registered(db)
+        retired = {f"model:{name}" for name, entry in registered.items() if not entry.roles}
+        attempts = [a for a in schedule.with_prefix(db, "") if a.error and a.job not in retired]
+        feeds = list(articles.feed_states(db).values())
+        unfinished = {window.id: window for window in windows.unfinished(db)}
+        ranked = bool(scores.standings(db))
+        due = [_final_at(unfinished[id_]) for id_ in activity.unfinished_with_cruxes(db)]
+        failing = [*_failing_jobs(attempts), *_failing_feeds(feeds)]
+        if beat and beat.stream_error:
+            failing.insert(0, Trouble(subject="the price stream", error=beat.stream_error))
+        return Overview(
+            mode=mode,
+            now=now,
+            state=state,
+            pulse=beat,
+            models={name: entry.roles for name, entry in registered.items() if entry.roles},
+            feeds=len(feeds),
+            feeds_answering=sum(not feed.failures for feed in feeds),
+            articles_last_day=activity.articles_since(db, now - DAY),
+            last_article_at=activity.last_article_at(db),
+            draw=draws.latest(db),
+            windows=dict.fromkeys(get_args(WindowStatus), 0) | windows.counts(db),
+            void=dict.fromkeys(get_args(VoidReason), 0) | windows.void_counts(db),
+            cruxes=dict.fromkeys(get_args(CruxStatus), 0) | cruxes.counts(db),
+            failing=failing,
+            coming=sorted(_coming(db, unfinished, beat, now), key=lambda each: each.at),
+            ranked=ranked,
+            first_ranked_at=None if ranked else min(due, default=None),
+        )
+
+
+def _state(db: Database, beat: heartbeat.Pulse | None, now: Instant) -> State:
+    if not lock.is_held(db.path):
+        return "stopped"
+    return "stalled" if beat and now - beat.at > _STALLED_AFTER else "running"
+
+
+def _failing_jobs(attempts: list[Attempts]) -> Iterator[Trouble]:
+    by_cause = defaultdict(list)
+    for each in attempts:
+        kind, _, name = each.job.partition(":")
+        subject = name if kind == "model" else _JOB_NAMES.get(kind, kind)
+        by_cause[subject, each.error or ""].append(each)
+    for (subject, error), jobs in by_cause.items():
+        yield Trouble(
+            subject=subject,
+            error=error,
+            count=len(jobs),
+            since=min(job.failing_since or job.tried_at for job in jobs),
+            retry_at=min((job.due_at for job in jobs if job.due_at > job.tried_at), default=None),
+        )
+
+
+def _failing_feeds(feeds: list[FeedState]) -> Iterator[Trouble]:
+    for feed in feeds:
+        subject = f"feed {feed.url}"
+        if feed.error:
+            yield Trouble(subject=subject, error=feed.error, retry_at=feed.due_at)
+        elif feed.newest_at and is_stale(feed):
+            error = f"it answers, but has nothing newer than {format_day(feed.newest_at)}"
+            yield Trouble(subject=subject, error=error)
+
+
+def _coming(
+    db: Database, unfinished: dict[int, Window], beat: heartbeat.Pulse | None, now: Instant
+) -> Iterator[Coming]:
+    today = floor_day(now)
+    if draws.is_finished(db, today):
+        yield Coming("draw", today + DAY)
+    elif beat and not beat.waiting_for:
+        yield Coming("draw", today)
+    closing = {id_: ScoringSettings.of(w).closing_hours * HOUR for id_, w in unfinished.items()}
+    last_end = max((window.end for window in unfinished.values()), default=0)
+    steps: dict[Step, list[Instant]] = {
+        "closing_run": [
+            crux.deadline + closing[crux.window_id]
+            for crux in cruxes.unclosed(db, last_end + DAY)
+            if crux.deadline is not None
+        ],
+        "window_end": [window.end for window in unfinished.values() if window.status == "open"],
+        "window_final": [_final_at(window) for window in unfinished.values()],
+    }
+    for step, times in steps.items():
+        if times:
+            yield Coming(step, min(times), times.count(min(times)))
+
+
+def _final_at(window: Window) -> Instant:
+    return ScoringSettings.of(window).final_at(window.end)

@@ -1,0 +1,119 @@
+"""How the templates spell figures, times and the database's codes."""
+
+import math
+from collections.abc import Callable, Iterable
+from datetime import datetime, timedelta
+from typing import Any
+
+import msgspec
+from markupsafe import Markup
+
+from cruxd.results.output.terminal import counted, printable, when
+
+NOTHING = "\N{EN DASH}"
+
+_PHRASES = {
+    "market_closed": "the market closed",
+    "price_gap": "a gap in the prices",
+    "resolver_outage": "the resolver was down",
+    "data_availability": "the data is not public",
+    "temporal": "its timing cannot be settled",
+    "observability": "its event cannot be observed",
+    "no_coverage": "our news never covered it",
+    "restates_market": "restates the market",
+    "asks_price": "asks about the price",
+    "early_prior": "prior predates the seal",
+    "yes_event": "the event happened",
+    "no_deadline": "the deadline passed",
+    "no_irreversible": "Yes became impossible",
+    "event_held": "its event has a window already",
+    "question_held": "its question has a window already",
+    "not_drawn": "eligible, but not drawn",
+    "topic": "an excluded topic",
+    "price": "priced too near 0 or 1",
+    "draw": "the daily draw",
+    "closing_run": "a crux's closing run",
+    "window_end": "a window ends",
+    "window_final": "a window becomes final",
+}
+
+
+def printable_value(value: object) -> object:
+    """Escaping leaves control codes alone, and some of those reverse the text that follows."""
+    if type(value) is str and not (value.isascii() and value.isprintable()):
+        return printable(value)
+    return value
+
+
+def fixed(value: float | None, places: int = 4) -> str:
+    return NOTHING if value is None else f"{value:,.{places}f}"
+
+
+def p_value(value: float | None) -> str:
+    return "<0.001" if value is not None and value < 0.001 else fixed(value, 3)
+
+
+def percent(value: float | None) -> str:
+    return NOTHING if value is None else f"{value:.0%}"
+
+
+def day(time: datetime | None) -> str:
+    return NOTHING if time is None else f"{time.day}\xa0{time:%b}\xa0{time.year}"
+
+
+def last_day(end: datetime) -> str:
+    """Of a window, which ends at the midnight after it."""
+    return day(end - timedelta(seconds=1))
+
+
+def minute(time: datetime | None) -> str:
+    return NOTHING if time is None else f"{day(time)}, {time:%H:%M}"
+
+
+def relative(time: datetime, now: datetime) -> str:
+    """Such as `in 3 days`."""
+    if abs((time - now).total_seconds()) < 120:
+        return "just now" if time <= now else "shortly"
+    return when(int(time.timestamp()), int(now.timestamp())).partition("(")[2].rstrip(")")
+
+
+def letter(position: int) -> str:
+    """A label that cannot be taken for a rank: A to Z, then AA."""
+    rest, last = divmod(position - 1, 26)
+    return (letter(rest) if rest else "") + chr(ord("A") + last)
+
+
+def phrase(code: str) -> str:
+    return _PHRASES.get(code, code.replace("_", " "))
+
+
+def ticks(values: Iterable[float | None]) -> list[float]:
+    """Round numbers from zero, the last of which is at least the greatest value."""
+    top = max([1e-4, *(value for value in values if value is not None)])
+    power = 10 ** math.floor(math.log10(top / 5))
+    step = next(size * power for size in (1, 2, 5, 10) if top / (size * power) <= 5)
+    return [round(index * step, 10) for index in range(math.ceil(top / step) + 1)]
+
+
+def script_json(value: object) -> Markup:
+    """For a script element, which nothing but a `<` can end."""
+    return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    function.__name__: function
+    for function in (
+        counted,
+        day,
+        fixed,
+        last_day,
+        letter,
+        minute,
+        p_value,
+        percent,
+        phrase,
+        relative,
+        script_json,
+        ticks,
+    )
+}

@@ -1,0 +1,78 @@
+"""What a page is. Each is a function from the database to data, and a template for that data."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, TypeAlias, TypeVar
+
+from cruxd.state.database import Database
+from cruxd.state.records.times import Instant
+from cruxd.web.changes import Topic
+
+T = TypeVar("T")
+Data: TypeAlias = dict[str, Any]
+
+_TIMES = {"at", "start", "end", "deadline", "pivot", "oracle_pivot", "planned_end", "day"}
+
+
+class Refusal(Exception):
+    """Answered with this status, and with the message as it stands."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Memo:
+    """Keeps one slow result under each name, for as long as its stamp stays the same."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, tuple[object, Any]] = {}
+
+    def get(self, name: str, stamp: object, compute: Callable[[], T]) -> T:
+        if name not in self._kept or self._kept[name][0] != stamp:
+            self._kept[name] = stamp, compute()
+        value: T = self._kept[name][1]
+        return value
+
+
+@dataclass(frozen=True)
+class Address:
+    """Which of a page's instances is wanted."""
+
+    id: int = 0
+    query: Mapping[str, str] = field(default_factory=dict)
+    whole: bool = False  # a list unpaged, for the published site's search
+
+
+@dataclass(frozen=True)
+class Visit:
+    db: Database  # inside a transaction
+    now: Instant
+    address: Address
+    memo: Memo
+
+
+@dataclass(frozen=True)
+class Page:
+    path: str  # with `{id}` if there are many
+    template: str
+    load: Callable[[Visit], Data]
+    section: str  # its entry in the menu, which leads to the section's first page
+    api: str | None = None  # where its data is served under /api/, which makes it a contract
+    topics: tuple[Topic, ...] = ("results",)
+    parameters: tuple[str, ...] = ()
+    addresses: Callable[[Database], Iterable[Address]] = lambda db: [Address()]  # to publish
+    prepare: Callable[[Visit], object] = lambda visit: None  # fills the memo before anyone asks
+
+
+def moment(time: Instant | None) -> datetime | None:
+    return None if time is None else datetime.fromtimestamp(time, UTC)
+
+
+def dated(row: Mapping[str, Any]) -> Data:
+    """Turn the row's times into datetimes, which JSON then spells as the views do."""
+    return {
+        name: moment(value) if name in _TIMES or name.endswith("_at") else value
+        for name, value in row.items()
+    }

@@ -1,0 +1,31 @@
+"""The report's section on forecasts, as a page."""
+
+from collections import defaultdict
+
+from cruxd.results.analysis.forecast_figures import Record, Results
+from cruxd.results.analysis.forecasts import MODE_NAMES, describe
+from cruxd.state import forecast_results, models
+from cruxd.state.database import Database
+from cruxd.web.page import Data, Page, Visit
+
+
+def _load(visit: Visit) -> Data:
+    stamp = forecast_results.stamp(visit.db, visit.now)
+    return visit.memo.get("forecasts", stamp, lambda: _gather(visit.db))
+
+
+def _gather(db: Database) -> Data:
+    results = Results(db)
+    register = models.registered(db)
+    panels: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    for row in results.calibration():
+        panels[row["forecast_mode"]][row["forecaster"]].append(row)
+    return {
+        "section": describe(results),
+        "panels": {name: panels[mode] for mode, name in MODE_NAMES.items() if mode in panels},
+        "model_ids": {name: entry.model_id for name, entry in register.items()},
+    }
+
+
+# Its figures are data already: the views, and `cruxd forecasts --json`.
+PAGE = Page("forecasts", "forecasts.html", _load, "Forecasts")

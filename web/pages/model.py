@@ -1,0 +1,106 @@
+"""The registered models, and each one's record."""
+
+from collections import Counter, defaultdict
+from functools import partial
+from typing import get_args
+
+from cruxd.state import models, site_queries
+from cruxd.state.models import Registration
+from cruxd.state.records.benchmark import Board, CruxStatus
+from cruxd.state.site_queries import Order, Search
+from cruxd.web import public_fields
+from cruxd.web.page import Address, Data, Page, Refusal, Visit
+from cruxd.web.pages.scoreboard import rankings
+
+_LISTED = 5
+_UNSCORED_LISTED = 10
+_RECENT_CALLS = 10_000
+
+
+def _identity(registration: Registration) -> Data:
+    identity = registration.identity
+    return {
+        "id": registration.model_id,
+        "name": identity.name,
+        "provider": identity.provider,
+        "model": public_fields.model_label(identity.model),
+        "max_tokens": identity.max_tokens,
+        "reasoning": identity.reasoning,
+        "roles": registration.roles,
+    }
+
+
+def _list(visit: Visit) -> Data:
+    return {"models": [_identity(each) for each in models.registered(visit.db).values()]}
+
+
+def _load(visit: Visit) -> Data:
+    db, model_id = visit.db, visit.address.id
+    registered = {each.model_id: each for each in models.registered(db).values()}
+    if model_id not in registered:
+        raise Refusal(404, f"There is no model {model_id}.")
+    name = registered[model_id].identity.name
+
+    def listed(order: Order, board: str | None = None) -> list[Data]:
+        search = Search(model=name, board=board, order=order, limit=_LISTED)
+        return [public_fields.crux(row) for row in site_queries.find_cruxes(db, search)[1]]
+
+    def ranked(board: Board) -> Data | None:
+        return next((row for row in rankings(visit)[board]["models"] if row["model"] == name), None)
+
+    live = {row["board"]: row for row in site_queries.provisional(db, name)}
+    return {
+        **_identity(registered[model_id]),
+        "boards": [
+            {
+                "board": board,
+                "ranked": ranked(board),
+                "provisional": public_fields.provisional(live[board], model_id),
+                "best": listed("best", board),
+                "worst": listed("worst", board),
+            }
+            for board in get_args(Board)
+            if board in live
+        ],
+        "coverage": dict.fromkeys((*get_args(CruxStatus), "void"), 0)
+        | site_queries.coverage(db, model_id),
+        "unscored": [
+            public_fields.crux(row) for row in site_queries.unscored(db, model_id, _UNSCORED_LISTED)
+        ],
+        "costs": _costs(visit, name),
+        "_upcoming": listed("next"),
+    }
+
+
+def _old_costs(visit: Visit) -> tuple[int, dict[str, site_queries.Rows]]:
+    """A screener makes a million calls a year. Old ones are settled, so their sums are kept."""
+    db = visit.db
+    settled = max(site_queries.last_call(db) // _RECENT_CALLS - 1, 0) * _RECENT_CALLS
+    return settled, {
+        name: visit.memo.get(
+            f"costs {name}", settled, partial(site_queries.costs, db, name, 0, settled)
+        )
+        for name in site_queries.model_ids(db)
+    }
+
+
+def _costs(visit: Visit, name: str) -> list[Data]:
+    settled, old = _old_costs(visit)
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in old[name] + site_queries.costs(
+        visit.db, name, settled, site_queries.last_call(visit.db)
+    ):
+        totals[row["purpose"]].update({key: n for key, n in row.items() if key != "purpose"})
+    return [{"purpose": purpose, **figures} for purpose, figures in totals.items()]
+
+
+LIST = Page("models", "models.html", _list, "Models", api="models")
+PAGE = Page(
+    "models/{id}",
+    "model.html",
+    _load,
+    "Models",
+    api="models/{id}",
+    addresses=lambda db: map(Address, site_queries.model_ids(db).values()),
+    prepare=_old_costs,
+)

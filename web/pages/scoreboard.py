@@ -1,0 +1,120 @@
+"""The front page: each board's ranking, the provisional scores, and what is about to happen."""
+
+from collections import defaultdict
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from typing import get_args
+
+from msgspec.structs import asdict
+
+from cruxd.daemon.config.settings import ScoringSettings, WindowSettings
+from cruxd.results import status
+from cruxd.results.board import analyse
+from cruxd.state import articles, freshness, scores, site_queries, windows
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Board, VoidReason, WindowStatus
+from cruxd.state.records.times import DAY
+from cruxd.state.site_queries import Search
+from cruxd.web import public_fields
+from cruxd.web.page import Data, Page, Visit, dated, moment
+
+_LISTED = 6
+
+
+def _boards(visit: Visit) -> list[Data]:
+    """The paper's board, then any other that has a crux."""
+    db = visit.db
+    ids = site_queries.model_ids(db)
+    live = visit.memo.get(
+        "provisional", freshness.results(db), partial(site_queries.provisional, db)
+    )
+    provisional = defaultdict(list)
+    for row in live:
+        provisional[row["board"]].append(public_fields.provisional(row, ids[row["model"]]))
+    ranked = rankings(visit)
+    return [
+        {
+            "board": board,
+            **ranked[board],
+            "provisional": sorted(provisional[board], key=itemgetter("model")),
+        }
+        for board in get_args(Board)
+        if board == "closed" or provisional[board]
+    ]
+
+
+def rankings(visit: Visit) -> dict[Board, Data]:
+    db = visit.db
+    return visit.memo.get(
+        "rankings",
+        freshness.final_results(db),
+        lambda: {board: _ranked(db, board) for board in get_args(Board)},
+    )
+
+
+def _ranked(db: Database, board: Board) -> Data:
+    ids = site_queries.model_ids(db)
+    if not scores.standings(db, board):
+        return {"models": [], "pairs": [], "history": _history([])}
+    analysis = analyse(db, board)
+    return {
+        "models": [asdict(row) | {"model_id": ids[row.model]} for row in analysis.models],
+        "pairs": [asdict(pair) for pair in analysis.pairs],
+        "history": _history(site_queries.daily_totals(db, board)),
+    }
+
+
+def _history(totals: site_queries.Rows) -> Data:
+    """Each model's mean score so far, and the random baseline's, after each day's windows."""
+    names = sorted({row["model"] for row in totals})
+    sums: dict[str, float] = defaultdict(float)
+    counts: dict[str, int] = defaultdict(int)
+    means: dict[str, list[float | None]] = {name: [] for name in names}
+    days, random, random_sum = [], [], 0.0
+    for day, rows in groupby(totals, itemgetter("day")):
+        for row in rows:
+            sums[row["model"]] += row["kl"]
+            counts[row["model"]] += row["n"]
+            random_sum += row["random_kl"]
+        days.append(moment(day))
+        random.append(random_sum / sum(counts.values()))
+        for name in names:
+            means[name].append(sums[name] / counts[name] if counts[name] else None)
+    return {"days": days, "voi_kl": means, "random_kl": random}
+
+
+def _load(visit: Visit) -> Data:
+    db = visit.db
+    found = _boards(visit)
+    ranked = any(board["models"] for board in found)
+    waiting = None if ranked else status.gather(db)
+    first_due = moment(waiting.first_ranked_at) if waiting else None
+    upcoming = site_queries.find_cruxes(db, Search(order="next", limit=_LISTED))
+    opened = site_queries.find_windows(db, Search(limit=_LISTED))[1]
+    headlines = [] if ranked else articles.get(db, site_queries.latest_article_ids(db, _LISTED))
+    return {
+        "windows": dict.fromkeys(get_args(WindowStatus), 0) | windows.counts(db),
+        "void": dict.fromkeys(get_args(VoidReason), 0) | windows.void_counts(db),
+        "first_results_at": first_due,
+        "boards": found,
+        "_waiting": waiting,
+        "_earliest": moment(ScoringSettings().final_at(visit.now + WindowSettings().days * DAY)),
+        "_baselines": site_queries.mean_baselines(db) if waiting else None,
+        "_open_cruxes": upcoming[0],
+        "_upcoming": [public_fields.crux(row) for row in upcoming[1]],
+        "_resolved": [public_fields.crux(row) for row in site_queries.latest_resolved(db, _LISTED)],
+        "_opened": [dated(row) for row in opened],
+        "_headlines": [public_fields.article(article) for article in headlines],
+    }
+
+
+PAGE = Page(
+    "",
+    "scoreboard.html",
+    _load,
+    "Scoreboard",
+    api="scoreboard",
+    topics=("results", "health"),
+    prepare=rankings,
+)

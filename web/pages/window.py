@@ -1,0 +1,134 @@
+"""One window: its prices, its brief, and each model's crux with the verdict and the evidence."""
+
+from typing import get_args
+
+from msgspec.structs import asdict
+
+from cruxd.daemon.config.settings import ScoringSettings
+from cruxd.results.window_scores import WindowPrices
+from cruxd.state import articles, cruxes, meta, prices, scores, site_queries, verdicts, windows
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Board, Window
+from cruxd.state.records.times import Instant
+from cruxd.state.verdicts import StoredVerdict
+from cruxd.web import public_fields
+from cruxd.web.page import Address, Data, Page, Refusal, Visit, dated, moment
+
+_BOARDS = get_args(Board)
+
+
+def _load(visit: Visit) -> Data:
+    db = visit.db
+    if not site_queries.has_window(db, visit.address.id):
+        raise Refusal(404, f"There is no window {visit.address.id}.")
+    window = windows.get(db, visit.address.id)
+    rules = ScoringSettings.of(window)
+    scored_at = scores.scored_at(db, window.id)
+    running = window.status in ("open", "settling")
+    until = max(meta.clock(db), scored_at) if running else scored_at
+    return dated(
+        {
+            "id": window.id,
+            "market_id": window.market_id,
+            "question": window.question,
+            "description": window.description,
+            "kind": "categorical" if window.alternatives else "binary",
+            "start": window.start,
+            "end": window.end,
+            "final_at": rules.final_at(window.end),
+            "planned_end": window.planned_end,
+            "status": window.status,
+            "void_reason": window.void_reason,
+            **asdict(scores.baselines(db, window.id)),
+            "scored_at": scored_at,
+            "average_hours": rules.average_hours,
+            "prices": _prices(db, window, until, running),
+            "brief": [public_fields.article(article) for article in windows.brief(db, window.id)],
+            "cruxes": _cruxes(db, window, scored_at),
+            "_first_hour": moment(rules.first_hour(window.start)),
+        }
+    )
+
+
+def _prices(db: Database, window: Window, until: Instant, running: bool) -> list[Data]:
+    """A series for each of the window's markets."""
+    held = WindowPrices(db, window, until)
+    outcomes = held.joint.outcomes if held.joint else [held.beliefs]
+    labels = {each.market_id: each.label for each in window.alternatives}
+    found = []
+    for market_id, series, beliefs in zip(
+        window.market_ids, held.all_series, outcomes, strict=True
+    ):
+        quote = prices.quote(db, market_id) if running else None
+        found.append(
+            {
+                "market_id": market_id,
+                "label": labels.get(market_id, "Yes"),
+                "first_hour": moment(series.first_hour),
+                "price": series.prices,
+                "trusted": beliefs.trusted.round(6).tolist(),
+                "volume": [round(volume, 2) for volume in series.volumes],
+                "blind": [index for index, blind in enumerate(series.blind) if blind],
+                "quote": quote and dated({"price": quote.price, "observed_at": quote.observed_at}),
+            }
+        )
+    return found
+
+
+def _cruxes(db: Database, window: Window, scored_at: Instant) -> list[Data]:
+    """By board, and the best first within one."""
+    stored = {crux.id: crux for crux in cruxes.of_window(db, window.id)}
+    rows = site_queries.cruxes(db, list(stored))
+    rows.sort(key=lambda row: (_BOARDS.index(row["board"]), row["kl"] is None, -(row["kl"] or 0)))
+    scored = WindowPrices(db, window, scored_at) if window.alternatives else None
+    return [
+        public_fields.crux(row)
+        | {
+            "resolution_criteria": stored[row["id"]].criteria,
+            "background": stored[row["id"]].background,
+            "rationale": stored[row["id"]].rationale,
+            "outcomes": _outcomes(scored, row["pivot"]) if scored and row["pivot"] else [],
+            "verdicts": [_verdict(db, each) for each in verdicts.history(db, row["id"])],
+        }
+        for row in rows
+    ]
+
+
+def _outcomes(scored: WindowPrices, pivot: Instant) -> list[Data]:
+    """What a categorical crux has in place of one prior and one posterior."""
+    means = scored.joint and scored.joint.distributions(scored.series.index(pivot), scored.quotes)
+    if not means:
+        return []
+    return [
+        {"label": each.label, "prior": float(prior), "posterior": float(posterior)}
+        for each, prior, posterior in zip(scored.window.alternatives, *means, strict=True)
+    ]
+
+
+def _verdict(db: Database, stored: StoredVerdict) -> Data:
+    verdict = stored.verdict
+    cited = {a.id: a for a in articles.get(db, (c.article_id for c in verdict.citations))}
+    return {
+        "stage": stored.stage,
+        "author": stored.author,
+        "made_at": moment(stored.made_at),
+        "resolution": verdict.resolution,
+        "resolved_at": moment(verdict.resolved_at),
+        "rule": verdict.rule,
+        "reason": verdict.reason,
+        "evidence": [
+            {"quote": citation.quote, **public_fields.article(cited[citation.article_id])}
+            for citation in verdict.citations
+        ],
+    }
+
+
+PAGE = Page(
+    "windows/{id}",
+    "window.html",
+    _load,
+    "Windows",
+    api="windows/{id}",
+    topics=("results", "prices"),
+    addresses=lambda db: map(Address, site_queries.window_ids(db)),
+)

@@ -1,0 +1,157 @@
+"""The site's routes. They share an application with others, so they use no middleware."""
+
+import asyncio
+import ipaddress
+import re
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+import structlog
+from aiohttp import web
+
+from cruxd.state.database import DamagedDatabase
+from cruxd.state.records.errors import UserError
+from cruxd.web.events import Events
+from cruxd.web.page import Address, Page, Refusal
+from cruxd.web.pages import PAGES
+from cruxd.web.reader import Reader
+from cruxd.web.renderer import POLICY, Document, Press, assets
+
+log = structlog.get_logger()
+
+Handler: TypeAlias = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+_SHARE_BESIDE_DAEMON = 0.2
+_PREPARE_SECONDS = 0.25
+_HEADERS = {
+    "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",
+}
+
+
+def add_site(app: web.Application, database: Path, *, alone: bool = False) -> None:
+    """`alone` says that no daemon shares the process, so that pages may take all of its time."""
+    site = _Site(database, 1.0 if alone else _SHARE_BESIDE_DAEMON)
+    routes: dict[str, Handler] = {"/api/events": site.events}
+    for page in PAGES:
+        routes[f"/{page.path}"] = partial(site.page, page, False)
+        if page.api:
+            routes[f"/api/{page.api}"] = partial(site.page, page, True)
+    routes["/{path:.*}"] = site.asset
+    for path, handler in routes.items():
+        app.router.add_get(path, partial(site.answer, handler), allow_head=path != "/api/events")
+    if alone:  # a daemon's start must not wait for it
+        app.on_startup.append(site.prepare)
+    app.cleanup_ctx.append(site.preparing)
+    app.on_shutdown.append(site.end_streams)
+    app.on_cleanup.append(site.close)
+
+
+class _Site:
+    def __init__(self, database: Path, share: float) -> None:
+        self._press = Press()
+        self._assets = assets()
+        self._reader = Reader(database, share)
+        self._watcher = Reader(database)  # its own, so that no page delays an event
+        self._events = Events(self._watcher)
+
+    async def answer(self, handler: Handler, request: web.Request) -> web.StreamResponse:
+        try:
+            _check_host(request)
+            return await handler(request)
+        except Refusal as error:
+            refusal = error
+        except (DamagedDatabase, UserError) as error:
+            log.warning("site_failed", error=str(error))
+            refusal = Refusal(503, "The database cannot be read just now. The log says why.")
+        except Exception as error:
+            log.exception("site_failed", path=request.path, error=repr(error))
+            refusal = Refusal(500, "This page could not be made. The log says why.")
+        document = self._press.refusal(refusal, request.rel_url.raw_path)
+        return _response(request, document, refusal.status)
+
+    async def page(self, page: Page, as_json: bool, request: web.Request) -> web.Response:
+        address = _address(page, request)
+        document = await self._reader.run(lambda db: self._press.cached(db, page, address, as_json))
+        return _response(request, document)
+
+    async def asset(self, request: web.Request) -> web.Response:
+        path = request.match_info["path"]
+        if path in self._assets:
+            return _response(request, self._assets[path])
+        raise Refusal(404, "There is nothing at this address.")
+
+    async def events(self, request: web.Request) -> web.StreamResponse:
+        # The last header stops nginx from holding events back.
+        headers = {**_HEADERS, "Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
+        response = web.StreamResponse(headers=headers)
+        await self._events.stream(request, response)
+        return response
+
+    async def prepare(self, _: web.Application) -> None:
+        with suppress(Exception):  # a request meets the same fault, and logs it
+            await self._reader.run(self._press.prepare)
+
+    async def preparing(self, app: web.Application) -> AsyncIterator[None]:
+        async def again_and_again() -> None:
+            while True:
+                await self.prepare(app)
+                await asyncio.sleep(_PREPARE_SECONDS)
+
+        task = asyncio.create_task(again_and_again(), name="site_preparing")
+        yield
+        task.cancel()
+        await asyncio.wait([task])
+
+    async def end_streams(self, _: web.Application) -> None:
+        await self._events.aclose()
+
+    async def close(self, _: web.Application) -> None:
+        await self._reader.aclose()
+        await self._watcher.aclose()
+
+
+def _address(page: Page, request: web.Request) -> Address:
+    for name in request.query:
+        if name not in page.parameters:
+            known = ", ".join(page.parameters) or "none"
+            raise Refusal(400, f"There is no parameter {name[:40]!r}. This address takes {known}.")
+        if len(request.query.getall(name)) > 1:
+            raise Refusal(400, f"Give {name} only once.")
+    number = request.match_info.get("id", "0")
+    if not re.fullmatch("[0-9]{1,15}", number):
+        raise Refusal(404, "There is nothing at this address: an id is a whole number.")
+    return Address(int(number), {name: text for name, text in request.query.items() if text})
+
+
+def _check_host(request: web.Request) -> None:
+    """A web page elsewhere can point its own name at 127.0.0.1, and so read a loopback site."""
+    local = request.get_extra_info("sockname")
+    if not isinstance(local, tuple) or not ipaddress.ip_address(local[0]).is_loopback:
+        return
+    name = re.sub(r":\d*$", "", request.headers.get("Host", "localhost")).strip("[]").lower()
+    if name in ("localhost", socket.gethostname().lower()) or name.endswith(".localhost"):
+        return
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        raise Refusal(
+            403,
+            "On loopback this site answers only to localhost or an IP address. "
+            "A proxy in front of it must send one of those as the Host header.",
+        ) from None
+
+
+def _response(request: web.Request, document: Document, status: int = 200) -> web.Response:
+    headers = {**_HEADERS, "Content-Type": document.content_type}
+    if status == 200:
+        headers["ETag"] = f'"{document.tag}"'
+        if any(tag.value == document.tag for tag in request.if_none_match or ()):
+            return web.Response(status=304, headers=headers)
+    return web.Response(status=status, body=document.body, headers=headers)

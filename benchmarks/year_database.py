@@ -18,7 +18,6 @@ import numpy as np
 import structlog
 
 from cruxd.agents import templates
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.lifecycle import settlement
 from cruxd.results import standings, window_scores
 from cruxd.state import (
@@ -38,6 +37,7 @@ from cruxd.state.database import Database
 from cruxd.state.files import open_for_writing
 from cruxd.state.models import Identity
 from cruxd.state.records.benchmark import Answer, Citation, Exchange, Verdict, Window
+from cruxd.state.records.rules import ScoringSettings
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour, parse_time
 from cruxd.state.records.world import Article, Bar, Market, Quote
 

@@ -11,7 +11,7 @@ import structlog
 from aiohttp import web
 
 from cruxd.daemon.app import live_daemon
-from cruxd.daemon.config.settings import Config, WebSettings
+from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.ops import systemd
 from cruxd.daemon.ops.monitor import Monitor
@@ -23,6 +23,7 @@ from cruxd.state.database import Database, StorageError
 from cruxd.state.files import SQLITE_VERSION
 from cruxd.state.records.clock import system_time
 from cruxd.web.server import listening
+from cruxd.web.settings import WebSettings
 from cruxd.web.site import add_site
 
 log = structlog.get_logger()

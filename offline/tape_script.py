@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from cruxd.agents.generator import deadline_fault, deadline_of
-from cruxd.daemon.config.settings import Config, ScoringSettings
+from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.generation import seal
 from cruxd.daemon.lifecycle.news_search import relevant_articles
@@ -20,6 +20,7 @@ from cruxd.state import cruxes, markets, models, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.records.benchmark import Answer, Rule, Verdict, Window
 from cruxd.state.records.errors import UserError
+from cruxd.state.records.rules import ScoringSettings
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Market
 from cruxd.streams.tapes.tape import Tape, TapeCrux, TapeWindow

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.state import cruxes, exports, markets, prices, verdicts, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
@@ -50,7 +49,7 @@ def _markets(known: dict[str, Market], opened: list[Window]) -> Iterator[TapeMar
     needed_until: dict[str, Instant] = {}
     for window in opened:
         if window.status == "final":
-            final_at = ScoringSettings.of(window).final_at(window.end)
+            final_at = window.rules.final_at(window.end)
             for market_id in window.market_ids:
                 needed_until[market_id] = max(final_at, needed_until.get(market_id, 0))
     for market in known.values():

@@ -7,7 +7,6 @@ from typing import get_args
 import msgspec
 from msgspec import Struct
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.results import standings, window_scores
 from cruxd.scoring.voi import kl_bits
 from cruxd.state import invariants, scores, windows
@@ -52,7 +51,7 @@ def wrong_figures(db: Database, checked: Iterable[Window]) -> Iterator[Problem]:
 
 
 def _wrong_scores(db: Database, window: Window) -> Iterator[Problem]:
-    rules, scored_at = ScoringSettings.of(window), scores.scored_at(db, window.id)
+    rules, scored_at = window.rules, scores.scored_at(db, window.id)
     baselines, computed = window_scores.compute(db, window, scored_at)
     last_pivot = _last_firm_pivot(db, window, scored_at)
 
@@ -82,7 +81,7 @@ def _last_firm_pivot(db: Database, window: Window, scored_at: Instant) -> float:
     """Later pivots rest on prices that may have arrived since the window was last scored."""
     if window.status == "final":
         return math.inf
-    rules = ScoringSettings.of(window)
+    rules = window.rules
     released_at = min(window.end, scored_at) if window.status == "void" else window.end
     loose = invariants.first_loose_hour(
         db, window.id, rules.first_hour(window.start), rules.first_hour(released_at)

@@ -6,7 +6,6 @@ from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.state import (
     activity,
     articles,
@@ -74,9 +73,7 @@ class Overview(Struct, frozen=True, kw_only=True):
     mode: meta.Mode
     now: Instant  # virtual in a replay or a demo
     state: State
-    heartbeat: (
-        heartbeat.Pulse | None
-    )  # as of its own time, which is long ago if the daemon is stopped
+    pulse: heartbeat.Pulse | None  # as of its own time, which is long ago if the daemon is stopped
     models: dict[str, tuple[Role, ...]]
     feeds: int
     feeds_answering: int
@@ -169,7 +166,7 @@ def _coming(
         yield Coming("draw", today + DAY)
     elif beat and not beat.waiting_for:
         yield Coming("draw", today)
-    closing = {id_: ScoringSettings.of(w).closing_hours * HOUR for id_, w in unfinished.items()}
+    closing = {id_: w.rules.closing_hours * HOUR for id_, w in unfinished.items()}
     last_end = max((window.end for window in unfinished.values()), default=0)
     steps: dict[Step, list[Instant]] = {
         "closing_run": [
@@ -186,4 +183,4 @@ def _coming(
 
 
 def _final_at(window: Window) -> Instant:
-    return ScoringSettings.of(window).final_at(window.end)
+    return window.rules.final_at(window.end)

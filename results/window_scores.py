@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.scoring.beliefs import Beliefs, Candidates
 from cruxd.scoring.categorical import JointBeliefs
 from cruxd.scoring.prices import trusted_prices
@@ -21,7 +20,7 @@ def pivot_of(resolved_at: Instant) -> Instant:
 
 def window_series(db: Database, window: Window, last_hour: Instant) -> list[Series]:
     """One for each of the window's markets, all from the first hour at which each has a price."""
-    first_hour = ScoringSettings.of(window).first_hour(window.start)
+    first_hour = window.rules.first_hour(window.start)
     found = [prices.series(db, market, first_hour, last_hour) for market in window.market_ids]
     shared = max(series.first_hour for series in found)
     cuts = ((s, slice(s.index(shared), None)) for s in found)
@@ -36,7 +35,7 @@ class WindowPrices:
 
     def __init__(self, db: Database, window: Window, now: Instant) -> None:
         self.window = window
-        self.rules = rules = ScoringSettings.of(window)
+        self.rules = rules = window.rules
         last_hour = floor_hour(min(now, rules.final_at(window.end)))
         self.all_series = window_series(db, window, last_hour)
         outcomes = [self._beliefs(series) for series in self.all_series]

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from cruxd.daemon.config.settings import WebSettings
 from cruxd.state.records.errors import UserError
+from cruxd.web.settings import WebSettings
 from cruxd.web.site import add_site
 
 

@@ -92,8 +92,13 @@ def open_study(
 ) -> Iterator["Study"]:
     from cruxd.results.analysis.study import Study  # slow to import
 
+    def embedding_model() -> str:
+        from cruxd.daemon.config.load import find_config, load_config
+
+        return load_config(find_config(config)).news.embedding_model
+
     with open_cited(database_path(db, config), scope) as database:
-        study = Study(database, board or "closed", scope, config=config)
+        study = Study(database, board or "closed", scope, embedding_model=embedding_model)
         if capability:
             from cruxd.results.analysis.capability import read_capability
 

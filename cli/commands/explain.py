@@ -8,7 +8,6 @@ import click
 
 from cruxd.cli import options
 from cruxd.cli.commands.explain_score import explain_score
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.results.output.terminal import (
     counted,
     figure,
@@ -131,7 +130,7 @@ def _standing(window: Window) -> str:
         )
     if window.status == "final":
         return "Its window is final."
-    final_at = format_time(ScoringSettings.of(window).final_at(window.end))
+    final_at = format_time(window.rules.final_at(window.end))
     return f"Provisional: its window is {window.status}, and is not ranked before {final_at}."
 
 

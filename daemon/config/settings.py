@@ -1,33 +1,26 @@
 """The configuration's tables. Each description is the setting's entry in the reference."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from cruxd.agents.llm.providers import ModelSettings
 from cruxd.agents.relevance import RoutingSettings
 from cruxd.daemon.config.forecasts import ForecastSettings
 from cruxd.daemon.config.inferability import InferabilitySettings
-from cruxd.state.records.benchmark import Role, Window
-from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
+from cruxd.state.records.benchmark import Role
+from cruxd.state.records.rules import WINDOW_DAYS, ScoringSettings
+from cruxd.state.records.settings import SettingsTable, about
 from cruxd.streams.mqtt.settings import MqttSettings
 from cruxd.streams.nats.settings import NatsSettings
 from cruxd.streams.news.identity import is_web_address
 from cruxd.streams.news.settings import DEFAULT_FEEDS, AskNewsSettings, FeedSettings, GdeltSettings
 from cruxd.streams.polymarket.settings import PolymarketSettings
+from cruxd.web.settings import WebSettings
 
 
-def about(description: str, low: float | None = None, high: float | None = None) -> Meta:
-    return Meta(description=description, ge=low, le=high)
-
-
-class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
-
-
-class WindowSettings(Table, frozen=True, kw_only=True):
+class WindowSettings(SettingsTable, frozen=True, kw_only=True):
     per_day: Annotated[
         Annotated[int, Meta(ge=0)] | Literal["all"],
         about('The most windows that one day\'s draw opens, or "all".'),
@@ -38,7 +31,7 @@ class WindowSettings(Table, frozen=True, kw_only=True):
     min_articles: Annotated[int, about("Relevant recent articles that a market needs.", 0)] = 3
     article_days: Annotated[int, about("How far back those, and the brief, reach.", 1, 365)] = 14
     brief_articles: Annotated[int, about("The most articles in a brief.", 0, 100)] = 10
-    days: Annotated[int, about("A window's full length.", 1, 365)] = 30
+    days: Annotated[int, about("A window's full length.", 1, 365)] = WINDOW_DAYS
     min_days: Annotated[int, about("A window that would be shorter does not open.", 1, 365)] = 7
     buffer_days: Annotated[
         int, about("A window ends at least this long before its market's planned end.", 0, 365)
@@ -61,54 +54,14 @@ class WindowSettings(Table, frozen=True, kw_only=True):
             raise ValueError("min_days is more than days, so no window could open; lower min_days")
 
 
-class ScoringSettings(Table, frozen=True, kw_only=True):
-    """A window keeps the ones that it opened under."""
-
-    lead_hours: Annotated[int, about("How long before a window its series starts.", 1, 360)] = 96
-    tail_hours: Annotated[int, about("How long after its end a window is final.", 1, 720)] = 72
-    average_hours: Annotated[int, about("The hours in the prior and the posterior.", 1, 168)] = 24
-    volume_hours: Annotated[int, about("Volume this near an hour backs its price.", 0, 168)] = 12
-    trusted_volume: Annotated[float, about("The volume that earns full trust.", 1e-6, 1e12)] = 1000
-    price_steps: Annotated[int, about("Prices are rounded to one part in this.", 1, 10**9)] = 1000
-    clip: Annotated[float, about("Beliefs are kept this far from 0 and 1.", 1e-15, 0.1)] = 1e-9
-    max_blind_hours: Annotated[int, about("More blind hours in a row void a window.", 0)] = 6
-    closing_hours: Annotated[int, about("From a deadline to its closing run.", 0, 720)] = 24
-    outage_days: Annotated[
-        int, about("How long after its end a window waits for a failing resolver.", 1, 365)
-    ] = 14
-
-    def __post_init__(self) -> None:
-        if self.tail_hours < self.average_hours + self.volume_hours:
-            raise ValueError("tail_hours must be at least average_hours plus volume_hours")
-        if self.lead_hours < self.average_hours:
-            raise ValueError("lead_hours must be at least average_hours")
-
-    @classmethod
-    def of(cls, window: Window) -> Self:
-        return msgspec.convert(window.settings, cls)
-
-    def first_hour(self, start: Instant) -> Instant:
-        return floor_hour(start) - self.lead_hours * HOUR
-
-    def last_scored_hour(self, end: Instant) -> Instant:
-        """The last hour that can touch a score: the last posterior's, and the volume near it."""
-        return floor_hour(end - 1) + (self.average_hours + self.volume_hours) * HOUR
-
-    def final_at(self, end: Instant) -> Instant:
-        return end + self.tail_hours * HOUR
-
-    def given_up_at(self, end: Instant) -> Instant:
-        return max(end + self.outage_days * DAY, self.final_at(end))
-
-
-class ResolverSettings(Table, frozen=True, kw_only=True):
+class ResolverSettings(SettingsTable, frozen=True, kw_only=True):
     max_searches: Annotated[int, about("The most searches in one run.", 1, 50)] = 10
     allow_generator: Annotated[
         bool, about("Let a generator's model be the resolver too, and so judge itself.")
     ] = False
 
 
-class NewsSettings(Table, frozen=True, kw_only=True):
+class NewsSettings(SettingsTable, frozen=True, kw_only=True):
     embedding_model: Annotated[
         str, about('A Hugging Face name or a folder; "" leaves it all to full-text search.')
     ] = "Xenova/all-MiniLM-L6-v2"
@@ -121,7 +74,7 @@ class NewsSettings(Table, frozen=True, kw_only=True):
     ] = ""
 
 
-class BudgetSettings(Table, frozen=True, kw_only=True):
+class BudgetSettings(SettingsTable, frozen=True, kw_only=True):
     dollars: Annotated[
         Annotated[float, Meta(ge=0)] | None, about("What the windows of one period may cost.")
     ] = None
@@ -131,7 +84,7 @@ class BudgetSettings(Table, frozen=True, kw_only=True):
     days: Annotated[int, about("The length of that period, which rolls.", 1, 36_500)] = 30
 
 
-class ProofSettings(Table, frozen=True, kw_only=True):
+class ProofSettings(SettingsTable, frozen=True, kw_only=True):
     authority_url: Annotated[
         str,
         about('An RFC 3161 authority that stamps the ledger\'s head; with "" it is only logged.'),
@@ -142,22 +95,7 @@ class ProofSettings(Table, frozen=True, kw_only=True):
             raise ValueError("authority_url is not a web address; write it as https://example.org/")
 
 
-class WebSettings(Table, frozen=True, kw_only=True):
-    listen: Annotated[str, about('HOST:PORT to serve on; "" turns it off.')] = "127.0.0.1:8780"
-
-    def __post_init__(self) -> None:
-        self.address()
-
-    def address(self) -> tuple[str, int] | None:
-        if not self.listen:
-            return None
-        host, _, port = self.listen.rpartition(":")
-        if not (host and port.isdecimal() and int(port) < 2**16):
-            raise ValueError('listen must be HOST:PORT, such as "127.0.0.1:8780"')
-        return host.strip("[]"), int(port)
-
-
-class AlertSettings(Table, frozen=True, kw_only=True):
+class AlertSettings(SettingsTable, frozen=True, kw_only=True):
     webhook_env: Annotated[
         str, about("The environment variable or systemd credential that holds the webhook's URL.")
     ] = "CRUXD_WEBHOOK"
@@ -167,7 +105,7 @@ class AlertSettings(Table, frozen=True, kw_only=True):
             raise ValueError("webhook_env must be the name of a variable, not the URL itself")
 
 
-class Config(Table, frozen=True, kw_only=True):
+class Config(SettingsTable, frozen=True, kw_only=True):
     database: Annotated[str, Meta(description="The SQLite file.", min_length=1)] = "cruxd.db"
     polymarket: PolymarketSettings = PolymarketSettings()
     windows: WindowSettings = WindowSettings()

@@ -14,7 +14,7 @@ import structlog
 from msgspec import Struct
 
 from cruxd.agents.replies import UnusableReply
-from cruxd.daemon.config.settings import Config, ScoringSettings
+from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle import closing_run
 from cruxd.daemon.lifecycle.news_search import outside_answers
@@ -280,7 +280,7 @@ def _pending(db: Database, resolver: str, since: Instant) -> dict[int, Subject]:
 def _is_spoilt(db: Database, window: Window) -> bool:
     if window.status != "void":
         return False
-    final_at = ScoringSettings.of(window).final_at(window.end)
+    final_at = window.rules.final_at(window.end)
     closures = (markets.first_closure(db, each, window.start) for each in window.market_ids)
     return any(at is not None and at < final_at for at in closures) or has_price_gap(db, window)
 

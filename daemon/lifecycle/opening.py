@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import msgspec
 import structlog
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.forecasts.collection import plan_forecasts
 from cruxd.results.window_scores import rescore
 from cruxd.state import cruxes, spending, windows
 from cruxd.state.models import Registration
 from cruxd.state.records.benchmark import Alternative, Board, Window
+from cruxd.state.records.rules import ScoringSettings
 from cruxd.state.records.times import Instant, format_time
 from cruxd.state.records.world import Article, Market
 

@@ -1,6 +1,5 @@
 """Tells a lasting outage from a passing one, so that neither decides a crux or voids a window."""
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.state import articles, cruxes, schedule, windows
@@ -21,7 +20,7 @@ def await_the_news(ctx: Context, crux: StoredCrux) -> None:
 
     A dead feed is not waited for, unless there is nothing else to read.
     """
-    rules = ScoringSettings.of(windows.get(ctx.db, crux.window_id))
+    rules = windows.get(ctx.db, crux.window_id).rules
     needed = crux.anonymous().deadline + max(rules.closing_hours * HOUR - _BETWEEN_POLLS, 0)
     feeds = [state for state in articles.feed_states(ctx.db).values() if state.succeeded_at]
     unread = [state for state in feeds if (state.succeeded_at or 0) < needed]

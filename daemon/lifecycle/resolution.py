@@ -7,7 +7,6 @@ import structlog
 from cruxd.agents.replies import UnusableReply
 from cruxd.agents.resolver import resolve
 from cruxd.agents.screener import screen
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle import closing_run, outages
 from cruxd.daemon.lifecycle.news_search import Searches, with_text
@@ -52,7 +51,7 @@ class Resolving:
         ctx, now = self._ctx, self._ctx.now()
         if ctx.roster.judge("resolver"):
             for crux in cruxes.unclosed(ctx.db, now):
-                rules = ScoringSettings.of(windows.get(ctx.db, crux.window_id))
+                rules = windows.get(ctx.db, crux.window_id).rules
                 if now >= crux.anonymous().deadline + rules.closing_hours * HOUR:
                     work = partial(self._close, crux)
                     ctx.jobs.start(f"close:{crux.id}", work, _CLOSING_RETRY, crux.log_fields())

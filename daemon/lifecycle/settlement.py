@@ -2,7 +2,6 @@
 
 import structlog
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context, MarketSource
 from cruxd.daemon.lifecycle.outages import judges_keep_failing
 from cruxd.results.standings import rank_also
@@ -42,7 +41,7 @@ class Settling:
 
     def _advance(self, window: Window, now: Instant) -> str:
         db = self._ctx.db
-        rules = ScoringSettings.of(window)
+        rules = window.rules
         final_at = rules.final_at(window.end)
         closures = (markets.first_closure(db, each, window.start) for each in window.market_ids)
         if any(closed_at is not None and closed_at < final_at for closed_at in closures):
@@ -64,7 +63,7 @@ class Settling:
 
 
 def has_price_gap(db: Database, window: Window) -> bool:
-    rules = ScoringSettings.of(window)
+    rules = window.rules
     return any(
         not series.prices or longest_run(series.blind) > rules.max_blind_hours
         for series in window_series(db, window, rules.last_scored_hour(window.end))
@@ -77,7 +76,7 @@ def is_decided(db: Database, window: Window) -> bool:
 
 def finalise(db: Database, window: Window, now: Instant) -> Window:
     """The caller ranks again afterwards."""
-    rules = ScoringSettings.of(window)
+    rules = window.rules
     hours = rules.first_hour(window.start), rules.last_scored_hour(window.end)
     with db.transaction():
         window = windows.change(db, window, "final", now, rests_on=hours)

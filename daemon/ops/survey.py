@@ -6,7 +6,7 @@ from typing import get_args
 
 from msgspec import Struct
 
-from cruxd.daemon.config.settings import BudgetSettings, ScoringSettings
+from cruxd.daemon.config.settings import BudgetSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.settlement import is_decided
 from cruxd.daemon.services.budget import remaining
@@ -105,7 +105,7 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
 
 def _blindness(db: Database, window: Window, now: Instant) -> tuple[int, bool]:
     """Its blind hours so far, and whether enough of them are in a row to void it."""
-    rules = ScoringSettings.of(window)
+    rules = window.rules
     last_hour = min(floor_hour(now) - HOUR, rules.last_scored_hour(window.end))
     span = rules.first_hour(window.start), last_hour
     total, has_gap = 0, False
@@ -118,7 +118,7 @@ def _blindness(db: Database, window: Window, now: Instant) -> tuple[int, bool]:
 
 
 def _risk(db: Database, window: Window, has_gap: bool, now: Instant) -> Risk | None:
-    rules = ScoringSettings.of(window)
+    rules = window.rules
     if has_gap:
         return Risk(window, "price_gap", rules.final_at(window.end))
     if now >= rules.final_at(window.end) and not is_decided(db, window):

@@ -5,7 +5,6 @@ from functools import partial
 import structlog
 from msgspec import Struct
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.jobs import Backoff, record_failure
 from cruxd.results.window_scores import rescore
@@ -72,7 +71,7 @@ class Backfill:
 
     def _has_tried_enough(self, leg: _Leg) -> bool:
         """After a stop, one failed request must not void every window: it has to fail for a day."""
-        rules, end = ScoringSettings.of(leg.window), leg.window.end
+        rules, end = leg.window.rules, leg.window.end
         if not any(hour <= rules.last_scored_hour(end) for hour in self._missing(leg)):
             return True
         attempts = schedule.get(self._ctx.db, _attempts(leg))
@@ -82,14 +81,14 @@ class Backfill:
 
     def _is_due(self, leg: _Leg) -> bool:
         attempts, now = schedule.get(self._ctx.db, _attempts(leg)), self._ctx.now()
-        final_at = ScoringSettings.of(leg.window).final_at(leg.window.end)
+        final_at = leg.window.rules.final_at(leg.window.end)
         return attempts.due_at <= now or attempts.tried_at < final_at <= now
 
     def _last_whole_hour(self) -> Instant:
         return floor_hour(self._ctx.now() - _INDEXING_LAG) - HOUR
 
     def _missing(self, leg: _Leg) -> list[Instant]:
-        db, window, rules = self._ctx.db, leg.window, ScoringSettings.of(leg.window)
+        db, window, rules = self._ctx.db, leg.window, leg.window.rules
         last_hour = min(self._last_whole_hour(), floor_hour(rules.final_at(window.end)))
         first_hour = self._whole_through.get(leg.key, 0) + HOUR
         if first_hour == HOUR:

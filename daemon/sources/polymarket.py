@@ -7,7 +7,6 @@ from typing import Protocol
 import structlog
 from msgspec.structs import replace
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import next_candidates
 from cruxd.daemon.runtime.jobs import Backoff, record_failure
@@ -108,7 +107,7 @@ class Polymarket:
 
     def has_told_all(self, window: Window) -> bool:
         db = self._ctx.db
-        rules = ScoringSettings.of(window)
+        rules = window.rules
         final_at = rules.final_at(window.end)
         # Gamma may have dropped the market altogether; it is enough that Gamma answered.
         closures, now = schedule.get(db, _CLOSURES), self._ctx.now()

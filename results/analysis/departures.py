@@ -4,11 +4,11 @@ from collections import Counter
 
 from msgspec.structs import asdict
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.results.analysis.study import Study
 from cruxd.results.output.tables import Section
 from cruxd.results.output.terminal import counted
 from cruxd.state import meta, windows
+from cruxd.state.records.rules import ScoringSettings
 
 _METHOD = (
     "Markets are chosen from what is known on the day, and one can have several windows in turn. "
@@ -46,7 +46,7 @@ def section(study: Study) -> Section:
         (name, value)
         for window in windows.every(study.db)
         if window.status == "final"
-        for name, value in asdict(ScoringSettings.of(window)).items()
+        for name, value in asdict(window.rules).items()
         if value != usual[name]
     )
     settings = [

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.study import NO_RESULTS, Study
 from cruxd.results.output.tables import (
@@ -85,7 +84,7 @@ def section(study: Study) -> Section:
 
 def final_prices(db: Database, window_id: int) -> WindowPrices:
     window = windows.get(db, window_id)
-    return WindowPrices(db, window, ScoringSettings.of(window).final_at(window.end))
+    return WindowPrices(db, window, window.rules.final_at(window.end))
 
 
 def _rows(study: Study) -> list[Record]:

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cruxd.agents.embedding import Embedder
-from cruxd.daemon.config.load import find_config, load_config
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.crux_features import source_kind, thresholds
 from cruxd.results.analysis.study import Study
@@ -78,7 +77,7 @@ def section(study: Study) -> Section:
     if not matches:
         return Section(_TITLE, ["No two models have a crux in the same final window yet."])
 
-    model = load_config(find_config(study.config)).news.embedding_model
+    model = study.embedding_model()
     pairs = _compare(matches, words, model)
     cosines = [pair.cosine for pair in pairs if pair.cosine is not None]
     among = f", evenly spaced among {len(shared):,}" if size < len(shared) else ""

@@ -1,10 +1,9 @@
 """What the analyses of one board start from, each part worked out once and only if asked for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 from cruxd.results.board import Analysis, analyse
@@ -28,7 +27,7 @@ class Study:
     board: Board = "closed"
     scope: Scope = Scope()  # noqa: RUF009 (frozen)
     capability: Mapping[str, float] | None = None  # by the board's names; None without a file
-    config: Path | None = None
+    embedding_model: Callable[[], str] = str  # called late, since it reads the configuration
 
     @cached_property
     def analysis(self) -> Analysis:

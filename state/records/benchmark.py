@@ -3,8 +3,9 @@
 import hashlib
 from typing import Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
+from cruxd.state.records.rules import ScoringSettings
 from cruxd.state.records.times import Instant, floor_day
 
 WindowStatus: TypeAlias = Literal["open", "settling", "final", "void"]
@@ -42,6 +43,10 @@ class Window(Struct, frozen=True, kw_only=True):
     status: WindowStatus = "open"
     void_reason: VoidReason | None = None
     id: int = 0
+
+    @property
+    def rules(self) -> ScoringSettings:
+        return convert(self.settings, ScoringSettings)
 
     @property
     def last_day(self) -> Instant:

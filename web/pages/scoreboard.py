@@ -8,12 +8,12 @@ from typing import get_args
 
 from msgspec.structs import asdict
 
-from cruxd.daemon.config.settings import ScoringSettings, WindowSettings
 from cruxd.results import status
 from cruxd.results.board import analyse
 from cruxd.state import articles, freshness, scores, site_queries, windows
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board, VoidReason, WindowStatus
+from cruxd.state.records.rules import WINDOW_DAYS, ScoringSettings
 from cruxd.state.records.times import DAY
 from cruxd.state.site_queries import Search
 from cruxd.web import public_fields
@@ -99,7 +99,7 @@ def _load(visit: Visit) -> Data:
         "first_results_at": first_due,
         "boards": found,
         "_waiting": waiting,
-        "_earliest": moment(ScoringSettings().final_at(visit.now + WindowSettings().days * DAY)),
+        "_earliest": moment(ScoringSettings().final_at(visit.now + WINDOW_DAYS * DAY)),
         "_baselines": site_queries.mean_baselines(db) if waiting else None,
         "_open_cruxes": upcoming[0],
         "_upcoming": [public_fields.crux(row) for row in upcoming[1]],

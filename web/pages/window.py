@@ -4,7 +4,6 @@ from typing import get_args
 
 from msgspec.structs import asdict
 
-from cruxd.daemon.config.settings import ScoringSettings
 from cruxd.results.window_scores import WindowPrices
 from cruxd.state import articles, cruxes, meta, prices, scores, site_queries, verdicts, windows
 from cruxd.state.database import Database
@@ -22,7 +21,7 @@ def _load(visit: Visit) -> Data:
     if not site_queries.has_window(db, visit.address.id):
         raise Refusal(404, f"There is no window {visit.address.id}.")
     window = windows.get(db, visit.address.id)
-    rules = ScoringSettings.of(window)
+    rules = window.rules
     scored_at = scores.scored_at(db, window.id)
     running = window.status in ("open", "settling")
     until = max(meta.clock(db), scored_at) if running else scored_at

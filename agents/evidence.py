@@ -7,7 +7,7 @@ from datetime import UTC, time
 
 from msgspec import Struct
 
-from cruxd.agents.replies import Objection
+from cruxd.agents.replies import FailedCheck
 from cruxd.state.records.benchmark import Citation, Crux, Precision
 from cruxd.state.records.times import (
     DAY,
@@ -31,7 +31,7 @@ _CLOCK = re.compile(r"\d:\d\d|\dT\d\d|\d ?[ap]\.?m\b", re.IGNORECASE)
 _FURTHEST_ZONE = 14 * HOUR  # a local date begins at most this long before the UTC one
 
 
-class Stamp(Struct, frozen=True):
+class EventTime(Struct, frozen=True):
     """When an event became public. The precision is None if the judge gave an hour but no basis."""
 
     at: Instant
@@ -44,17 +44,17 @@ def cited_articles(citations: Sequence[Citation], shown: Mapping[int, Article]) 
     for citation in citations:
         article = shown.get(citation.article_id)
         if article is None:
-            raise Objection(f"article {citation.article_id} is not one that you were shown")
+            raise FailedCheck(f"article {citation.article_id} is not one that you were shown")
         quote, title = _plain(citation.quote), _plain(article.title)
         if not quote or (len(quote) < MIN_QUOTE_CHARACTERS and quote != title):
-            raise Objection(
+            raise FailedCheck(
                 f"the quotation from article {article.id} is too short: give its whole title, "
                 f"or at least {MIN_QUOTE_CHARACTERS} characters"
             )
         if not any(
             quote in part for part in (title, *map(_plain, (article.summary, article.text)))
         ):
-            raise Objection(
+            raise FailedCheck(
                 f"the quotation is not in article {article.id}: copy one unbroken passage exactly"
             )
         articles.append(article)
@@ -66,37 +66,37 @@ def in_period(article: Article, crux: Crux) -> bool:
     return floor_day(crux.start) <= article.public_at <= crux.deadline + DAY
 
 
-def read_stamp(text: str, precision: Precision | None) -> Stamp:
+def read_stamp(text: str, precision: Precision | None) -> EventTime:
     """A judge's claim. A bare date, however it is dressed, is midnight and `date_only`."""
     try:
         written = parse_datetime(text)
     except ValueError:
-        raise Objection(
+        raise FailedCheck(
             "the time must be in UTC, like 2026-01-31T09:00:00Z, or a date like 2026-01-31"
         ) from None
     has_basis = precision in ("stated", "convention")
     if not _CLOCK.search(text) or (written.time() == time() and not has_basis):
-        return Stamp(floor_day(int(written.replace(tzinfo=UTC).timestamp())), "date_only")
+        return EventTime(floor_day(int(written.replace(tzinfo=UTC).timestamp())), "date_only")
     if precision == "date_only":
-        return Stamp(floor_day(int(written.timestamp())), "date_only")
-    return Stamp(int(written.timestamp()), precision if has_basis else None)
+        return EventTime(floor_day(int(written.timestamp())), "date_only")
+    return EventTime(int(written.timestamp()), precision if has_basis else None)
 
 
-def event_stamp(claim: Stamp, evidence: Sequence[Article], crux: Crux) -> Stamp:
+def event_stamp(claim: EventTime, evidence: Sequence[Article], crux: Crux) -> EventTime:
     """Hold a claimed time to the crux's dates, and to the articles that report the event."""
     check_within_dates(claim.at, crux)
     first = min(evidence, key=lambda article: article.seen_at)
     # Pulling the time back to a mere preview would score the wrong hour, or void an honest crux.
     if claim.at > first.seen_at + DAY or first.seen_at <= crux.sealed_at < claim.at:
-        raise Objection(
+        raise FailedCheck(
             f"an article first seen at {format_time(first.seen_at)} cannot report an event of "
             f"{format_time(claim.at)}: rest the time only on reports of the event itself"
         )
     if claim.precision == "date_only":
         reported = min(_own_time(article, claim.at) for article in evidence)
-        stamp = Stamp(min(reported, end_of_day(claim.at)), "date_only")
+        stamp = EventTime(min(reported, end_of_day(claim.at)), "date_only")
     elif claim.at > first.seen_at:
-        stamp = Stamp(first.seen_at, "date_only")  # the hour is now the evidence's own
+        stamp = EventTime(first.seen_at, "date_only")  # the hour is now the evidence's own
     else:
         stamp = claim
     check_within_dates(stamp.at, crux)
@@ -105,12 +105,12 @@ def event_stamp(claim: Stamp, evidence: Sequence[Article], crux: Crux) -> Stamp:
 
 def check_within_dates(at: Instant, crux: Crux) -> None:
     if at > crux.deadline:
-        raise Objection(
+        raise FailedCheck(
             f"{format_time(at)} is past the deadline, {format_time(crux.deadline)}, "
             "so that event does not count"
         )
     if at < floor_day(crux.start):
-        raise Objection(
+        raise FailedCheck(
             f"{format_time(at)} is before the start date, {format_day(crux.start)}, "
             "so that event does not count"
         )

@@ -59,7 +59,7 @@ class Question(Struct, frozen=True, kw_only=True):
     today: Instant
 
 
-class Reading(Struct, frozen=True):
+class ForecastReply(Struct, frozen=True):
     """Every probability that was asked for, in order, or else why the reply is unusable."""
 
     values: tuple[float, ...] = ()
@@ -70,7 +70,9 @@ class Reading(Struct, frozen=True):
         return self.values[0] if self.values else None
 
 
-async def forecast(model: Model, question: Question, articles: Sequence[Article] = ()) -> Reading:
+async def forecast(
+    model: Model, question: Question, articles: Sequence[Article] = ()
+) -> ForecastReply:
     """One request. An article's `text` is shown too, so blank any that must not be seen."""
     template = builtin("forecaster")
     instructions, message = fill(template, **question_fields(question), articles=shown(articles))
@@ -79,7 +81,7 @@ async def forecast(model: Model, question: Question, articles: Sequence[Article]
 
 async def forecast_given_crux(
     model: Model, question: Question, brief: Sequence[Article], crux: Crux, background: str
-) -> Reading:
+) -> ForecastReply:
     """One request, for the three probabilities of GIVEN_CRUX."""
     template = builtin("forecaster_crux")
     instructions, message = fill(
@@ -93,7 +95,7 @@ async def forecast_given_crux(
 
 async def forecast_with_search(
     model: Model, question: Question, search: Search, max_searches: int
-) -> Reading:
+) -> ForecastReply:
     """PROPHET's agentic RAG, in at most `max_searches + SPARE_REQUESTS` requests."""
     searches_left = max_searches
 
@@ -122,25 +124,25 @@ async def forecast_with_search(
     return read_probabilities(reply)
 
 
-def read_probabilities(reply: Reply, keys: Sequence[str] = PROBABILITY) -> Reading:
+def read_probabilities(reply: Reply, keys: Sequence[str] = PROBABILITY) -> ForecastReply:
     """From the reply's last object that has any of the keys. Never raises, and never guesses."""
     if reply.finish_reason == "tool_call":  # a number said along the way is not its answer
-        return Reading(failure="the model called a tool when it had to answer")
+        return ForecastReply(failure="the model called a tool when it had to answer")
     found = [value for value in json_objects(reply.text) if any(key in value for key in keys)]
     if not found:
-        return Reading(failure=_why_none(reply))
+        return ForecastReply(failure=_why_none(reply))
     values = []
     for key in keys:
         given = found[-1].get(key)
         if given is None:
-            return Reading(failure=f'the reply gives no "{key}"')
+            return ForecastReply(failure=f'the reply gives no "{key}"')
         number = float(given) if isinstance(given, str) and _DECIMAL.fullmatch(given) else given
         if isinstance(number, bool) or not isinstance(number, int | float):
-            return Reading(failure=f'"{key}" is not a number')
+            return ForecastReply(failure=f'"{key}" is not a number')
         if not 0 <= number <= 1:  # NaN too
-            return Reading(failure=one_line(f'"{key}" is outside 0 to 1: {number}'))
+            return ForecastReply(failure=one_line(f'"{key}" is outside 0 to 1: {number}'))
         values.append(float(number))
-    return Reading(tuple(values))
+    return ForecastReply(tuple(values))
 
 
 def question_fields(question: Question) -> dict[str, str]:

@@ -9,9 +9,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from cruxd.agents.forecaster import Question, Reading, question_fields, read_probabilities
+from cruxd.agents.forecaster import ForecastReply, Question, question_fields, read_probabilities
 from cruxd.agents.llm.chat import Model, Reply
-from cruxd.agents.replies import Objection, read_object
+from cruxd.agents.replies import FailedCheck, read_object
 from cruxd.agents.templates import article_fields, builtin, fill, quoted, quoted_lines
 from cruxd.state.records.times import Instant, format_day
 from cruxd.state.records.world import Article
@@ -26,7 +26,7 @@ _QUERY_CHARACTERS = 200
 _EVENT_CHARACTERS = 800
 
 
-class Event(Struct, frozen=True):
+class ReportedEvent(Struct, frozen=True):
     """What one article reports."""
 
     text: str
@@ -76,7 +76,7 @@ def as_it_stands(article: Article) -> str:
     return " \N{EM DASH} ".join(filter(None, (article.title, article.summary)))[:_EVENT_CHARACTERS]
 
 
-async def extract(model: Model, event: Event, group: Sequence[Event]) -> list[str]:
+async def extract(model: Model, event: ReportedEvent, group: Sequence[ReportedEvent]) -> list[str]:
     """What, in a group of earlier reports, bears on the event."""
     most = min(len(group), _EVENTS_OF_A_GROUP)
     reports = quoted_lines(map(_dated, group))
@@ -110,7 +110,7 @@ async def conditional(
     question: Question,
     earlier: Sequence[str],
     scenario: Sequence[bool],
-    event: Event,
+    event: ReportedEvent,
     happened: bool,
 ) -> float:
     """P(Yes | scenario, event)."""
@@ -124,9 +124,9 @@ async def conditional(
     return usable(read_probabilities(reply))
 
 
-def usable(reading: Reading) -> float:
+def usable(reading: ForecastReply) -> float:
     if reading.probability is None:
-        raise Objection(reading.failure)
+        raise FailedCheck(reading.failure)
     return reading.probability
 
 
@@ -141,7 +141,7 @@ def _whole(article: Article) -> str:
     return quoted(article_fields(article) | text)
 
 
-def _dated(event: Event) -> dict[str, object]:
+def _dated(event: ReportedEvent) -> dict[str, object]:
     return {"event": event.text, "date": format_day(event.at)}
 
 

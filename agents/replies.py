@@ -25,7 +25,7 @@ class UnusableReply(OutsideError):
     """A judge's reply failed our checks twice. It is the judge's failure, never the generator's."""
 
 
-class Objection(Exception):
+class FailedCheck(Exception):
     """A reply fails a check. The message says what was wrong, in words meant for the model."""
 
 
@@ -48,14 +48,14 @@ def read_object(reply: Reply, key: str, shape: type[T]) -> T:
     found = [value for value in json_objects(reply.text) if key in value]
     if not found:
         cause = "was cut off before the end of" if reply.finish_reason == "length" else "lacks"
-        raise Objection(f'the reply {cause} a JSON object with the key "{key}"')
+        raise FailedCheck(f'the reply {cause} a JSON object with the key "{key}"')
     try:
         return msgspec.convert(_tidied(found[-1]), shape, strict=False)
     except (msgspec.ValidationError, RecursionError) as error:
-        raise Objection(f"the JSON is not in the form asked for: {str(error)[:200]}") from None
+        raise FailedCheck(f"the JSON is not in the form asked for: {str(error)[:200]}") from None
 
 
-def correction(objection: Objection) -> str:
+def correction(objection: FailedCheck) -> str:
     return f"That reply was refused: {objection}. Mend it, and send the whole JSON object again."
 
 
@@ -63,11 +63,11 @@ async def ask(chat: Chat, message: str, read: Callable[[Reply], T]) -> T:
     """Ask and read the reply. If `read` objects, say why and ask once more."""
     try:
         return read(await chat.say(message))
-    except Objection as objection:
+    except FailedCheck as objection:
         reply = await chat.say(correction(objection))
     try:
         return read(reply)
-    except Objection as objection:
+    except FailedCheck as objection:
         raise UnusableReply(f"refused twice: {objection}") from None
 
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from cruxd.agents.evidence import cited_articles, event_stamp, in_period, read_stamp
 from cruxd.agents.llm.chat import Model, Reply, Tool, ToolCall
 from cruxd.agents.llm.scrubber import storable
-from cruxd.agents.replies import Objection, UnusableReply, correction, read_object
+from cruxd.agents.replies import FailedCheck, UnusableReply, correction, read_object
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Citation, Crux, Failure, Precision, Verdict
 from cruxd.state.records.times import DAY, Instant, end_of_day, floor_day, format_time, parse_time
@@ -87,7 +87,7 @@ async def resolve(
         if not reply.tool_calls:
             try:
                 return _verdict(reply, inquiry, closing)
-            except Objection as objection:
+            except FailedCheck as objection:
                 if corrected or not requests_left:
                     raise UnusableReply(f"the verdict was refused: {objection}") from None
                 corrected = True
@@ -155,19 +155,19 @@ def _verdict(reply: Reply, inquiry: _Inquiry, closing: bool) -> Verdict | None:
         return None
     if decision not in ("yes", "no_irreversible", "no_deadline", "unresolvable"):
         others = "no_deadline or unresolvable" if closing else "or not_yet"
-        raise Objection(f"in this run the decision must be yes, no_irreversible, {others}")
+        raise FailedCheck(f"in this run the decision must be yes, no_irreversible, {others}")
     if not inquiry.spans:
-        raise Objection(f"you made no search; call {_SEARCH_NEWS.name} before you decide")
+        raise FailedCheck(f"you made no search; call {_SEARCH_NEWS.name} before you decide")
     if decision == "yes":
         return _event(finding, inquiry, "yes_event")
     if decision == "no_irreversible":
         return _event(finding, inquiry, "no_irreversible")
     if not inquiry.searched_whole_period():
-        raise Objection("no search covered the whole period; make one without since or until")
+        raise FailedCheck("no search covered the whole period; make one without since or until")
     if decision == "no_deadline":
         return _deadline_no(finding, inquiry)
     if finding.failure is None:
-        raise Objection("an unresolvable crux needs its kind of failure")
+        raise FailedCheck("an unresolvable crux needs its kind of failure")
     return Verdict(resolution=None, failure=finding.failure, reason=finding.reason)
 
 
@@ -176,10 +176,10 @@ def _event(
 ) -> Verdict:
     evidence = cited_articles(finding.citations, inquiry.shown)
     if not evidence:
-        raise Objection("cite and quote at least one article that reports the event")
+        raise FailedCheck("cite and quote at least one article that reports the event")
     claim = read_stamp(finding.time, finding.precision)
     if claim.at > inquiry.now:
-        raise Objection(f"{format_time(claim.at)} is in the future")
+        raise FailedCheck(f"{format_time(claim.at)} is in the future")
     stamp = event_stamp(claim, evidence, inquiry.crux)
     return Verdict(
         resolution="Yes" if rule == "yes_event" else "No",
@@ -196,12 +196,12 @@ def _deadline_no(finding: _Finding, inquiry: _Inquiry) -> Verdict:
     """Silence shows that nothing happened only where our sources would have spoken."""
     crux = inquiry.crux
     if crux.deadline > inquiry.now:
-        raise Objection("the deadline has not passed")
+        raise FailedCheck("the deadline has not passed")
     if not any(in_period(article, crux) for article in inquiry.shown.values()):
         reason = "No search found an article from the crux's period."
         return Verdict(resolution=None, failure="no_coverage", reason=reason)
     if not any(in_period(a, crux) for a in cited_articles(finding.citations, inquiry.shown)):
-        raise Objection(
+        raise FailedCheck(
             "no_deadline must cite an article on the crux's subject from between its dates; "
             "if there is none, the decision is unresolvable, with the failure no_coverage"
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from cruxd.agents.llm.chat import Model, Reply
-from cruxd.agents.replies import Objection, ask, read_object
+from cruxd.agents.replies import FailedCheck, ask, read_object
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Crux
 from cruxd.state.records.world import Article
@@ -26,7 +26,7 @@ async def screen(model: Model, crux: Crux, articles: Sequence[Article]) -> list[
     def read(reply: Reply) -> list[Article]:
         picks = set(read_object(reply, "may_settle", _Picks).may_settle)
         if not picks <= numbered.keys():
-            raise Objection(f"the articles are numbered from 1 to {len(numbered)}")
+            raise FailedCheck(f"the articles are numbered from 1 to {len(numbered)}")
         return [numbered[number] for number in sorted(picks)]
 
     template = builtin("screener")

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cruxd.agents.evidence import Stamp, check_within_dates, event_stamp, read_stamp
+from cruxd.agents.evidence import EventTime, check_within_dates, event_stamp, read_stamp
 from cruxd.agents.llm.chat import Model, Reply
-from cruxd.agents.replies import Objection, ask, read_object
+from cruxd.agents.replies import FailedCheck, ask, read_object
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Crux, Precision, Rule, Verdict
 from cruxd.state.records.times import format_time
@@ -17,7 +17,7 @@ from cruxd.state.records.world import Article
 _TEXT_CHARACTERS = 2_000
 
 
-class Case(Struct, frozen=True):
+class VerifierCase(Struct, frozen=True):
     crux: Crux
     verdict: Verdict
     articles: Sequence[Article]  # those that the verdict cites
@@ -36,12 +36,12 @@ class _Rulings(Struct):
     rulings: list[_Ruling]
 
 
-def needs_verifying(cases: Sequence[Case]) -> bool:
+def needs_verifying(cases: Sequence[VerifierCase]) -> bool:
     """Whether any time rests on an event. A deadline leaves nothing to adjudicate."""
     return any(map(_rests_on_event, cases))
 
 
-async def verify(model: Model, question: str, cases: Sequence[Case]) -> dict[int, Verdict]:
+async def verify(model: Model, question: str, cases: Sequence[VerifierCase]) -> dict[int, Verdict]:
     """Each case's adjudicated verdict, by crux id. Unresolvable ones come back as they are."""
     verdicts = {case.crux.id: case.verdict for case in cases}
     if not needs_verifying(cases):
@@ -62,11 +62,11 @@ async def verify(model: Model, question: str, cases: Sequence[Case]) -> dict[int
     return verdicts | await ask(chat, message, lambda reply: _adjudicate(reply, numbered))
 
 
-def _rests_on_event(case: Case) -> bool:
+def _rests_on_event(case: VerifierCase) -> bool:
     return case.verdict.resolution is not None and case.verdict.rule != "no_deadline"
 
 
-def _describe(number: int, case: Case) -> dict[str, object]:
+def _describe(number: int, case: VerifierCase) -> dict[str, object]:
     verdict = case.verdict
     return {
         "number": number,
@@ -84,16 +84,16 @@ def _describe(number: int, case: Case) -> dict[str, object]:
     }
 
 
-def _adjudicate(reply: Reply, cases: Mapping[int, Case]) -> dict[int, Verdict]:
+def _adjudicate(reply: Reply, cases: Mapping[int, VerifierCase]) -> dict[int, Verdict]:
     rulings = read_object(reply, "rulings", _Rulings).rulings
     if sorted(ruling.number for ruling in rulings) != list(cases):
-        raise Objection(f"give exactly one ruling for each number from 1 to {len(cases)}")
+        raise FailedCheck(f"give exactly one ruling for each number from 1 to {len(cases)}")
     verdicts = {}
-    groups: dict[str, list[tuple[Case, _Ruling]]] = defaultdict(list)
+    groups: dict[str, list[tuple[VerifierCase, _Ruling]]] = defaultdict(list)
     for ruling in rulings:
         case = cases[ruling.number]
         if (ruling.rule == "yes_event") != (case.verdict.resolution == "Yes"):
-            raise Objection(
+            raise FailedCheck(
                 f"crux {ruling.number} is {case.verdict.resolution} and stays so, "
                 f"which rules out {ruling.rule}"
             )
@@ -102,7 +102,7 @@ def _adjudicate(reply: Reply, cases: Mapping[int, Case]) -> dict[int, Verdict]:
         elif group := ruling.event_group.strip().casefold():
             groups[group].append((case, ruling))
         else:
-            raise Objection(f"crux {ruling.number} needs an event_group")
+            raise FailedCheck(f"crux {ruling.number} needs an event_group")
     for group, members in groups.items():
         stamp = _group_stamp(members)
         for case, ruling in members:
@@ -112,7 +112,7 @@ def _adjudicate(reply: Reply, cases: Mapping[int, Case]) -> dict[int, Verdict]:
     return verdicts
 
 
-def _group_stamp(members: Sequence[tuple[Case, _Ruling]]) -> Stamp | None:
+def _group_stamp(members: Sequence[tuple[VerifierCase, _Ruling]]) -> EventTime | None:
     """The earliest time that the group's evidence bears out; None if no member has an event."""
     # A deadline No cites mere coverage, which can date nothing.
     events = [case for case, _ in members if _rests_on_event(case)]
@@ -124,7 +124,7 @@ def _group_stamp(members: Sequence[tuple[Case, _Ruling]]) -> Stamp | None:
         ]
     else:  # verdicts without citations: the model had nothing from which to tell a new time
         stamps = [
-            Stamp(case.verdict.resolved_at, case.verdict.precision)
+            EventTime(case.verdict.resolved_at, case.verdict.precision)
             for case in events
             if case.verdict.resolved_at is not None
         ]
@@ -133,10 +133,10 @@ def _group_stamp(members: Sequence[tuple[Case, _Ruling]]) -> Stamp | None:
     earliest = min(stamps, key=lambda stamp: stamp.at)
     for case, _ in members:
         check_within_dates(earliest.at, case.crux)
-    return Stamp(earliest.at, earliest.precision or "date_only")
+    return EventTime(earliest.at, earliest.precision or "date_only")
 
 
-def _at_event(case: Case, ruling: _Ruling, group: str, stamp: Stamp) -> Verdict:
+def _at_event(case: VerifierCase, ruling: _Ruling, group: str, stamp: EventTime) -> Verdict:
     return replace(
         case.verdict,
         resolved_at=stamp.at,
@@ -147,7 +147,7 @@ def _at_event(case: Case, ruling: _Ruling, group: str, stamp: Stamp) -> Verdict:
     )
 
 
-def _at_deadline(case: Case, reason: str) -> Verdict:
+def _at_deadline(case: VerifierCase, reason: str) -> Verdict:
     return replace(
         case.verdict,
         resolved_at=case.crux.deadline,

@@ -18,7 +18,7 @@ from contextlib import closing
 from pathlib import Path
 from random import Random
 
-from cruxd.sandbox.model_host import ModelHost, Prompt, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse, Prompt
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.stand_in_assessor import assessor
 from cruxd.sandbox.stand_ins import field_of, rows_of
@@ -69,7 +69,7 @@ async def cruxd(*arguments: object) -> None:
 async def assess(folder: Path, tape: Path) -> list[Prompt]:
     prompts: list[Prompt] = []
 
-    def listen(prompt: Prompt) -> Response:
+    def listen(prompt: Prompt) -> ModelResponse:
         prompts.append(prompt)
         return assessor(prompt)
 

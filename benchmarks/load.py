@@ -26,8 +26,8 @@ from cruxd.daemon.config.settings import Config
 from cruxd.daemon.process import run_until_stopped
 from cruxd.daemon.runtime import logs
 from cruxd.daemon.services.roster import Roster
-from cruxd.sandbox.exchange import Exchange
-from cruxd.sandbox.publisher import Newsroom
+from cruxd.sandbox.exchange import PolymarketServer
+from cruxd.sandbox.publisher import Publisher
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.world_player import settings_for
 from cruxd.state.files import open_for_reading, open_for_writing
@@ -61,7 +61,9 @@ async def probed_daemon(url: str, path: Path) -> None:
     print(json.dumps(lags))
 
 
-async def flood(exchange: Exchange, markets: int, rate: int, seconds: float) -> dict[str, float]:
+async def flood(
+    exchange: PolymarketServer, markets: int, rate: int, seconds: float
+) -> dict[str, float]:
     """Returns each market's last price."""
     random, cents = Random(1), [50] * markets
     began = time.monotonic()
@@ -83,7 +85,7 @@ async def frames_read(http: Http, site: str) -> int:
 
 
 async def measure(folder: Path, markets: int, rate: int, seconds: float) -> bool:
-    exchange, newsroom = Exchange(system_time), Newsroom(system_time)
+    exchange, newsroom = PolymarketServer(system_time), Publisher(system_time)
     newsroom.add_feed("world")
     for number in range(markets):
         ends = system_time() + 200 * DAY

@@ -8,7 +8,7 @@ import time
 
 from cruxd.agents.llm.client import Client
 from cruxd.agents.llm.providers import ModelSettings
-from cruxd.sandbox.model_host import ModelHost, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
 from cruxd.state.records.benchmark import Exchange, Template
 
@@ -26,7 +26,7 @@ class NoMeter:
 
 async def main() -> None:
     host = ModelHost()
-    host.add("stand-in", lambda _: Response("word " * 80))
+    host.add("stand-in", lambda _: ModelResponse("word " * 80))
     async with serve(host) as url:
         settings = ModelSettings(
             name="stand-in", provider="openai-compatible", model="stand-in", base_url=f"{url}/v1"

@@ -25,7 +25,7 @@ from cruxd.daemon.config.settings import Config, NewsSettings
 from cruxd.offline.evaluation.cases import Case, read_cases
 from cruxd.offline.evaluation.oracle import deciding_articles
 from cruxd.offline.evaluation.report import Report
-from cruxd.offline.evaluation.runner import Trial
+from cruxd.offline.evaluation.runner import Evaluation
 from cruxd.offline.evaluation.vector_cache import CachedEmbedder, cache_folder
 from cruxd.results.output.terminal import say_table
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant
@@ -138,8 +138,8 @@ async def measure(cases: Sequence[Case], news: Sequence[Article]) -> bool:
         for name, rule in BASELINES.items()
     ]
     no_model = Config(news=NewsSettings(embedding_model=""))
-    words_alone = await Trial(cases, no_model, oracle=True).run(news)
-    report = await Trial(cases, Config(), oracle=True).run(news)
+    words_alone = await Evaluation(cases, no_model, oracle=True).run(news)
+    report = await Evaluation(cases, Config(), oracle=True).run(news)
     rows += [routed_row("cruxd, full text alone", words_alone), routed_row("cruxd", report)]
     print(f"{report.cases} cases, {report.decidable} with evidence. Costs are means a crux (most).")
     headings = ("Rule", "Caught", "Median min", "In 30 min", "Screened", "Screens")

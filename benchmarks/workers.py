@@ -20,10 +20,10 @@ from cruxd.daemon.app import Daemon, live_daemon
 from cruxd.daemon.cluster.messages import MAX_BARS, Bars, decode, encode
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.demo import START, simulation
-from cruxd.sandbox.model_host import Prompt, Response
+from cruxd.sandbox.model_host import ModelResponse, Prompt
 from cruxd.sandbox.world import World
 from cruxd.state import collected_bars
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Template
 from cruxd.state.records.clock import VirtualClock
@@ -40,7 +40,7 @@ TEMPLATE = Template("benchmark", "rule " * 500)
 
 async def seconds_for(daemon: Daemon, jobs: int) -> float:
     async def ask() -> None:
-        with daemon.ctx.model("slow", Errand("screen")) as model:
+        with daemon.ctx.model("slow", Attribution("screen")) as model:
             await model.chat(TEMPLATE, TEMPLATE.text).say("news " * 600)
 
     began = time.perf_counter()
@@ -66,9 +66,9 @@ def time_bars(folder: Path) -> None:
 
 
 async def main(folder: Path, jobs: int, seconds: float, rounds: int) -> None:
-    async def slow(_: Prompt) -> Response:
+    async def slow(_: Prompt) -> ModelResponse:
         await asyncio.sleep(seconds)
-        return Response("word " * 80)
+        return ModelResponse("word " * 80)
 
     async with AsyncExitStack() as stack:
         enter, clock = stack.enter_async_context, VirtualClock(START)

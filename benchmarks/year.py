@@ -42,9 +42,9 @@ from cruxd.daemon.lifecycle.ruling import rule
 from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.daemon.services.roster import Roster
 from cruxd.results.standings import rank_also
-from cruxd.sandbox.exchange import Exchange
+from cruxd.sandbox.exchange import PolymarketServer
 from cruxd.sandbox.model_host import ModelHost
-from cruxd.sandbox.publisher import Newsroom
+from cruxd.sandbox.publisher import Publisher
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.world_player import settings_for
 from cruxd.state import articles, cruxes, leads, markets, meta, prices, search, windows
@@ -181,7 +181,7 @@ async def restart(path: Path, per_day: int) -> dict[str, float]:
     """Start the whole daemon on the file, and tick every loop: once, and then when all is done."""
     with open_for_writing(path) as db:
         clock = VirtualClock(meta.clock(db))
-        async with serve(Exchange(clock), Newsroom(clock), ModelHost()) as url:
+        async with serve(PolymarketServer(clock), Publisher(clock), ModelHost()) as url:
             config = configuration(url, per_day, judge=True)
             async with live_daemon(db, config, Roster(config), clock, MONTH * DAY) as daemon:
 

@@ -32,7 +32,7 @@ from cruxd.state import (
     verdicts,
     windows,
 )
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_writing
 from cruxd.state.models import Identity
@@ -156,8 +156,8 @@ class Year:
             return
         question = f"Will {phrase(self._random)} this month?"
         text = json.dumps({"question": question})
-        errand = Errand("generate", window.id, crux_id)
-        call_id = calls.begin(db, name, errand, self._template, 0.01, now)
+        attribution = Attribution("generate", window.id, crux_id)
+        call_id = calls.begin(db, name, attribution, self._template, 0.01, now)
         request = json.dumps({"messages": [{"role": "user", "content": window.question}]})
         calls.finish(db, call_id, Exchange(request=request, response=text, text=text), now)
         if luck < 0.03:

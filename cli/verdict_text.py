@@ -1,7 +1,7 @@
 """How the correcting commands read and write verdicts."""
 
 from cruxd.agents.evidence import read_stamp
-from cruxd.agents.replies import Objection
+from cruxd.agents.replies import FailedCheck
 from cruxd.scoring.proportions import wilson_interval
 from cruxd.state.records.benchmark import Resolution, Verdict
 from cruxd.state.records.errors import UserError
@@ -14,7 +14,7 @@ def event_time(text: str) -> Instant:
     """A bare date is refused: taken as midnight, it would score the wrong hours."""
     try:
         stamp = read_stamp(text, "stated")
-    except Objection:
+    except FailedCheck:
         stamp = None
     if stamp is None or stamp.precision == "date_only":
         raise UserError(

@@ -9,12 +9,12 @@ from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context, SearchService
 from cruxd.daemon.corrections.override import Override, override
-from cruxd.daemon.corrections.re_resolve import Rerunning
-from cruxd.daemon.inferability.queue import Assessing
+from cruxd.daemon.corrections.re_resolve import Reruns
+from cruxd.daemon.inferability.queue import AssessmentQueue
 from cruxd.daemon.lifecycle.draw import Draw
-from cruxd.daemon.lifecycle.ledger_stamps import Stamping
+from cruxd.daemon.lifecycle.ledger_stamps import LedgerStamps
 from cruxd.daemon.lifecycle.loops import Lifecycle
-from cruxd.daemon.runtime.clock_guard import Stopwatch, Timekeeper
+from cruxd.daemon.runtime.clock_guard import ClockGuard, Stopwatch
 from cruxd.daemon.runtime.inbox import Inbox
 from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.daemon.services.roster import Roster
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 class Daemon:
-    def __init__(self, ctx: Context, http: Http, clock: Timekeeper, rescore_every: int) -> None:
+    def __init__(self, ctx: Context, http: Http, clock: ClockGuard, rescore_every: int) -> None:
         self.ctx = ctx
         self.clock = clock
         self.hub = hub = _hub(ctx, http, clock)
@@ -51,13 +51,13 @@ class Daemon:
         self.inbox.accept(Override, override)
         loops = [
             Loop("inbox", self.inbox.tick),
-            Loop("rerunning", Rerunning(ctx, self.inbox).tick),
+            Loop("rerunning", Reruns(ctx, self.inbox).tick),
             *self.polymarket.loops(),
             Loop("feeds", self.feeds.tick),
             Loop("draw", self.draw.tick),
             *self.lifecycle.loops(),
-            Loop("inferability", Assessing(ctx, self.inbox).tick),
-            Loop("stamping", Stamping(ctx, http).tick, 2),
+            Loop("inferability", AssessmentQueue(ctx, self.inbox).tick),
+            Loop("stamping", LedgerStamps(ctx, http).tick, 2),
         ]
         self.service = Service(
             [
@@ -79,7 +79,7 @@ class Daemon:
 
     async def _beat(self) -> None:
         health = self.polymarket.stream.health()
-        beat = heartbeat.Pulse(
+        beat = heartbeat.Heartbeat(
             at=self.ctx.now(),
             waiting_for=self._obstacle(),
             jobs=self.ctx.jobs.depths(),
@@ -99,7 +99,7 @@ class Daemon:
         heartbeat.save(self.ctx.db, beat)
 
 
-def _hub(ctx: Context, http: Http, clock: Timekeeper) -> "Hub | None":
+def _hub(ctx: Context, http: Http, clock: ClockGuard) -> "Hub | None":
     if ctx.config.nats is None:
         return None
     from cruxd.daemon.cluster.hub import Hub  # slow to import, and one process has no use for it
@@ -139,9 +139,9 @@ def _mqtt_link(ctx: Context) -> Callable[[], Coroutine[None, None, None]] | None
     outbox.switch(ctx.db, on=bool(ctx.config.mqtt.url))
     if not ctx.config.mqtt.url:
         return None
-    from cruxd.daemon.sources.mqtt import Link  # most daemons need no broker
+    from cruxd.daemon.sources.mqtt import MqttLink  # most daemons need no broker
 
-    return Link(ctx).run
+    return MqttLink(ctx).run
 
 
 @asynccontextmanager
@@ -157,7 +157,7 @@ async def live_daemon(
 
     `stopwatch` is what shows up a jump of `now`. A virtual clock is its own.
     """
-    clock = Timekeeper(db, config.polymarket, now, stopwatch or now)
+    clock = ClockGuard(db, config.polymarket, now, stopwatch or now)
     await clock.check()
     async with live_context(db, config, roster, clock.now) as (ctx, http):
         daemon = Daemon(ctx, http, clock, rescore_every)

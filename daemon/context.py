@@ -12,9 +12,9 @@ from cruxd.daemon.config.settings import Config
 from cruxd.daemon.runtime.jobs import Jobs
 from cruxd.daemon.services.archive import Archive
 from cruxd.daemon.services.budget import Budget
-from cruxd.daemon.services.meter import Meter
+from cruxd.daemon.services.meter import CallMeter
 from cruxd.daemon.services.roster import Roster
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Template, Window
 from cruxd.state.records.times import Instant, Now
@@ -53,7 +53,7 @@ class Workers(Protocol):
     async def carry(
         self,
         settings: ModelSettings,
-        meter: Meter,
+        meter: CallMeter,
         turn: Turn,
         template: Template,
         dollars: float | None,
@@ -84,12 +84,12 @@ class Context:
         self.budget = Budget(self.db, config, roster, self.now)
         self._users.setdefault(roster, 0)
 
-    def meter(self, name: str, errand: Errand) -> Meter:
-        return Meter(self.db, self.budget, self.now, name, errand, lambda: self._stopping)
+    def meter(self, name: str, attribution: Attribution) -> CallMeter:
+        return CallMeter(self.db, self.budget, self.now, name, attribution, lambda: self._stopping)
 
     @contextmanager
-    def model(self, name: str, errand: Errand) -> Iterator[Model]:
-        meter, roster = self.meter(name, errand), self.roster
+    def model(self, name: str, attribution: Attribution) -> Iterator[Model]:
+        meter, roster = self.meter(name, attribution), self.roster
         client = roster.clients[name]
         self._users[roster] += 1
         try:

@@ -15,7 +15,7 @@ from cruxd.daemon.services.roster import Roster
 from cruxd.results.window_scores import rescore_unfinished
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.world import HISTORY, World
-from cruxd.sandbox.world_player import JUDGE, Stage, settings_for
+from cruxd.sandbox.world_player import JUDGE, WorldPlayer, settings_for
 from cruxd.state.database import Database
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, parse_time
@@ -42,7 +42,7 @@ _INFERABILITY = InferabilitySettings(
 class Simulation:
     """A world on its servers. It goes on whether or not a daemon is watching."""
 
-    stage: Stage
+    stage: WorldPlayer
     clock: VirtualClock
     url: str
     stride: int = HOUR  # how often the daemon's loops run
@@ -81,7 +81,7 @@ class Simulation:
 async def simulation(world: World, clock: VirtualClock) -> AsyncIterator[Simulation]:
     """`clock` must stand at the world's start; its history is played first."""
     start = clock.time
-    stage = Stage(world, clock)
+    stage = WorldPlayer(world, clock)
     async with serve(*stage.parts()) as url:
         simulated = Simulation(stage, clock, url)
         clock.time = start - HISTORY

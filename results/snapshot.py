@@ -25,7 +25,7 @@ class Scope(Struct, frozen=True):
         return self != Scope()
 
 
-class Cited(Struct, frozen=True):
+class ScopeNote(Struct, frozen=True):
     """What an output says about its scope."""
 
     ledger_head: str | None
@@ -49,7 +49,7 @@ def open_cited(path: Path, scope: Scope) -> Iterator[Database]:
         yield db
 
 
-def cited(db: Database, scope: Scope) -> Cited:
+def cited(db: Database, scope: Scope) -> ScopeNote:
     """`db` comes from `open_cited`."""
     head = ledger.head(db)
     options, period, notes = [], [], []
@@ -74,7 +74,7 @@ def cited(db: Database, scope: Scope) -> Cited:
         )
         if tables := reader_scope.not_rolled_back(db):
             notes.append(f"Not rolled back, for want of a time: {', '.join(tables)}.")
-    return Cited(head.hash if head else None, " ".join(options), notes)
+    return ScopeNote(head.hash if head else None, " ".join(options), notes)
 
 
 def _find_head(db: Database, hash_start: str) -> ledger.Entry:

@@ -51,7 +51,7 @@ _JOB_NAMES = {
 }
 
 
-class Trouble(Struct, frozen=True, kw_only=True):
+class FailureGroup(Struct, frozen=True, kw_only=True):
     """One cause of failure, however many jobs it holds up."""
 
     subject: str
@@ -61,7 +61,7 @@ class Trouble(Struct, frozen=True, kw_only=True):
     retry_at: Instant | None = None
 
 
-class Coming(Struct, frozen=True):
+class NextStep(Struct, frozen=True):
     """The next step of its kind. A time in the past means that it is overdue."""
 
     step: Step
@@ -73,18 +73,20 @@ class Overview(Struct, frozen=True, kw_only=True):
     mode: meta.Mode
     now: Instant  # virtual in a replay or a demo
     state: State
-    pulse: heartbeat.Pulse | None  # as of its own time, which is long ago if the daemon is stopped
+    pulse: (
+        heartbeat.Heartbeat | None
+    )  # as of its own time, which is long ago if the daemon is stopped
     models: dict[str, tuple[Role, ...]]
     feeds: int
     feeds_answering: int
     articles_last_day: int
     last_article_at: Instant | None
-    draw: draws.Draw | None
+    draw: draws.StoredDraw | None
     windows: dict[str, int]
     void: dict[str, int]
     cruxes: dict[str, int]  # outside void windows
-    failing: list[Trouble]
-    coming: list[Coming]
+    failing: list[FailureGroup]
+    coming: list[NextStep]
     ranked: bool
     first_ranked_at: Instant | None  # None once ranked, or while no window holds a crux
 
@@ -104,7 +106,7 @@ def gather(db: Database) -> Overview:
         due = [_final_at(unfinished[id_]) for id_ in activity.unfinished_with_cruxes(db)]
         failing = [*_failing_jobs(attempts), *_failing_feeds(feeds)]
         if beat and beat.stream_error:
-            failing.insert(0, Trouble(subject="the price stream", error=beat.stream_error))
+            failing.insert(0, FailureGroup(subject="the price stream", error=beat.stream_error))
         return Overview(
             mode=mode,
             now=now,
@@ -126,20 +128,20 @@ def gather(db: Database) -> Overview:
         )
 
 
-def _state(db: Database, beat: heartbeat.Pulse | None, now: Instant) -> State:
+def _state(db: Database, beat: heartbeat.Heartbeat | None, now: Instant) -> State:
     if not lock.is_held(db.path):
         return "stopped"
     return "stalled" if beat and now - beat.at > _STALLED_AFTER else "running"
 
 
-def _failing_jobs(attempts: list[Attempts]) -> Iterator[Trouble]:
+def _failing_jobs(attempts: list[Attempts]) -> Iterator[FailureGroup]:
     by_cause = defaultdict(list)
     for each in attempts:
         kind, _, name = each.job.partition(":")
         subject = name if kind == "model" else _JOB_NAMES.get(kind, kind)
         by_cause[subject, each.error or ""].append(each)
     for (subject, error), jobs in by_cause.items():
-        yield Trouble(
+        yield FailureGroup(
             subject=subject,
             error=error,
             count=len(jobs),
@@ -148,24 +150,24 @@ def _failing_jobs(attempts: list[Attempts]) -> Iterator[Trouble]:
         )
 
 
-def _failing_feeds(feeds: list[FeedState]) -> Iterator[Trouble]:
+def _failing_feeds(feeds: list[FeedState]) -> Iterator[FailureGroup]:
     for feed in feeds:
         subject = f"feed {feed.url}"
         if feed.error:
-            yield Trouble(subject=subject, error=feed.error, retry_at=feed.due_at)
+            yield FailureGroup(subject=subject, error=feed.error, retry_at=feed.due_at)
         elif feed.newest_at and is_stale(feed):
             error = f"it answers, but has nothing newer than {format_day(feed.newest_at)}"
-            yield Trouble(subject=subject, error=error)
+            yield FailureGroup(subject=subject, error=error)
 
 
 def _coming(
-    db: Database, unfinished: dict[int, Window], beat: heartbeat.Pulse | None, now: Instant
-) -> Iterator[Coming]:
+    db: Database, unfinished: dict[int, Window], beat: heartbeat.Heartbeat | None, now: Instant
+) -> Iterator[NextStep]:
     today = floor_day(now)
     if draws.is_finished(db, today):
-        yield Coming("draw", today + DAY)
+        yield NextStep("draw", today + DAY)
     elif beat and not beat.waiting_for:
-        yield Coming("draw", today)
+        yield NextStep("draw", today)
     closing = {id_: w.rules.closing_hours * HOUR for id_, w in unfinished.items()}
     last_end = max((window.end for window in unfinished.values()), default=0)
     steps: dict[Step, list[Instant]] = {
@@ -179,7 +181,7 @@ def _coming(
     }
     for step, times in steps.items():
         if times:
-            yield Coming(step, min(times), times.count(min(times)))
+            yield NextStep(step, min(times), times.count(min(times)))
 
 
 def _final_at(window: Window) -> Instant:

@@ -9,8 +9,8 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from cruxd.sandbox import exchange_rest, exchange_socket
-from cruxd.sandbox.exchange_socket import Client
-from cruxd.sandbox.exchange_state import Ledger, Listing
+from cruxd.sandbox.exchange_socket import SocketClient
+from cruxd.sandbox.exchange_state import ExchangeState, ListedMarket
 from cruxd.state.records.times import Instant, Now
 from cruxd.state.records.world import Market, Outcome
 
@@ -18,14 +18,14 @@ SOCKET_PATH = "/ws/market"
 _DEPRECATION = {"Deprecation": "true", "Sunset": "Fri, 01 May 2026 00:00:00 GMT"}
 
 
-class Exchange:
+class PolymarketServer:
     """Serves Gamma, the order book and the Data API from one address. See also `faults`."""
 
     def __init__(self, now: Now) -> None:
         self._now = now
-        self._ledger = Ledger(now)
+        self._ledger = ExchangeState(now)
         self.faults = self._ledger.faults
-        self.clients: list[Client] = []
+        self.clients: list[SocketClient] = []
         self.requests: Counter[str] = Counter()  # by path
 
     def routes(self) -> Iterable[web.RouteDef]:
@@ -116,20 +116,20 @@ class Exchange:
         for client in list(self.clients):
             await client.send(frame)
 
-    def _quote(self, listing: Listing, bid: float, ask: float, at: Instant) -> None:
+    def _quote(self, listing: ListedMarket, bid: float, ask: float, at: Instant) -> None:
         # Six places survive the trip through text, so the socket and the history agree.
         if listing.record_quote(at, round(bid * 1e6) / 1e6, round(ask * 1e6) / 1e6):
             for client in self._subscribers(listing):
                 client.publish(exchange_socket.price_change(listing, self._now()))
 
-    def _subscribers(self, listing: Listing) -> list[Client]:
+    def _subscribers(self, listing: ListedMarket) -> list[SocketClient]:
         yes, no = listing.market.yes_token, listing.market.no_token
         return [client for client in self.clients if yes in client.tokens or no in client.tokens]
 
     async def _serve_socket(self, request: web.Request) -> web.StreamResponse:
         if (failure := self._failure(request)) is not None:
             return failure
-        client = Client(self._ledger, request)
+        client = SocketClient(self._ledger, request)
         self.clients.append(client)
         try:
             return await client.serve()

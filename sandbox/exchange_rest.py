@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from cruxd.sandbox.exchange_state import Fill, Ledger, Listing
+from cruxd.sandbox.exchange_state import ExchangeState, Fill, ListedMarket
 from cruxd.state.records.times import DAY, MINUTE, Instant, format_time, parse_time
 
-Route = Callable[[Ledger, web.Request], Awaitable[object]]
+Route = Callable[[ExchangeState, web.Request], Awaitable[object]]
 
 _LONGEST_WINDOW = 15 * DAY
 _RETENTION = {MINUTE: 7 * DAY, 5 * MINUTE: 60 * DAY, 30 * MINUTE: 90 * DAY}
@@ -18,7 +18,7 @@ _LEGACY_LATENESS = 37  # seconds
 _PAYOUTS = {"Yes": 1.0, "No": 0.0, "split": 0.5}
 
 
-async def markets(ledger: Ledger, request: web.Request) -> object:
+async def markets(ledger: ExchangeState, request: web.Request) -> object:
     """Like Gamma, it ignores unknown parameters, and hides closed markets even from look-ups."""
     query, faults = request.query, ledger.faults
     if "offset" in query:
@@ -51,7 +51,7 @@ async def markets(ledger: Ledger, request: web.Request) -> object:
     return page
 
 
-async def books(ledger: Ledger, request: web.Request) -> object:
+async def books(ledger: ExchangeState, request: web.Request) -> object:
     tokens = [entry["token_id"] for entry in await request.json()]
     if len(tokens) > 500:
         raise _refusal(web.HTTPBadRequest, "too many tokens")
@@ -62,7 +62,7 @@ async def books(ledger: Ledger, request: web.Request) -> object:
     ]
 
 
-async def legacy_prices(ledger: Ledger, request: web.Request) -> object:
+async def legacy_prices(ledger: ExchangeState, request: web.Request) -> object:
     """Points are stamped late, and the last is off the grid."""
     query, now = request.query, ledger.now()
     start, end = _window(query["startTs"], query["endTs"])
@@ -80,7 +80,7 @@ async def legacy_prices(ledger: Ledger, request: web.Request) -> object:
     return {"history": [{"t": stamp, "p": price} for stamp, price in points if price]}
 
 
-async def prices(ledger: Ledger, request: web.Request) -> object:
+async def prices(ledger: ExchangeState, request: web.Request) -> object:
     """A bucket is stamped at its start and holds its last price: the future, to a naive reader."""
     query, now = request.query, ledger.now()
     start, end = _window(query["start"], query["end"])
@@ -102,7 +102,7 @@ async def prices(ledger: Ledger, request: web.Request) -> object:
     return _page(rows[offset : offset + limit], offset, limit, len(rows))
 
 
-async def trades(ledger: Ledger, request: web.Request) -> object:
+async def trades(ledger: ExchangeState, request: web.Request) -> object:
     """Newest first, with no filter on time."""
     faults = ledger.faults
     listing = ledger.by_condition.get(request.query.get("condition", ""))
@@ -118,11 +118,11 @@ async def trades(ledger: Ledger, request: web.Request) -> object:
     return _page(rows, offset, limit, len(listing.fills) + offset - first)
 
 
-async def server_time(ledger: Ledger, request: web.Request) -> object:
+async def server_time(ledger: ExchangeState, request: web.Request) -> object:
     return ledger.now()
 
 
-async def retired(ledger: Ledger, request: web.Request) -> object:
+async def retired(ledger: ExchangeState, request: web.Request) -> object:
     raise _refusal(web.HTTPGone, "use /v2")
 
 
@@ -137,7 +137,7 @@ ROUTES: list[tuple[str, str, Route]] = [
 ]
 
 
-def _record(listing: Listing, now: Instant, with_tags: bool) -> dict[str, Any]:
+def _record(listing: ListedMarket, now: Instant, with_tags: bool) -> dict[str, Any]:
     market = listing.market
     if listing.gamma_fields is None:
         listing.gamma_fields = _lasting_fields(listing)
@@ -155,7 +155,7 @@ def _record(listing: Listing, now: Instant, with_tags: bool) -> dict[str, Any]:
     return record
 
 
-def _lasting_fields(listing: Listing) -> dict[str, Any]:
+def _lasting_fields(listing: ListedMarket) -> dict[str, Any]:
     market = listing.market
     # Half of the markets speak each protocol version.
     ids: dict[str, object]
@@ -187,7 +187,7 @@ def _lasting_fields(listing: Listing) -> dict[str, Any]:
     return fields
 
 
-def _trade(listing: Listing, fill: Fill, side: str) -> dict[str, object]:
+def _trade(listing: ListedMarket, fill: Fill, side: str) -> dict[str, object]:
     return {
         "side": side,
         "token_id": fill.token,
@@ -200,7 +200,7 @@ def _trade(listing: Listing, fill: Fill, side: str) -> dict[str, object]:
     }
 
 
-def _price(listing: Listing, token: str, before: Instant) -> float | None:
+def _price(listing: ListedMarket, token: str, before: Instant) -> float | None:
     price = listing.midpoint_before(before)
     return price if price is None or token == listing.market.yes_token else round(1 - price, 6)
 

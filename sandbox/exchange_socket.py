@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 from aiohttp import WSMsgType, web
 
-from cruxd.sandbox.exchange_state import Fill, Ledger, Listing
+from cruxd.sandbox.exchange_state import ExchangeState, Fill, ListedMarket
 
 _EVENTS_PER_FRAME = 500
 
@@ -19,10 +19,10 @@ class _Request(msgspec.Struct):
     custom_feature_enabled: bool = False
 
 
-class Client:
+class SocketClient:
     """One connection. Events that pile up between turns of the loop go out as one array."""
 
-    def __init__(self, ledger: Ledger, request: web.Request) -> None:
+    def __init__(self, ledger: ExchangeState, request: web.Request) -> None:
         self._ledger = ledger
         self._request = request
         self._socket = web.WebSocketResponse(compress=False, timeout=0.1)
@@ -121,7 +121,7 @@ class Client:
 
 
 # Events are formatted by hand because the demo sends hundreds of thousands.
-def price_change(listing: Listing, now: int) -> str:
+def price_change(listing: ListedMarket, now: int) -> str:
     market, bid, ask = listing.market, listing.bid, listing.ask
     yes_bid, no_ask = f"{bid:g}", f"{1 - bid:g}"
     return (
@@ -134,7 +134,7 @@ def price_change(listing: Listing, now: int) -> str:
     )
 
 
-def last_trade(listing: Listing, fill: Fill) -> str:
+def last_trade(listing: ListedMarket, fill: Fill) -> str:
     return (
         f'{{"market":"{listing.market.condition_id}","asset_id":"{fill.token}",'
         f'"price":"{fill.price}","size":"{fill.size}","fee_rate_bps":"0","side":"BUY",'
@@ -143,7 +143,7 @@ def last_trade(listing: Listing, fill: Fill) -> str:
     )
 
 
-def market_resolved(listing: Listing, now: int) -> str:
+def market_resolved(listing: ListedMarket, now: int) -> str:
     market = listing.market
     winner = {"Yes": market.yes_token, "No": market.no_token}.get(market.outcome or "", "")
     event = {

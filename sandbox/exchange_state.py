@@ -46,7 +46,7 @@ class Fill(NamedTuple):
         return f"0x{self.number:064x}"
 
 
-class Listing:
+class ListedMarket:
     """One market. A bid of 0 or an ask of 1 is an empty side."""
 
     def __init__(self, market: Market) -> None:
@@ -120,17 +120,17 @@ class Listing:
         }
 
 
-class Ledger:
+class ExchangeState:
     def __init__(self, now: Now) -> None:
         self.now = now
         self.faults = Faults()
-        self.listings: dict[str, Listing] = {}
-        self.by_token: dict[str, Listing] = {}
-        self.by_condition: dict[str, Listing] = {}
+        self.listings: dict[str, ListedMarket] = {}
+        self.by_token: dict[str, ListedMarket] = {}
+        self.by_condition: dict[str, ListedMarket] = {}
         self.frames_sent = 0
         self._fills = 0
 
-    def enter(self, market: Market) -> Listing:
+    def enter(self, market: Market) -> ListedMarket:
         market = replace(
             market,
             condition_id=market.condition_id or f"0x{_digest(market.id, 'condition'):064x}",
@@ -140,14 +140,16 @@ class Ledger:
         if listing := self.listings.get(market.id):
             listing.amend(market)
         else:
-            listing = self.listings[market.id] = Listing(market)
+            listing = self.listings[market.id] = ListedMarket(market)
             if market.volume_total:  # what was traded before the listing, as one old trade
                 self.fill(listing, self.now() - 1000 * DAY, 0.5, market.volume_total, yes=True)
         self.by_token.update(dict.fromkeys(listing.tokens, listing))
         self.by_condition[market.condition_id or ""] = listing
         return listing
 
-    def fill(self, listing: Listing, at: Instant, price: float, size: float, *, yes: bool) -> Fill:
+    def fill(
+        self, listing: ListedMarket, at: Instant, price: float, size: float, *, yes: bool
+    ) -> Fill:
         self._fills += 1
         fill = Fill(at, listing.tokens[0 if yes else 1], price, size, self._fills)
         listing.record_fill(fill)

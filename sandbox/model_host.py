@@ -14,17 +14,17 @@ from cruxd.sandbox.wire_formats import (
     AnthropicMessages,
     ChatCompletions,
     Gemini,
+    HostedResponse,
     Json,
+    ModelResponse,
     OpenAIResponses,
     Prompt,
-    Response,
-    Turn,
     WireFormat,
 )
 
-__all__ = ["ModelHost", "Prompt", "Responder", "Response"]
+__all__ = ["ModelHost", "Prompt", "Responder", "ModelResponse"]
 
-Responder: TypeAlias = Callable[[Prompt], Response | Awaitable[Response]]
+Responder: TypeAlias = Callable[[Prompt], ModelResponse | Awaitable[ModelResponse]]
 
 _CHARACTERS_PER_TOKEN = 4
 _HUGE_MEBIBYTES = 32
@@ -58,7 +58,7 @@ class ModelHost:
             model = request.match_info.get("model") or body["model"]
             prompt = wire.read(body)
         except (ValueError, LookupError, TypeError, AttributeError):
-            return _fail(wire, request, Response("Unreadable request.", failure="bad_request"))
+            return _fail(wire, request, ModelResponse("Unreadable request.", failure="bad_request"))
         prompt.body = body
         prompt.headers = {name.lower(): value for name, value in request.headers.items()}
         response = await self._ask(model, prompt)
@@ -66,7 +66,7 @@ class ModelHost:
         if response.failure and not (streaming and response.failure == "error_in_200"):
             return _fail(wire, request, response)
         message = wire.write(
-            Turn(
+            HostedResponse(
                 response,
                 model=response.served_model or model,
                 number=next(self._numbers),
@@ -78,11 +78,11 @@ class ModelHost:
         )
         return _stream(message, response) if streaming else web.json_response(message)
 
-    async def _ask(self, model: str, prompt: Prompt) -> Response:
+    async def _ask(self, model: str, prompt: Prompt) -> ModelResponse:
         if self.down:
-            return Response(failure="overloaded")
+            return ModelResponse(failure="overloaded")
         if model not in self._responders:
-            return Response(f"There is no model {model}.", failure="no_model")
+            return ModelResponse(f"There is no model {model}.", failure="no_model")
         response = self._responders[model](prompt)
         return await response if inspect.isawaitable(response) else response
 
@@ -91,7 +91,7 @@ def _tokens(*texts: str) -> int:
     return -(-sum(map(len, texts)) // _CHARACTERS_PER_TOKEN)
 
 
-def _stream(message: Json, response: Response) -> web.Response:
+def _stream(message: Json, response: ModelResponse) -> web.Response:
     wire = AnthropicMessages()
     events = list(wire.events(message))
     if response.failure:
@@ -100,7 +100,7 @@ def _stream(message: Json, response: Response) -> web.Response:
     return web.Response(text=text, content_type="text/event-stream")
 
 
-def _fail(wire: WireFormat, request: web.Request, response: Response) -> web.Response:
+def _fail(wire: WireFormat, request: web.Request, response: ModelResponse) -> web.Response:
     failure = response.failure
     assert failure is not None
     message = response.text or f"The sandbox failed on purpose ({failure})."

@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from cruxd.sandbox.feed_formats import FORMATS, http_date, page
-from cruxd.sandbox.search_services import AskNewsDesk, GdeltDesk
+from cruxd.sandbox.search_services import AskNewsServer, GdeltServer
 from cruxd.state.records.times import Instant, Now
 from cruxd.state.records.world import Article
 
@@ -30,7 +30,7 @@ class _Feed:
     version: int = 0
 
 
-class Newsroom:
+class Publisher:
     """Serves /feeds/NAME.xml, .atom and .json, /articles/SLUG, and both search services.
 
     An article's slug is the last part of its URL. The search services' base URL is the server's.
@@ -42,8 +42,8 @@ class Newsroom:
         self._feeds: dict[str, _Feed] = {}
         self._archive: list[Article] = []
         self._pages: dict[str, Article] = {}
-        self.asknews = AskNewsDesk(self._archive, now)
-        self.gdelt = GdeltDesk(self._archive, now)
+        self.asknews = AskNewsServer(self._archive, now)
+        self.gdelt = GdeltServer(self._archive, now)
 
         self.down = False  # every route answers 503
         self.stalled = False  # no route answers at all

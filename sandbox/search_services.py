@@ -16,7 +16,7 @@ _GDELT_LEAK = 23 * HOUR
 _GDELT_OPERATOR = re.compile(r"\b(?:sourcelang|sourcecountry|domainis):\S+")
 
 
-class AskNewsDesk:
+class AskNewsServer:
     """Any word may match, and more words rank higher. An article was crawled at its `seen_at`."""
 
     def __init__(self, archive: Sequence[Article], now: Now) -> None:
@@ -68,7 +68,7 @@ class AskNewsDesk:
         )
 
 
-class GdeltDesk:
+class GdeltServer:
     """Every word must match. Rows leak past `enddatetime`, and a bad query still gets a 200."""
 
     def __init__(self, archive: Sequence[Article], now: Now) -> None:

@@ -7,7 +7,7 @@ import json
 import re
 from typing import Any
 
-from cruxd.sandbox.model_host import Prompt, Responder, Response
+from cruxd.sandbox.model_host import ModelResponse, Prompt, Responder
 from cruxd.sandbox.stand_ins import field_of, rows_of
 
 _WORD = re.compile(r"[^\W\d_]{3,}")
@@ -20,8 +20,8 @@ _HAPPENS = 0.6
 _BASE_RATE = 0.35
 
 
-def assessor(prompt: Prompt) -> Response:
-    return Response(json.dumps(_answer(prompt)))
+def assessor(prompt: Prompt) -> ModelResponse:
+    return ModelResponse(json.dumps(_answer(prompt)))
 
 
 def beside(other: Responder) -> Responder:

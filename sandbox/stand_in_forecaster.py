@@ -4,7 +4,7 @@ import json
 import math
 
 from cruxd.sandbox import stories
-from cruxd.sandbox.model_host import Prompt, Response
+from cruxd.sandbox.model_host import ModelResponse, Prompt
 from cruxd.sandbox.stand_ins import field_of, rows_of
 
 # In log odds: about how far the world moves a price at each kind of ruling.
@@ -13,13 +13,13 @@ _APPROVED = 0.43  # some rulings are never held
 _SURE = 1.8
 
 
-def forecaster(prompt: Prompt) -> Response:
+def forecaster(prompt: Prompt) -> ModelResponse:
     question = json.loads(field_of(prompt, "Question"))
     place = question.split()[1]
     if prompt.tools and not prompt.tool_results:
         search = {"query": f"{place} {stories.APPROVES} {stories.REJECTS}", "top_k": 10}
         thought = f"I need the latest rulings in {place}."
-        return Response(thought, tool_calls=[("search_articles", search)])
+        return ModelResponse(thought, tool_calls=[("search_articles", search)])
     news = {
         row["title"]: row["summary"]
         for row in rows_of(prompt.said[0], *prompt.tool_results)
@@ -32,7 +32,7 @@ def forecaster(prompt: Prompt) -> Response:
         if f" {verb} " in title
     )
     if not (crux := field_of(prompt, "Crux")):
-        return Response(json.dumps({"probability": _probability(belief)}))
+        return ModelResponse(json.dumps({"probability": _probability(belief)}))
     asked = json.loads(crux)["question"].replace("approve the", stories.TO_RULE)
     step = next((_weight(news[title]) for title in news if title in asked), 0)
     answer = {
@@ -40,7 +40,7 @@ def forecaster(prompt: Prompt) -> Response:
         "p_if_yes": _probability(belief + step),
         "p_if_no": _probability(belief - step * _APPROVED / (1 - _APPROVED)),
     }
-    return Response(json.dumps(answer))
+    return ModelResponse(json.dumps(answer))
 
 
 def _weight(preview: str | None) -> float:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 
 from cruxd.sandbox import stories
-from cruxd.sandbox.model_host import Prompt, Responder, Response
+from cruxd.sandbox.model_host import ModelResponse, Prompt, Responder
 
 _Row: TypeAlias = dict[str, Any]
 
@@ -36,37 +36,39 @@ def generator(skill: float, seed: int) -> Responder:
     Otherwise it settles for a minor ruling, or now and then for a vague crux or mere prose.
     """
 
-    def respond(prompt: Prompt) -> Response:
+    def respond(prompt: Prompt) -> ModelResponse:
         question, today, last_day = (
             field_of(prompt, label) for label in ("Main question", "Today", "Last day")
         )
         random = Random(f"{seed}/{question}/{today}")
         sharp, lapse = random.random() < skill, random.random()
         if not sharp and lapse < _RAMBLE_SHARE:
-            return Response("Many things could bear on this, and it is hard to single one out.")
+            return ModelResponse(
+                "Many things could bear on this, and it is hard to single one out."
+            )
         coming = [p for p in _previews(prompt) if today < p.due <= last_day]
         choices = [p for p in coming if p.pivotal == sharp] or (coming if sharp else [])
         if not choices or (not sharp and lapse < _RAMBLE_SHARE + _VAGUE_SHARE):
             crux = _vague_crux(today, last_day)
         else:
             crux = _crux_on(random.choice(choices), today, last_day)
-        return Response(json.dumps([crux | {"start_date": today, "end_date": last_day}]))
+        return ModelResponse(json.dumps([crux | {"start_date": today, "end_date": last_day}]))
 
     return respond
 
 
-def screener(prompt: Prompt) -> Response:
+def screener(prompt: Prompt) -> ModelResponse:
     deciding = _deciding_titles(json.loads(field_of(prompt, "Crux")))
     picks = [row["number"] for row in rows_of(prompt.said[0]) if row["title"] in deciding]
-    return Response(json.dumps({"may_settle": picks}))
+    return ModelResponse(json.dumps({"may_settle": picks}))
 
 
-def resolver(prompt: Prompt) -> Response:
+def resolver(prompt: Prompt) -> ModelResponse:
     crux = json.loads(field_of(prompt, "Crux"))
     asked = _CRUX.fullmatch(crux["question"])
     if not prompt.tool_results:
         query = " ".join(asked.groups()) if asked else crux["question"]
-        return Response(tool_calls=[("search_news", {"query": query})])
+        return ModelResponse(tool_calls=[("search_news", {"query": query})])
     articles = sorted(
         (
             row
@@ -95,7 +97,7 @@ def resolver(prompt: Prompt) -> Response:
     return _finding("unresolvable", f"No article mentions {place}.", failure="no_coverage")
 
 
-def verifier(prompt: Prompt) -> Response:
+def verifier(prompt: Prompt) -> ModelResponse:
     """Cruxes that cite the same report share an event. It finds no fault with their times."""
     rulings = [
         {
@@ -107,10 +109,10 @@ def verifier(prompt: Prompt) -> Response:
         }
         for case in rows_of(prompt.said[0])
     ]
-    return Response(json.dumps({"rulings": rulings}))
+    return ModelResponse(json.dumps({"rulings": rulings}))
 
 
-def judge(prompt: Prompt) -> Response:
+def judge(prompt: Prompt) -> ModelResponse:
     """The resolver, the screener or the verifier: whichever the prompt asks for."""
     if "search_news" in prompt.tools:
         return resolver(prompt)
@@ -176,8 +178,8 @@ def _deciding_titles(crux: _Row) -> dict[str, str]:
     }
 
 
-def _finding(decision: str, reason: str, **details: object) -> Response:
-    return Response(json.dumps({"reason": reason, "decision": decision, **details}))
+def _finding(decision: str, reason: str, **details: object) -> ModelResponse:
+    return ModelResponse(json.dumps({"reason": reason, "decision": decision, **details}))
 
 
 def _citing(article: _Row) -> list[_Row]:

@@ -28,7 +28,7 @@ class Prompt(Struct, kw_only=True):
     headers: dict[str, str] = field(default_factory=dict)  # names in lower case
 
 
-class Response(Struct, frozen=True):
+class ModelResponse(Struct, frozen=True):
     """What a stand-in model answers, or how its provider fails."""
 
     text: str = ""
@@ -41,10 +41,10 @@ class Response(Struct, frozen=True):
     retry_after: int = 7  # seconds, sent with a rate limit
 
 
-class Turn(Struct, frozen=True):
+class HostedResponse(Struct, frozen=True):
     """A response, with what the host adds to it."""
 
-    response: Response
+    response: ModelResponse
     model: str
     number: int
     input_tokens: int
@@ -58,7 +58,7 @@ class Turn(Struct, frozen=True):
 class WireFormat(Protocol):
     def read(self, body: Json) -> Prompt: ...
 
-    def write(self, turn: Turn) -> Json: ...
+    def write(self, turn: HostedResponse) -> Json: ...
 
     def refuse(self, refusal: Refusal, message: str, retry_after: int) -> tuple[int, Json]:
         """The HTTP status and body."""
@@ -90,7 +90,7 @@ class ChatCompletions(_OpenAIErrors):
             tools=[tool["function"]["name"] for tool in body.get("tools", ())],
         )
 
-    def write(self, turn: Turn) -> Json:
+    def write(self, turn: HostedResponse) -> Json:
         response = turn.response
         message: Json = {"role": "assistant", "content": response.text or None}
         finish: str = response.finish_reason
@@ -138,7 +138,7 @@ class OpenAIResponses(_OpenAIErrors):
             tools=[tool["name"] for tool in body.get("tools", ())],
         )
 
-    def write(self, turn: Turn) -> Json:
+    def write(self, turn: HostedResponse) -> Json:
         cut = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(
             turn.response.finish_reason
         )
@@ -158,7 +158,7 @@ class OpenAIResponses(_OpenAIErrors):
             },
         }
 
-    def _output(self, turn: Turn) -> Iterator[Json]:
+    def _output(self, turn: HostedResponse) -> Iterator[Json]:
         response = turn.response
         if response.reasoning:
             yield {
@@ -201,7 +201,7 @@ class AnthropicMessages:
             tools=[tool["name"] for tool in body.get("tools", ())],
         )
 
-    def write(self, turn: Turn) -> Json:
+    def write(self, turn: HostedResponse) -> Json:
         response = turn.response
         content: list[Json] = []
         usage: Json = {"input_tokens": turn.input_tokens, "output_tokens": turn.output_tokens}
@@ -280,7 +280,7 @@ class Gemini:
             ],
         )
 
-    def write(self, turn: Turn) -> Json:
+    def write(self, turn: HostedResponse) -> Json:
         response = turn.response
         parts: list[Json] = [{"text": response.text}] if response.text else []
         for call_id, name, arguments in turn.calls():

@@ -59,7 +59,7 @@ class PriceMove(Struct, frozen=True):
     ask: float
 
 
-class Trade(Struct, frozen=True):
+class WorldTrade(Struct, frozen=True):
     """`size` shares of the Yes token, at `price` each."""
 
     at: Instant
@@ -80,7 +80,7 @@ class Closure(Struct, frozen=True):
     outcome: Outcome
 
 
-Happening: TypeAlias = Listing | PriceMove | Trade | Publication | Closure
+Happening: TypeAlias = Listing | PriceMove | WorldTrade | Publication | Closure
 
 
 class World:
@@ -236,7 +236,7 @@ class _Plot:
         bid, ask = round(price - _HALF_SPREAD, 3), round(price + _HALF_SPREAD, 3)
         cash = 3 if self._kind == "thin" else self._random.randint(1_200, 6_000)
         yield PriceMove(at, self.market.id, bid, ask)
-        yield Trade(at, self.market.id, ask, round(cash / ask, 2))
+        yield WorldTrade(at, self.market.id, ask, round(cash / ask, 2))
 
     def _closing(self) -> Iterator[Happening]:
         done = self._random.random() < self._price()

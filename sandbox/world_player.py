@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from cruxd.sandbox import stand_in_assessor, stand_in_forecaster, stand_ins
-from cruxd.sandbox.exchange import SOCKET_PATH, Exchange
+from cruxd.sandbox.exchange import SOCKET_PATH, PolymarketServer
 from cruxd.sandbox.model_host import ModelHost
-from cruxd.sandbox.publisher import Newsroom
+from cruxd.sandbox.publisher import Publisher
 from cruxd.sandbox.server import Part
-from cruxd.sandbox.world import FEEDS, Closure, Listing, PriceMove, Publication, Trade, World
+from cruxd.sandbox.world import FEEDS, Closure, Listing, PriceMove, Publication, World, WorldTrade
 from cruxd.state.records.times import Instant, Now
 
 # The chance that each stand-in picks the pivotal event out of its brief.
@@ -18,10 +18,10 @@ JUDGE = "stand-in-judge"
 FORECASTER = "stand-in-forecaster"
 
 
-class Stage:
+class WorldPlayer:
     def __init__(self, world: World, now: Now, feed_length: int = 15) -> None:
-        self.exchange = Exchange(now)
-        self.newsroom = Newsroom(now, feed_length)
+        self.exchange = PolymarketServer(now)
+        self.newsroom = Publisher(now, feed_length)
         self.host = ModelHost()
         self._now = now
         self._coming = deque(world.happenings)
@@ -46,7 +46,7 @@ class Stage:
                     self.exchange.list_market(market)
                 case PriceMove(_, market_id, bid, ask):
                     await self.exchange.quote(market_id, bid, ask)
-                case Trade(_, market_id, price, size):
+                case WorldTrade(_, market_id, price, size):
                     await self.exchange.trade(market_id, price, size)
                 case Publication(_, feed, article):
                     self.newsroom.publish(feed, article)

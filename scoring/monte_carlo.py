@@ -35,7 +35,7 @@ _EDGE = 1e-12  # a Jeffreys draw can round to 0 or 1, which leaves Bayes' rule w
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     prior: str
     noise: str
     alpha: float  # the chance that the crux reveals the outcome
@@ -53,23 +53,23 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Study:
-    cells: tuple[Cell, ...]
+class GridResult:
+    cells: tuple[GridCell, ...]
     defined: Tally  # the cells that have a ratio: alpha above 0
     interior: Tally  # without alpha 1 too, where the drop in entropy ignores the sample
 
 
-def estimator_study(seed: int = 0, replications: int = 1000) -> Study:
+def estimator_study(seed: int = 0, replications: int = 1000) -> GridResult:
     rng = np.random.default_rng(seed)
     cells = tuple(
         _cell(rng, prior, noise, tenths / 10, replications)
         for prior, noise in _ROWS
         for tenths in range(11)
     )
-    return Study(cells, tally(cells), tally([cell for cell in cells if cell.alpha < 1]))
+    return GridResult(cells, tally(cells), tally([cell for cell in cells if cell.alpha < 1]))
 
 
-def tally(cells: Sequence[Cell]) -> Tally:
+def tally(cells: Sequence[GridCell]) -> Tally:
     """Leaves out cells with no ratio, whose winner only rounding error could pick."""
     ratios = np.array([cell.variance_ratio for cell in cells if cell.variance_ratio is not None])
     geometric_mean = float(np.exp(np.log(ratios).mean()))
@@ -78,7 +78,7 @@ def tally(cells: Sequence[Cell]) -> Tally:
 
 def _cell(
     rng: np.random.Generator, prior: str, noise: str, alpha: float, replications: int
-) -> Cell:
+) -> GridCell:
     p, q = (
         rng.beta(*_SHAPES[name], replications).clip(_EDGE, 1 - _EDGE) for name in (prior, noise)
     )
@@ -93,4 +93,4 @@ def _cell(
     kl = (weights * kl_bits(p, posteriors)).sum(axis=0)
     drop = (weights * entropy_drop(p, posteriors)).sum(axis=0)
     ratio = float(drop.var() / kl.var()) if alpha else None
-    return Cell(prior, noise, alpha, float(kl.mean()), float(drop.mean()), ratio)
+    return GridCell(prior, noise, alpha, float(kl.mean()), float(drop.mean()), ratio)

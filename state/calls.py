@@ -15,7 +15,7 @@ Purpose: TypeAlias = Literal[
 ]  # fmt: skip
 
 
-class Errand(Struct, frozen=True):
+class Attribution(Struct, frozen=True):
     """What a call is for."""
 
     purpose: Purpose
@@ -38,27 +38,27 @@ class Call(Struct, frozen=True, kw_only=True):
 def begin(
     db: Database,
     name: str,
-    errand: Errand,
+    attribution: Attribution,
     template: Template | None,
     dollars: float | None,
     now: Instant,
 ) -> int:
     # Inferability is studied long after a window, and is charged to the day of each call.
-    window_id = None if errand.purpose == "inferability" else errand.window_id
+    window_id = None if attribution.purpose == "inferability" else attribution.window_id
     with db.transaction():
-        _charge(db, errand.purpose, window_id, dollars or 0.0, calls=1)
+        _charge(db, attribution.purpose, window_id, dollars or 0.0, calls=1)
         call_id = db.insert(
             "calls",
             name=name,
-            purpose=errand.purpose,
+            purpose=attribution.purpose,
             window_id=window_id,
-            crux_id=errand.crux_id,
+            crux_id=attribution.crux_id,
             template=template and models.keep_template(db, template),
             started_at=now,
             dollars=dollars,
         )
-        if errand.forecast_id is not None:
-            db.insert("forecast_calls", forecast_id=errand.forecast_id, call_id=call_id)
+        if attribution.forecast_id is not None:
+            db.insert("forecast_calls", forecast_id=attribution.forecast_id, call_id=call_id)
     return call_id
 
 

@@ -9,7 +9,7 @@ from cruxd.state.database import Database, to_json
 from cruxd.state.records.times import Instant
 
 
-class Draw(msgspec.Struct, frozen=True):
+class StoredDraw(msgspec.Struct, frozen=True):
     day: Instant
     finished_at: Instant | None
     tally: dict[str, int]
@@ -43,6 +43,6 @@ def record(
         )
 
 
-def latest(db: Database) -> Draw | None:
+def latest(db: Database) -> StoredDraw | None:
     row = db.row("SELECT day, finished_at, tally FROM draws ORDER BY day DESC LIMIT 1")
-    return Draw(row[0], row[1], msgspec.json.decode(row[2])) if row else None
+    return StoredDraw(row[0], row[1], msgspec.json.decode(row[2])) if row else None

@@ -38,7 +38,7 @@ class Task(Struct, frozen=True, kw_only=True):
         }
 
 
-class Turn(Struct, frozen=True):
+class StoredReply(Struct, frozen=True):
     """A completed reply."""
 
     call_id: int
@@ -117,7 +117,7 @@ def next_after(db: Database, now: Instant) -> Instant | None:
     return db.value(sql, now)  # type: ignore[no-any-return]
 
 
-def turns(db: Database, task: Task) -> list[Turn]:
+def turns(db: Database, task: Task) -> list[StoredReply]:
     """Of its latest conversation, and only those that came in time."""
     rows = db.rows(
         """SELECT c.id, c.finished_at, c.finish_reason, b.text
@@ -127,7 +127,7 @@ def turns(db: Database, task: Task) -> list[Turn]:
         task.id,
         task.ask_until,
     )
-    return [Turn(*row) for row in rows]
+    return [StoredReply(*row) for row in rows]
 
 
 def start_afresh(db: Database, task: Task) -> None:

@@ -8,7 +8,7 @@ from cruxd.state.records.cluster import Cluster
 from cruxd.state.records.times import Instant
 
 
-class Pulse(msgspec.Struct, frozen=True, kw_only=True):
+class Heartbeat(msgspec.Struct, frozen=True, kw_only=True):
     at: Instant
     waiting_for: str | None = None  # why no window may open
     jobs: dict[str, int] = {}
@@ -22,12 +22,12 @@ class Pulse(msgspec.Struct, frozen=True, kw_only=True):
     cluster: Cluster | None = None
 
 
-def save(db: Database, pulse: Pulse) -> None:
+def save(db: Database, pulse: Heartbeat) -> None:
     with db.transaction():
         meta.put(db, "pulse", to_json(pulse))
         meta.put(db, "clock", pulse.at)
 
 
-def last(db: Database) -> Pulse | None:
+def last(db: Database) -> Heartbeat | None:
     stored = meta.get(db, "pulse")
-    return msgspec.json.decode(stored, type=Pulse) if stored else None
+    return msgspec.json.decode(stored, type=Heartbeat) if stored else None

@@ -17,7 +17,7 @@ Status: TypeAlias = Literal["L1", "L2", "undetermined", "no_news"]
 Records: TypeAlias = list[dict[str, Any]]
 
 
-class Subject(Struct, frozen=True, kw_only=True):
+class ResolvedQuestion(Struct, frozen=True, kw_only=True):
     """A resolved question."""
 
     kind: Kind
@@ -31,7 +31,7 @@ class Subject(Struct, frozen=True, kw_only=True):
 
 class Assessment(Struct, frozen=True, kw_only=True):
     id: int
-    subject: Subject
+    subject: ResolvedQuestion
     cutoff: Instant  # only what was first seen before it may be shown
     method: str  # its settings, as JSON
     state: Literal["waiting", "stopped", "done"]
@@ -46,7 +46,7 @@ class Estimates(Struct, frozen=True):
     yes_if_not: list[float]
 
 
-class Evidence(Struct, kw_only=True):
+class KeptArticle(Struct, kw_only=True):
     """A kept article. What could not be worked out stays None."""
 
     article: Article
@@ -64,13 +64,13 @@ class Failure(Struct, frozen=True):
     error: str
 
 
-class Result(Struct, frozen=True, kw_only=True):
+class AssessmentResult(Struct, frozen=True, kw_only=True):
     status: Status
     news_from: Instant | None = None
     found: int = 0
     irrelevant: int = 0
     gave_answer: int = 0
-    evidence: Sequence[Evidence] = ()
+    evidence: Sequence[KeptArticle] = ()
     forecasts: Sequence[tuple[float | None, float | None]] = ()  # from the top articles, from none
     failures: Sequence[Failure] = ()
 
@@ -93,24 +93,30 @@ _ASSESSMENTS = """SELECT a.id, kind, subject, question, description, planned_end
     FROM assessments a LEFT JOIN assessment_results r ON r.assessment_id = a.id"""
 
 
-def subject(db: Database, kind: Kind, subject_id: str) -> Subject | None:
+def subject(db: Database, kind: Kind, subject_id: str) -> ResolvedQuestion | None:
     """A market or a crux, unless it has not resolved Yes or No."""
     sql = f"{_MARKETS} AND k.id = ?" if kind == "market" else f"{_CRUXES} AND c.id = ?"
     row = db.row(sql, subject_id)
-    return Subject(**row) if row else None
+    return ResolvedQuestion(**row) if row else None
 
 
-def settled(db: Database, kind: Kind) -> list[Subject]:
+def settled(db: Database, kind: Kind) -> list[ResolvedQuestion]:
     """The resolved markets that have had a window, or the resolved cruxes of final windows."""
     if kind == "market":
         sql = f"{_MARKETS} AND k.id IN (SELECT market_id FROM windows WHERE alternatives = '[]')"
     else:
         sql = f"{_CRUXES} AND w.status = 'final' ORDER BY c.id"
-    return [Subject(**row) for row in db.rows(sql)]
+    return [ResolvedQuestion(**row) for row in db.rows(sql)]
 
 
 def add(
-    db: Database, asked: Subject, cutoff: Instant, method: str, now: Instant, *, automatic: bool
+    db: Database,
+    asked: ResolvedQuestion,
+    cutoff: Instant,
+    method: str,
+    now: Instant,
+    *,
+    automatic: bool,
 ) -> int:
     fields = asdict(asked)
     return db.insert(
@@ -125,7 +131,7 @@ def add(
     )
 
 
-def history(db: Database, asked: Subject) -> list[Assessment]:
+def history(db: Database, asked: ResolvedQuestion) -> list[Assessment]:
     """The latest result first, then earlier ones, then the unfinished."""
     sql = f"""{_ASSESSMENTS} WHERE kind = ? AND subject = ? AND (kind != 'file' OR question = ?)
         ORDER BY r.id DESC, a.id DESC"""
@@ -178,7 +184,7 @@ def save_draft(db: Database, assessment_id: int, work: object) -> None:
     db.execute("UPDATE assessments SET draft = ? WHERE id = ?", to_json(work), assessment_id)
 
 
-def finish(db: Database, assessment_id: int, result: Result, now: Instant) -> None:
+def finish(db: Database, assessment_id: int, result: AssessmentResult, now: Instant) -> None:
     with db.transaction():
         result_id = db.insert(
             "assessment_results",
@@ -277,10 +283,10 @@ def _records(db: Database, sql: str, *params: object) -> Records:
 def _assessment(row: Row) -> Assessment:
     fields = dict(row)
     own = {name: fields.pop(name) for name in ("id", "cutoff", "method", "state", "status")}
-    return Assessment(subject=Subject(id=fields.pop("subject"), **fields), **own)
+    return Assessment(subject=ResolvedQuestion(id=fields.pop("subject"), **fields), **own)
 
 
-def _article_columns(evidence: Evidence) -> dict[str, Any]:
+def _article_columns(evidence: KeptArticle) -> dict[str, Any]:
     article = evidence.article
     copied = ("url", "source", "published_at", "seen_at", "title", "summary", "text")
     return {name: getattr(article, name) for name in copied} | {

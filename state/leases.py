@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct
 
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.database import Database, to_json
 
 
@@ -14,7 +14,7 @@ class Lease(Struct, frozen=True):
     call_id: int
     worker: str
     model: str
-    errand: Errand
+    attribution: Attribution
     superseded: bool = False
 
 
@@ -24,7 +24,7 @@ def grant(db: Database, lease: Lease) -> None:
         attempt=lease.attempt,
         call_id=lease.call_id,
         worker=lease.worker,
-        errand=to_json(lease.errand),
+        errand=to_json(lease.attribution),
     )
 
 
@@ -57,6 +57,13 @@ def _unsettled(db: Database, condition: str, *params: object) -> list[Lease]:
         *params,
     )
     return [
-        Lease(attempt, call_id, worker, model, msgspec.json.decode(errand, type=Errand), bool(late))
-        for attempt, call_id, worker, model, errand, late in rows
+        Lease(
+            attempt,
+            call_id,
+            worker,
+            model,
+            msgspec.json.decode(attribution, type=Attribution),
+            bool(late),
+        )
+        for attempt, call_id, worker, model, attribution, late in rows
     ]

@@ -9,7 +9,7 @@ from cruxd.state.database import Database, to_json
 from cruxd.state.records.times import Instant
 
 
-class Event(Struct, frozen=True):
+class OutboxEvent(Struct, frozen=True):
     sequence: int
     id: str
     type: str
@@ -27,9 +27,9 @@ def add(db: Database, event_type: str, data: Mapping[str, object], now: Instant)
         db.insert("outbox", type=event_type, at=now, data=to_json(data))
 
 
-def after(db: Database, sequence: int, limit: int) -> list[Event]:
+def after(db: Database, sequence: int, limit: int) -> list[OutboxEvent]:
     sql = "SELECT sequence, id, type, at, data FROM outbox WHERE sequence > ? ORDER BY 1 LIMIT ?"
-    return [Event(*row) for row in db.rows(sql, sequence, limit)]
+    return [OutboxEvent(*row) for row in db.rows(sql, sequence, limit)]
 
 
 def waiting(db: Database) -> int:

@@ -37,7 +37,7 @@ class Opinion(Struct):
         return (self.aligned or {}).get(crux_id, self.verdicts[crux_id])
 
 
-class Subject(Struct):
+class RerunWindow(Struct):
     """A window, and those of its cruxes that may be resolved again."""
 
     crux_ids: list[int] = []
@@ -74,16 +74,16 @@ def finish(db: Database, rerun_id: int, now: Instant, stopped_by: str | None = N
     db.execute(sql, now, stopped_by, rerun_id)
 
 
-def subjects(db: Database, resolver: str, since: Instant) -> dict[int, Subject]:
+def subjects(db: Database, resolver: str, since: Instant) -> dict[int, RerunWindow]:
     """By window, oldest first."""
     return _subjects(db, resolver, "w.start >= ?2", since)
 
 
-def subject(db: Database, resolver: str, window_id: int) -> Subject:
-    return _subjects(db, resolver, "w.id = ?2", window_id).get(window_id, Subject())
+def subject(db: Database, resolver: str, window_id: int) -> RerunWindow:
+    return _subjects(db, resolver, "w.id = ?2", window_id).get(window_id, RerunWindow())
 
 
-def _subjects(db: Database, resolver: str, condition: str, value: int) -> dict[int, Subject]:
+def _subjects(db: Database, resolver: str, condition: str, value: int) -> dict[int, RerunWindow]:
     """Overridden cruxes are left alone, and so are those whose closing run is still to come."""
     rows = db.rows(
         f"""SELECT w.id, c.id, v.stage IS 'override',
@@ -98,7 +98,7 @@ def _subjects(db: Database, resolver: str, condition: str, value: int) -> dict[i
         resolver,
         value,
     )
-    found: dict[int, Subject] = defaultdict(Subject)
+    found: dict[int, RerunWindow] = defaultdict(RerunWindow)
     for window_id, crux_id, overridden, done in rows:
         found[window_id].done &= bool(done)
         if not overridden:

@@ -4,7 +4,7 @@ from typing import Self
 
 from msgspec import Struct
 
-from cruxd.state.calls import Errand, Purpose, reservations_for
+from cruxd.state.calls import Attribution, Purpose, reservations_for
 from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
 
@@ -52,10 +52,10 @@ def reserve(db: Database, window_id: int, cost: Cost) -> None:
     db.insert("reservations", window_id=window_id, dollars=cost.dollars, calls=cost.calls)
 
 
-def left_for(db: Database, errand: Errand) -> Cost:
+def left_for(db: Database, attribution: Attribution) -> Cost:
     sql = f"""SELECT max(dollars - spent_dollars, 0), max(calls - spent_calls, 0)
-        FROM {reservations_for(errand.purpose)} WHERE window_id = ?"""
-    return Cost(*(db.row(sql, errand.window_id) or ()))
+        FROM {reservations_for(attribution.purpose)} WHERE window_id = ?"""
+    return Cost(*(db.row(sql, attribution.window_id) or ()))
 
 
 def spent(db: Database) -> Cost:
@@ -97,11 +97,11 @@ def committed(db: Database) -> Cost:
     )
 
 
-def answered_calls(db: Database, errand: Errand) -> int:
+def answered_calls(db: Database, attribution: Attribution) -> int:
     """By a model: one run's outside searches alone can outnumber three runs' requests."""
     sql = """SELECT count(*) FROM calls
         WHERE crux_id = ? AND purpose = ? AND error IS NULL AND template IS NOT NULL"""
-    return int(db.value(sql, errand.crux_id, errand.purpose))
+    return int(db.value(sql, attribution.crux_id, attribution.purpose))
 
 
 def measured_usage(db: Database, windows: int) -> dict[str, Usage]:

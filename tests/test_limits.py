@@ -21,7 +21,7 @@ from cruxd.streams.news.identity import MAX_URL_CHARS
 from cruxd.streams.polymarket import gamma, history
 from cruxd.streams.polymarket.settings import PolymarketSettings
 from cruxd.web import reader
-from cruxd.web.page import Refusal
+from cruxd.web.page import PageError
 from tests.streams.news.desk import NOW, item, rss
 
 
@@ -111,5 +111,5 @@ def test_a_cruxs_criteria():
 
 async def test_pages_waiting_to_be_made(monkeypatch, tmp_path):
     monkeypatch.setattr(reader, "_MOST_WAITING", 0)
-    with pytest.raises(Refusal, match="busy"):
+    with pytest.raises(PageError, match="busy"):
         await reader.Reader(tmp_path / "x.db").run(print)

@@ -11,7 +11,7 @@ from aiohttp import web
 from cruxd.state.database import DamagedDatabase
 from cruxd.state.records.errors import UserError
 from cruxd.web.changes import Changes, Stamps
-from cruxd.web.page import Refusal
+from cruxd.web.page import PageError
 from cruxd.web.reader import Reader
 
 log = structlog.get_logger()
@@ -35,7 +35,7 @@ class Events:
 
     async def stream(self, request: web.Request, response: web.StreamResponse) -> None:
         if len(self._streams) >= MOST_STREAMS or self._closed:
-            raise Refusal(503, "Too many event streams are open. Try again later.")
+            raise PageError(503, "Too many event streams are open. Try again later.")
         woken = asyncio.Event()
         self._streams[woken] = request
         if self._watcher is None or self._watcher.done():

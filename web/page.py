@@ -15,7 +15,7 @@ Data: TypeAlias = dict[str, Any]
 _TIMES = {"at", "start", "end", "deadline", "pivot", "oracle_pivot", "planned_end", "day"}
 
 
-class Refusal(Exception):
+class PageError(Exception):
     """Answered with this status, and with the message as it stands."""
 
     def __init__(self, status: int, message: str) -> None:
@@ -23,7 +23,7 @@ class Refusal(Exception):
         self.status = status
 
 
-class Memo:
+class Cache:
     """Keeps one slow result under each name, for as long as its stamp stays the same."""
 
     def __init__(self) -> None:
@@ -46,24 +46,26 @@ class Address:
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     db: Database  # inside a transaction
     now: Instant
     address: Address
-    memo: Memo
+    memo: Cache
 
 
 @dataclass(frozen=True)
 class Page:
     path: str  # with `{id}` if there are many
     template: str
-    load: Callable[[Visit], Data]
+    load: Callable[[PageRequest], Data]
     section: str  # its entry in the menu, which leads to the section's first page
     api: str | None = None  # where its data is served under /api/, which makes it a contract
     topics: tuple[Topic, ...] = ("results",)
     parameters: tuple[str, ...] = ()
     addresses: Callable[[Database], Iterable[Address]] = lambda db: [Address()]  # to publish
-    prepare: Callable[[Visit], object] = lambda visit: None  # fills the memo before anyone asks
+    prepare: Callable[[PageRequest], object] = lambda visit: (
+        None
+    )  # fills the memo before anyone asks
 
 
 def moment(time: Instant | None) -> datetime | None:

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
-from cruxd.web.page import Refusal
+from cruxd.web.page import PageError
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class Reader:
 
     async def run(self, work: Callable[[Database], T]) -> T:
         if self._waiting >= _MOST_WAITING or self._closing.is_set():
-            raise Refusal(503, "The site is busy. Try again in a moment.")
+            raise PageError(503, "The site is busy. Try again in a moment.")
         self._waiting += 1
         try:
             return await asyncio.wrap_future(self._thread.submit(self._run, work))
@@ -48,7 +48,7 @@ class Reader:
 
     def _run(self, work: Callable[[Database], T]) -> T:
         if self._closing.wait(self._rested_at - _BURST_SECONDS / self._share - time.monotonic()):
-            raise Refusal(503, "The site is stopping.")
+            raise PageError(503, "The site is stopping.")
         began, cpu = time.monotonic(), time.thread_time()
         try:
             self._db = self._db or self._open.enter_context(open_for_reading(self._path))

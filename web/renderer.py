@@ -16,7 +16,7 @@ from cruxd.state.database import Database
 from cruxd.state.records.times import MINUTE
 from cruxd.web import filters
 from cruxd.web.changes import Changes, present
-from cruxd.web.page import Address, Data, Memo, Page, Refusal, Visit, moment
+from cruxd.web.page import Address, Cache, Data, Page, PageError, PageRequest, moment
 from cruxd.web.pages import PAGES
 
 POLICY = (
@@ -77,12 +77,12 @@ class Links:
         return (self.root + path or "./") + (f"?{urlencode(given)}" if given else "")
 
 
-class Press:
+class Renderer:
     """Reads the database from one thread only."""
 
     def __init__(self, *, published: bool = False) -> None:
         self._published = published
-        self._memo = Memo()
+        self._memo = Cache()
         self._changes = Changes()
         self._prepared_at: object = None
         self._kept: OrderedDict[object, tuple[object, Document]] = OrderedDict()
@@ -113,7 +113,7 @@ class Press:
         self._prepared_at = commits
         with db.transaction():
             for page in PAGES:
-                page.prepare(Visit(db, present(db), Address(), self._memo))
+                page.prepare(PageRequest(db, present(db), Address(), self._memo))
 
     def cached(self, db: Database, page: Page, address: Address, as_json: bool) -> Document:
         """However many readers ask, a page is made once for each change."""
@@ -135,7 +135,7 @@ class Press:
                 "mode": meta.mode(db),
                 "as_of": moment(clock or None),
                 "ledger_head": head and head.hash,
-                **page.load(Visit(db, now, address, self._memo)),
+                **page.load(PageRequest(db, now, address, self._memo)),
                 "_now": moment(now),
                 "_silent": now - clock > _SILENT_AFTER,
             }
@@ -154,7 +154,7 @@ class Press:
         )
         return Document(text.encode(), _HTML)
 
-    def refusal(self, refusal: Refusal, path: str) -> Document:
+    def refusal(self, refusal: PageError, path: str) -> Document:
         if path.startswith("/api/"):
             return self.json({"error": str(refusal)})
         text = self._templates.get_template("refusal.html").render(

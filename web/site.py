@@ -16,10 +16,10 @@ from aiohttp import web
 from cruxd.state.database import DamagedDatabase
 from cruxd.state.records.errors import UserError
 from cruxd.web.events import Events
-from cruxd.web.page import Address, Page, Refusal
+from cruxd.web.page import Address, Page, PageError
 from cruxd.web.pages import PAGES
 from cruxd.web.reader import Reader
-from cruxd.web.renderer import POLICY, Document, Press, assets
+from cruxd.web.renderer import POLICY, Document, Renderer, assets
 
 log = structlog.get_logger()
 
@@ -55,7 +55,7 @@ def add_site(app: web.Application, database: Path, *, alone: bool = False) -> No
 
 class _Site:
     def __init__(self, database: Path, share: float) -> None:
-        self._press = Press()
+        self._renderer = Renderer()
         self._assets = assets()
         self._reader = Reader(database, share)
         self._watcher = Reader(database)  # its own, so that no page delays an event
@@ -65,27 +65,29 @@ class _Site:
         try:
             _check_host(request)
             return await handler(request)
-        except Refusal as error:
+        except PageError as error:
             refusal = error
         except (DamagedDatabase, UserError) as error:
             log.warning("site_failed", error=str(error))
-            refusal = Refusal(503, "The database cannot be read just now. The log says why.")
+            refusal = PageError(503, "The database cannot be read just now. The log says why.")
         except Exception as error:
             log.exception("site_failed", path=request.path, error=repr(error))
-            refusal = Refusal(500, "This page could not be made. The log says why.")
-        document = self._press.refusal(refusal, request.rel_url.raw_path)
+            refusal = PageError(500, "This page could not be made. The log says why.")
+        document = self._renderer.refusal(refusal, request.rel_url.raw_path)
         return _response(request, document, refusal.status)
 
     async def page(self, page: Page, as_json: bool, request: web.Request) -> web.Response:
         address = _address(page, request)
-        document = await self._reader.run(lambda db: self._press.cached(db, page, address, as_json))
+        document = await self._reader.run(
+            lambda db: self._renderer.cached(db, page, address, as_json)
+        )
         return _response(request, document)
 
     async def asset(self, request: web.Request) -> web.Response:
         path = request.match_info["path"]
         if path in self._assets:
             return _response(request, self._assets[path])
-        raise Refusal(404, "There is nothing at this address.")
+        raise PageError(404, "There is nothing at this address.")
 
     async def events(self, request: web.Request) -> web.StreamResponse:
         # The last header stops nginx from holding events back.
@@ -96,7 +98,7 @@ class _Site:
 
     async def prepare(self, _: web.Application) -> None:
         with suppress(Exception):  # a request meets the same fault, and logs it
-            await self._reader.run(self._press.prepare)
+            await self._reader.run(self._renderer.prepare)
 
     async def preparing(self, app: web.Application) -> AsyncIterator[None]:
         async def again_and_again() -> None:
@@ -121,12 +123,14 @@ def _address(page: Page, request: web.Request) -> Address:
     for name in request.query:
         if name not in page.parameters:
             known = ", ".join(page.parameters) or "none"
-            raise Refusal(400, f"There is no parameter {name[:40]!r}. This address takes {known}.")
+            raise PageError(
+                400, f"There is no parameter {name[:40]!r}. This address takes {known}."
+            )
         if len(request.query.getall(name)) > 1:
-            raise Refusal(400, f"Give {name} only once.")
+            raise PageError(400, f"Give {name} only once.")
     number = request.match_info.get("id", "0")
     if not re.fullmatch("[0-9]{1,15}", number):
-        raise Refusal(404, "There is nothing at this address: an id is a whole number.")
+        raise PageError(404, "There is nothing at this address: an id is a whole number.")
     return Address(int(number), {name: text for name, text in request.query.items() if text})
 
 
@@ -141,7 +145,7 @@ def _check_host(request: web.Request) -> None:
     try:
         ipaddress.ip_address(name)
     except ValueError:
-        raise Refusal(
+        raise PageError(
             403,
             "On loopback this site answers only to localhost or an IP address. "
             "A proxy in front of it must send one of those as the Host header.",

@@ -6,7 +6,7 @@ from pathlib import Path
 from cruxd.state.database import Database
 from cruxd.state.records.errors import UserError
 from cruxd.web.pages import PAGES
-from cruxd.web.renderer import Document, Press, assets, file_name
+from cruxd.web.renderer import Document, Renderer, assets, file_name
 
 MANIFEST = ".cruxd-files"  # what we wrote, so that nothing else is ever replaced or deleted
 
@@ -50,13 +50,13 @@ def _claim(out: Path) -> set[str]:
 def _documents(db: Database) -> Iterator[tuple[str, Document]]:
     """The front page comes last, so that a folder being served links to nothing unwritten."""
     yield from assets().items()
-    press = Press(published=True)
+    renderer = Renderer(published=True)
     for page in reversed(PAGES):
         for address in page.addresses(db):
-            data = press.load(db, page, address)
+            data = renderer.load(db, page, address)
             if page.api:
-                yield file_name(f"api/{page.api}", address, ".json"), press.json(data)
-            yield file_name(page.path, address, ".html"), press.html(page, address, data)
+                yield file_name(f"api/{page.api}", address, ".json"), renderer.json(data)
+            yield file_name(page.path, address, ".html"), renderer.html(page, address, data)
 
 
 def _write(file: Path, body: bytes) -> None:

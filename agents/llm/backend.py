@@ -20,7 +20,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from cruxd.agents.llm.chat import Reply, Tool
 from cruxd.agents.llm.libraries import build_model, request_settings
-from cruxd.agents.llm.outcomes import Judge
+from cruxd.agents.llm.outcomes import OutcomeReader
 from cruxd.agents.llm.providers import ModelSettings
 from cruxd.agents.llm.transport import Attempt, Transport, current_attempt
 from cruxd.state.records.benchmark import Exchange
@@ -34,7 +34,7 @@ _INTERRUPTED = "interrupted before the reply was read"
 
 
 @dataclass
-class Call:
+class BackendCall:
     """One request. Its exchange is fit to store at any moment, however the request ends."""
 
     messages: list[ModelMessage]  # the reply is added when it comes
@@ -52,7 +52,7 @@ class Backend:
         )
         self._model = build_model(settings, api_key or _NO_KEY, self._http)
         self._settings = request_settings(settings)
-        self._judge = Judge(settings, api_key)
+        self._judge = OutcomeReader(settings, api_key)
 
     def warm_up(self) -> None:
         """Rehearse a request, with no network: the libraries import much more at their first."""
@@ -67,7 +67,7 @@ class Backend:
         tools: Sequence[Tool],
         text: str | None,
         results: Mapping[str, str],
-    ) -> Call:
+    ) -> BackendCall:
         """Our next turn. Providers refuse one that leaves a tool call unanswered."""
         last = history[-1] if history else None
         parts: list[ModelRequestPart] = [
@@ -84,9 +84,11 @@ class Backend:
             )
             for tool in tools
         ]
-        return Call([*history, ModelRequest(parts, instructions=instructions or None)], definitions)
+        return BackendCall(
+            [*history, ModelRequest(parts, instructions=instructions or None)], definitions
+        )
 
-    async def make(self, call: Call) -> Reply:
+    async def make(self, call: BackendCall) -> Reply:
         attempt = Attempt()
         try:
             read = await self._request(call, attempt)
@@ -104,7 +106,7 @@ class Backend:
     async def aclose(self) -> None:
         await self._http.aclose()
 
-    async def _request(self, call: Call, attempt: Attempt) -> ModelResponse | Exception:
+    async def _request(self, call: BackendCall, attempt: Attempt) -> ModelResponse | Exception:
         """The library's reading of the reply, or whatever it raised instead."""
         token = current_attempt.set(attempt)
         try:

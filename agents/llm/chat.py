@@ -46,7 +46,7 @@ class TurnTaken(Struct, frozen=True, kw_only=True):
     retry_after: float | None = None
 
 
-class Courier(Protocol):
+class Relay(Protocol):
     async def __call__(self, turn: Turn, template: Template, dollars: float | None) -> TurnTaken:
         """Have a turn taken elsewhere, and meter it. May raise OutsideError."""
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from cruxd.agents.llm import token_prices
-from cruxd.agents.llm.chat import Chat, Courier, Meter, Model, Reply, Tool, Turn, TurnTaken
+from cruxd.agents.llm.chat import Chat, Meter, Model, Relay, Reply, Tool, Turn, TurnTaken
 from cruxd.agents.llm.providers import ModelSettings
 from cruxd.agents.llm.scrubber import Scrubber, storable
 from cruxd.state.records.benchmark import Exchange, Template
@@ -19,7 +19,7 @@ from cruxd.state.records.errors import OutsideError
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage
 
-    from cruxd.agents.llm.backend import Backend, Call
+    from cruxd.agents.llm.backend import Backend, BackendCall
 
 MAX_REQUEST_BYTES = 4 * 2**20  # of the conversation so far: about a million tokens
 
@@ -40,9 +40,9 @@ class Client:
     def metered(self, meter: Meter) -> Model:
         return _Model(lambda: _Direct(self, meter))
 
-    def relayed(self, courier: Courier) -> Model:
+    def relayed(self, relay: Relay) -> Model:
         """The same model, with its requests made on another machine, by `take`."""
-        return _Model(lambda: _Relayed(self, courier))
+        return _Model(lambda: _Relayed(self, relay))
 
     async def take(self, turn: Turn) -> TurnTaken:
         """Make the request for a conversation that is held, and metered, elsewhere."""
@@ -123,7 +123,7 @@ class _Direct:
         self._history = call.messages
         return reply, call.exchange
 
-    async def _settle(self, reserving: asyncio.Future[int], call: Call) -> None:
+    async def _settle(self, reserving: asyncio.Future[int], call: BackendCall) -> None:
         call_id = await reserving
         await self._meter.settle(call_id, call.exchange)
 
@@ -131,15 +131,15 @@ class _Direct:
 class _Relayed:
     """Sends the history along with each turn, so that any worker can take the next."""
 
-    def __init__(self, client: Client, courier: Courier) -> None:
+    def __init__(self, client: Client, relay: Relay) -> None:
         self._client = client
-        self._courier = courier
+        self._relay = relay
         self._history = ""
 
     async def send(self, turn: Turn, template: Template, tokens: int) -> tuple[Reply, Exchange]:
         most_dollars = self._client.price(tokens, self._client.settings.max_tokens)
         turn = msgspec.structs.replace(turn, history=self._history)
-        taken = await self._courier(turn, template, most_dollars)
+        taken = await self._relay(turn, template, most_dollars)
         if taken.reply is None:
             error = taken.exchange.error or "the worker gave no reason"
             raise OutsideError(error, status=taken.status, retry_after=taken.retry_after)

@@ -41,18 +41,18 @@ _FILTER_PHRASES = (
 )
 
 
-class Outcome(Struct, frozen=True):
+class CallOutcome(Struct, frozen=True):
     exchange: Exchange
     result: Reply | OutsideError
 
 
-class Judge:
+class OutcomeReader:
     def __init__(self, settings: ModelSettings, api_key: str | None) -> None:
         self._settings = settings
         self._has_key = bool(api_key)
         self._scrubber = Scrubber(api_key)
 
-    def outcome(self, attempt: Attempt, read: ModelResponse | Exception) -> Outcome:
+    def outcome(self, attempt: Attempt, read: ModelResponse | Exception) -> CallOutcome:
         """`read` is what the library made of the attempt."""
         documents = _documents(attempt.response)
         error = _reported_error(documents)
@@ -61,7 +61,7 @@ class Judge:
         if _is_filter(error) and (attempt.status or 0) < 500:
             return self._completed(attempt, ModelResponse([], finish_reason="content_filter"), [])
         failure = self._failure(attempt, read, error)
-        return Outcome(self.failed(attempt, str(failure)), failure)
+        return CallOutcome(self.failed(attempt, str(failure)), failure)
 
     def failed(self, attempt: Attempt, error: str) -> Exchange:
         return Exchange(
@@ -71,7 +71,9 @@ class Judge:
             dollars=_unmeasured_cost(attempt),
         )
 
-    def _completed(self, attempt: Attempt, read: ModelResponse, documents: list[Any]) -> Outcome:
+    def _completed(
+        self, attempt: Attempt, read: ModelResponse, documents: list[Any]
+    ) -> CallOutcome:
         scrub = self._scrubber.reply
         calls = tuple(
             ToolCall(call.tool_call_id, scrub(call.tool_name), scrub(_as_written(call.args)))
@@ -95,7 +97,7 @@ class Judge:
             dollars=self._cost(read) if counted else _unmeasured_cost(attempt),
             searched_web=any(map(_shows_search, documents)),
         )
-        return Outcome(exchange, reply)
+        return CallOutcome(exchange, reply)
 
     def _cost(self, read: ModelResponse) -> float | None:
         billed = (read.provider_details or {}).get("cost")  # OpenRouter states it

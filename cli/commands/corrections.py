@@ -16,10 +16,10 @@ from cruxd.daemon.app import live_context
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.corrections import override as overriding
-from cruxd.daemon.corrections.comparison import Change, Comparison, Place, compare
+from cruxd.daemon.corrections.comparison import BoardPosition, Change, Comparison, compare
 from cruxd.daemon.corrections.override import Overridden, Override
 from cruxd.daemon.corrections.re_resolve import (
-    Rerunning,
+    Reruns,
     Started,
     StartRerun,
     StopRerun,
@@ -194,7 +194,7 @@ def _follow(path: Path, rerun_id: int) -> None:
             return
         if lock.is_held(path):
             held_at = time.monotonic()
-        elif time.monotonic() - held_at > inbox.PATIENCE_SECONDS:
+        elif time.monotonic() - held_at > inbox.TIMEOUT_SECONDS:
             raise UserError(
                 "the daemon has stopped; it goes on with the re-resolve when it starts, "
                 "or repeat this command to go on now"
@@ -220,7 +220,7 @@ async def _run_here(db: Database, config: Config, request: StartRerun) -> int:
             mark_stopped(db, StopRerun(rerun_id=abandoned.id), now())
         others = inbox.Inbox(db, now)  # this may take hours, so other commands are served too
         others.accept(Override, overriding.override)
-        rerunning = Rerunning(ctx, others)
+        rerunning = Reruns(ctx, others)
         started = rerunning.start(db, request, now())
 
         async def tell_progress() -> None:
@@ -316,7 +316,9 @@ def _print_changes(changes: list[Change]) -> None:
         say(f"and {len(changes) - _CHANGES_SHOWN:,} more")
 
 
-def _print_ranks(board: str, before: dict[str, Place], after: dict[str, Place]) -> None:
+def _print_ranks(
+    board: str, before: dict[str, BoardPosition], after: dict[str, BoardPosition]
+) -> None:
     say()
     moved = sum(model in before and before[model].rank != after[model].rank for model in after)
     say(f"The {board} board: {counted(moved, 'change')} of rank", "bold")

@@ -11,8 +11,8 @@ from cruxd.cli.options import FILE, json_option
 from cruxd.daemon.config.load import load_config
 from cruxd.daemon.runtime import logs
 from cruxd.offline.evaluation.cases import check_against, read_cases
-from cruxd.offline.evaluation.report import PURPOSES, Outcome, Report
-from cruxd.offline.evaluation.runner import Trial
+from cruxd.offline.evaluation.report import PURPOSES, CaseResult, Report
+from cruxd.offline.evaluation.runner import Evaluation
 from cruxd.results.output.terminal import counted, plain, say, say_fields, say_mode, say_table
 from cruxd.state.records.times import HOUR, MINUTE
 from cruxd.streams.tapes.reader import read_news
@@ -40,7 +40,7 @@ def eval_resolver(
 ) -> None:
     """Measure a resolver on labelled cases."""
     cases = read_cases(cases_file)
-    trial = Trial(cases, load_config(config), oracle=oracle)
+    trial = Evaluation(cases, load_config(config), oracle=oracle)
     news = read_news(tape)
     check_against(cases, news)
     logs.configure(trial.clock, "replay")
@@ -144,7 +144,7 @@ def _cost(report: Report) -> str:
     return f"${report.dollars:,.2f} in all, ${report.dollars_per_crux:,.4f} a crux"
 
 
-def _fault(outcome: Outcome) -> str | None:
+def _fault(outcome: CaseResult) -> str | None:
     if outcome.label != outcome.expected:
         return f"{outcome.label}, not {outcome.expected}"
     if outcome.premature:

@@ -18,7 +18,7 @@ from cruxd.daemon.context import Context
 from cruxd.daemon.corrections.override import Override, override
 from cruxd.daemon.inferability import queue
 from cruxd.daemon.inferability.assessor import has_news
-from cruxd.daemon.inferability.cost import Quote, quote
+from cruxd.daemon.inferability.cost import CostEstimate, quote
 from cruxd.daemon.inferability.question_file import load_news, read_questions
 from cruxd.daemon.inferability.queue import Assess, Queued, StopAssessing
 from cruxd.daemon.runtime import inbox, logs
@@ -127,7 +127,7 @@ def _follow(path: Path, ids: list[int]) -> str | None:
             return f"the daemon will keep trying, after: {job.error}"
         if lock.is_held(path):
             held_at = time.monotonic()
-        elif time.monotonic() - held_at > inbox.PATIENCE_SECONDS:
+        elif time.monotonic() - held_at > inbox.TIMEOUT_SECONDS:
             return "the daemon has stopped, and goes on with them when it starts"
         if time.monotonic() - logged_at >= _PROGRESS_SECONDS:
             logged_at = time.monotonic()
@@ -237,7 +237,7 @@ def _print_start(queued: Queued) -> None:
         say(f"Assessing {_in_words(len(queued.waiting), queued.quote)}. Ctrl-C stops it.")
 
 
-def _in_words(questions: int, each: Quote) -> str:
+def _in_words(questions: int, each: CostEstimate) -> str:
     cost = each.total * questions
     dollars = f"about ${cost.dollars:,.2f}" if each.priced else "an unknown price"
     return f"{counted(questions, 'question')}, in at most {cost.calls:,.0f} calls, for {dollars}"

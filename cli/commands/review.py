@@ -10,7 +10,7 @@ import click
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cruxd.cli.commands.review_answers import Answer, add_answer, read_answers
+from cruxd.cli.commands.review_answers import ReviewAnswer, add_answer, read_answers
 from cruxd.cli.options import config_option, database_path, db_option
 from cruxd.cli.verdict_text import RESOLUTIONS, event_time, in_words, rate
 from cruxd.daemon.corrections.override import Override, verdict_for
@@ -108,9 +108,9 @@ def review(
 
 def _answer(
     case: _Case, right: Verdict | None, mode: meta.Mode, seed: int, resolver: str | None
-) -> Answer:
+) -> ReviewAnswer:
     verdict = case.verdict
-    skipped = Answer(
+    skipped = ReviewAnswer(
         mode=mode,
         seed=seed,
         only_resolver=resolver,
@@ -161,17 +161,17 @@ def _resumed(
 def _sample(population: list[tuple[str, int]], seed: int) -> list[int]:
     """Rounds of one crux from each model, so that any first few are balanced."""
 
-    def lot(crux_id: int, purpose: str = "draw") -> bytes:
+    def sort_key(crux_id: int, purpose: str = "draw") -> bytes:
         return hashlib.sha256(f"{seed}/{purpose}/{crux_id}".encode()).digest()
 
     by_model = defaultdict(list)
     for model, crux_id in population:
         by_model[model].append(crux_id)
-    rounds = zip_longest(*(sorted(ids, key=lot) for ids in by_model.values()))
+    rounds = zip_longest(*(sorted(ids, key=sort_key) for ids in by_model.values()))
     return [
         crux_id
         for drawn in rounds
-        for crux_id in sorted(filter(None, drawn), key=lambda each: lot(each, "order"))
+        for crux_id in sorted(filter(None, drawn), key=lambda each: sort_key(each, "order"))
     ]
 
 

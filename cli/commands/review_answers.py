@@ -14,7 +14,7 @@ from cruxd.state.records.errors import UserError
 _MAX_BYTES = 2**26
 
 
-class Answer(Struct, frozen=True, kw_only=True):
+class ReviewAnswer(Struct, frozen=True, kw_only=True):
     """It names no generator, so that a reviewer who opens the file stays blind."""
 
     mode: Mode
@@ -30,7 +30,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     right_resolved_at: str | None = None
 
 
-def read_answers(path: Path) -> list[Answer]:
+def read_answers(path: Path) -> list[ReviewAnswer]:
     """Makes the file if it is new, so that a bad path shows before any work is done."""
     try:
         with path.open("a+b") as file:
@@ -43,7 +43,7 @@ def read_answers(path: Path) -> list[Answer]:
     found = []
     for number, line in enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(), start=1):
         try:
-            found += [msgspec.json.decode(line, type=Answer)] if line.strip() else []
+            found += [msgspec.json.decode(line, type=ReviewAnswer)] if line.strip() else []
         except ValueError:
             raise UserError(
                 f"{path}, line {number}: this is not an answer as cruxd review writes them "
@@ -52,7 +52,7 @@ def read_answers(path: Path) -> list[Answer]:
     return found
 
 
-def add_answer(path: Path, answer: Answer) -> None:
+def add_answer(path: Path, answer: ReviewAnswer) -> None:
     try:
         with path.open("a+b") as file:
             file.seek(max(file.tell() - 1, 0))

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from cruxd.cli.options import config_option, database_path, db_option, json_option
 from cruxd.results.output.terminal import counted, plain, say, say_fields, say_mode, when
-from cruxd.results.status import Coming, Overview, Trouble, gather
+from cruxd.results.status import FailureGroup, NextStep, Overview, gather
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import Instant, format_day, format_time
 
@@ -81,7 +81,7 @@ def _state(view: Overview) -> str:
     }[view.state]
 
 
-def _trouble(trouble: Trouble, now: Instant) -> str:
+def _trouble(trouble: FailureGroup, now: Instant) -> str:
     subject = trouble.subject + (f" ({trouble.count} jobs)" if trouble.count > 1 else "")
     since = f"; since {when(trouble.since, now)}" if trouble.since else ""
     retry_at = trouble.retry_at or 0
@@ -89,7 +89,7 @@ def _trouble(trouble: Trouble, now: Instant) -> str:
     return f"{subject}: {trouble.error}{since}{retry}"
 
 
-def _step(coming: Coming, now: Instant) -> str:
+def _step(coming: NextStep, now: Instant) -> str:
     windows = counted(coming.count, "window")
     return {
         "draw": "the day's draw",

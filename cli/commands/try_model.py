@@ -12,7 +12,7 @@ from cruxd.agents.audit import audit
 from cruxd.agents.generator import generate, read_answer
 from cruxd.agents.llm.client import Client
 from cruxd.agents.llm.providers import ModelSettings
-from cruxd.cli.doctor.sample_window import Receipt, sample_window
+from cruxd.cli.doctor.sample_window import UnstoredMeter, sample_window
 from cruxd.cli.options import config_option
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.secrets import find_secret, require_secret
@@ -39,7 +39,7 @@ def try_model(name: str, config: Path | None) -> None:
     settings = load_config(find_config(config))
     model = _find(settings, name)
     window, brief = sample_window(system_time(), settings.windows.days)
-    receipt, began = Receipt(), time.monotonic()
+    receipt, began = UnstoredMeter(), time.monotonic()
     say(f"Asking {name} about a made-up market: {window.question}")
     say(f"The window runs from {format_day(window.start)} to {format_day(window.last_day)}.\n")
     try:
@@ -79,7 +79,11 @@ def _find(config: Config, name: str) -> ModelSettings:
 
 
 async def _ask(
-    config: Config, model: ModelSettings, window: Window, brief: list[Article], receipt: Receipt
+    config: Config,
+    model: ModelSettings,
+    window: Window,
+    brief: list[Article],
+    receipt: UnstoredMeter,
 ) -> Answer:
     key_name = model.key_name or ""
     key = require_secret(key_name, model.name) if model.key_required else find_secret(key_name)

@@ -19,7 +19,7 @@ from cruxd.daemon.config.settings import Config
 from cruxd.state.records.errors import OutsideError, UserError
 
 if TYPE_CHECKING:
-    from cruxd.streams.nats.link import Link
+    from cruxd.streams.nats.link import NatsLink
 
 log = structlog.get_logger()
 
@@ -83,7 +83,7 @@ def _clients(config: Config, named: Sequence[str]) -> list[Client]:
     return clients
 
 
-async def _work(name: str, link: "Link", clients: list[Client]) -> None:
+async def _work(name: str, link: "NatsLink", clients: list[Client]) -> None:
     from cruxd.daemon.cluster.process import run_until_stopped
     from cruxd.daemon.cluster.worker import Worker
 

@@ -43,7 +43,7 @@ class Finding(Struct, frozen=True):
     cure: str = ""
 
 
-class Doubt(Exception):
+class CheckWarning(Exception):
     """The daemon can run, but the operator should know."""
 
 
@@ -57,7 +57,7 @@ async def make(check: Check, seconds: float) -> Finding:
     try:
         async with asyncio.timeout(seconds):
             detail = await check.run()
-    except Doubt as doubt:
+    except CheckWarning as doubt:
         return Finding(check.name, "warning", "; ".join([str(doubt), *warnings[:1]]))
     except Skip as skip:
         return Finding(check.name, "skipped", str(skip))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from urllib.parse import urlsplit
 
-from cruxd.cli.doctor.checks import Check, Doubt, Setup
+from cruxd.cli.doctor.checks import Check, CheckWarning, Setup
 from cruxd.daemon.config.settings import Config
 from cruxd.results.output.terminal import counted
 from cruxd.state.records.errors import OutsideError
@@ -25,7 +25,7 @@ async def _nats(config: Config) -> str:
     from cruxd.daemon.cluster.dispatch import why_unserved
     from cruxd.daemon.cluster.process import link_for
 
-    workers: dict[str, frozenset[messages.Registration]] = {}
+    workers: dict[str, frozenset[messages.ModelIdentity]] = {}
     shares: dict[str, messages.Share] = {}
 
     async def hello(body: bytes) -> None:
@@ -44,7 +44,7 @@ async def _nats(config: Config) -> str:
         await connection.listen(messages.HELLO, hello)
         await connection.listen(messages.CHECK_IN, check_in)
         await asyncio.sleep(_LISTEN_SECONDS)
-    for wanted in (messages.Registration.of(model) for model in config.models if model.remote):
+    for wanted in (messages.ModelIdentity.of(model) for model in config.models if model.remote):
         if not any(wanted in models for models in workers.values()):
             raise OutsideError(why_unserved(wanted, workers))
     parts = [share.of for share in set(shares.values())]
@@ -55,7 +55,9 @@ async def _nats(config: Config) -> str:
         )
     found = f"{counted(len(workers), 'worker')} and {counted(len(shares), 'collector')}"
     if not link.settings.is_encrypted and not _is_loopback(link.settings.url):
-        raise Doubt(f"{found}, but prompts and passwords cross the network in clear; use tls://")
+        raise CheckWarning(
+            f"{found}, but prompts and passwords cross the network in clear; use tls://"
+        )
     return found
 
 

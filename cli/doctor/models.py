@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from cruxd.agents.llm.chat import Tool
 from cruxd.agents.llm.client import Client
 from cruxd.agents.llm.providers import ModelSettings
-from cruxd.cli.doctor.checks import Check, Doubt, Setup, Skip
-from cruxd.cli.doctor.sample_window import Receipt
+from cruxd.cli.doctor.checks import Check, CheckWarning, Setup, Skip
+from cruxd.cli.doctor.sample_window import UnstoredMeter
 from cruxd.daemon.config.secrets import find_secret, require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.services.roster import Roster
@@ -38,7 +38,7 @@ async def _roles(config: Config) -> str:
     Roster(config, needs_keys=False)  # reads the templates, and wants prices for a budget
     needed: tuple[Role, ...] = ("generator", "resolver")
     if lacking := [role for role in needed if not config.models_in(role)]:
-        raise Doubt(
+        raise CheckWarning(
             f"there is no {' and no '.join(lacking)}, so no window will open; "
             "list them under [[models]] (see `cruxd init`)"
         )
@@ -54,18 +54,22 @@ async def _ask(config: Config, model: ModelSettings) -> str:
     if idle and model.key_required and not key:
         raise Skip(f"once there is a resolver, it will need {model.key_name}")
     template, tools = (_TOOL_TRIAL, [_TOOL]) if "resolver" in model.roles else (_GREETING, [])
-    receipt = Receipt()
+    receipt = UnstoredMeter()
     async with aclosing(Client(model, key)) as client:
         reply = await client.metered(receipt).chat(template, "", tools).say(template.text)
     answered = f"answered as {receipt.exchange.served_model or model.model}"
     if receipt.exchange.searched_web and "generator" in model.roles:
-        raise Doubt(f"{answered}, but searched the web, which a generator must not; turn that off")
+        raise CheckWarning(
+            f"{answered}, but searched the web, which a generator must not; turn that off"
+        )
     if reply.finish_reason == "length":
-        raise Doubt(f"{answered}, but was cut off even on a tiny question; raise max_tokens")
+        raise CheckWarning(f"{answered}, but was cut off even on a tiny question; raise max_tokens")
     if tools and not reply.tool_calls:
-        raise Doubt(f"{answered}, but called no tool, which a resolver must; choose another model")
+        raise CheckWarning(
+            f"{answered}, but called no tool, which a resolver must; choose another model"
+        )
     if not tools and not reply.text.strip():
-        raise Doubt(f"{answered}, but said nothing; an empty answer to a window scores 0")
+        raise CheckWarning(f"{answered}, but said nothing; an empty answer to a window scores 0")
     return answered + (", and called a tool" if tools else "")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from cruxd.agents import embedding
-from cruxd.cli.doctor.checks import Check, Doubt, Setup
+from cruxd.cli.doctor.checks import Check, CheckWarning, Setup
 from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import SearchService
@@ -43,7 +43,7 @@ async def _feed(setup: Setup, feed: FeedSettings, turn: asyncio.Lock) -> str:
     if error := poll.state.error:
         raise OutsideError(f"{error}; check the network and its url, or drop it from [[feeds]]")
     if not poll.articles:
-        raise Doubt("it answers, but holds no article")
+        raise CheckWarning("it answers, but holds no article")
     newest_at = poll.state.newest_at
     newest = f", the newest from {when(newest_at, setup.now())}" if newest_at else ""
     return counted(len(poll.articles), "article") + newest
@@ -57,7 +57,7 @@ async def _asknews(setup: Setup, settings: AskNewsSettings) -> str:
 async def _search(setup: Setup, service: SearchService) -> str:
     found = await service.search(_ALWAYS_IN_THE_NEWS, setup.now() - DAY, setup.now(), 10)
     if not found:
-        raise Doubt(f"it found nothing on {_ALWAYS_IN_THE_NEWS!r} in the last day")
+        raise CheckWarning(f"it found nothing on {_ALWAYS_IN_THE_NEWS!r} in the last day")
     return f"found {counted(len(found), 'article')}"
 
 
@@ -70,7 +70,7 @@ async def _embedding(config: Config) -> str:
             f'cannot load {model}: {error}; mend news.embedding_model, or set it to ""'
         ) from None
     if vectors is None:
-        raise Doubt(
+        raise CheckWarning(
             f"{model} is not downloaded yet; the daemon fetches it from Hugging Face when it "
             "first needs it, and uses full-text search alone until then"
         )

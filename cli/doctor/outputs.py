@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator
 from functools import partial
 
-from cruxd.cli.doctor.checks import Check, Doubt, Setup
+from cruxd.cli.doctor.checks import Check, CheckWarning, Setup
 from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.ops.webhook import Webhook
 from cruxd.state.records.times import MINUTE, format_time
@@ -28,7 +28,9 @@ async def _authority(setup: Setup) -> str:
     stamped_at, _ = await request_stamp(setup.http, url, secrets.token_bytes())
     stamped = f"stamped random bytes at {format_time(stamped_at)}"
     if abs(stamped_at - setup.now()) > _CLOCKS_MAY_DIFFER:
-        raise Doubt(f"{stamped}, but it is {format_time(setup.now())} here; check this clock")
+        raise CheckWarning(
+            f"{stamped}, but it is {format_time(setup.now())} here; check this clock"
+        )
     return stamped
 
 

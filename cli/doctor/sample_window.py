@@ -5,7 +5,7 @@ from cruxd.state.records.times import DAY, Instant, floor_day, format_day
 from cruxd.state.records.world import Article
 
 
-class Receipt:
+class UnstoredMeter:
     """Holds the last exchange."""
 
     exchange = Exchange(request="")

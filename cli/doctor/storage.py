@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 
-from cruxd.cli.doctor.checks import Check, Doubt, Setup
+from cruxd.cli.doctor.checks import Check, CheckWarning, Setup
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.services.roster import Roster
 from cruxd.state import lock, meta
@@ -30,7 +30,7 @@ async def _database(config: Config) -> str:
     free = shutil.disk_usage(path.parent).free
     found = f"{path} {state}; {free / 1e9:,.1f} GB free"
     if free < _LOW_SPACE_BYTES:
-        raise Doubt(f"{found}; make room before the disk fills")
+        raise CheckWarning(f"{found}; make room before the disk fills")
     return found
 
 

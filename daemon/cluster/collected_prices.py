@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import structlog
 from msgspec.structs import replace
 
-from cruxd.daemon.cluster.messages import Bars, CheckIn, Orders, Share, Unusable
+from cruxd.daemon.cluster.messages import Assignment, Bars, CheckIn, Share, Unusable
 from cruxd.daemon.context import Context
 from cruxd.state import collected_bars, markets
 from cruxd.state.records.times import HOUR, MINUTE, Instant
@@ -29,9 +29,9 @@ class _Collector:
 
 
 class CollectedPrices:
-    def __init__(self, ctx: Context, patience: int) -> None:
+    def __init__(self, ctx: Context, max_silent_beats: int) -> None:
         self._ctx = ctx
-        self._patience = patience
+        self._max_silent_beats = max_silent_beats
         self._run = secrets.token_hex(8)
         self._edition = 0
         self._wanted: dict[str, tuple[str | None, str | None]] | None = None
@@ -47,7 +47,7 @@ class CollectedPrices:
     def collectors(self) -> int:
         return len(self._collectors)
 
-    def check_in(self, news: CheckIn, now: Instant | None) -> Orders:
+    def check_in(self, news: CheckIn, now: Instant | None) -> Assignment:
         before = self._collectors.get(news.collector)
         if before is None:
             log.info("collector_joined", collector=news.collector, share=str(news.share))
@@ -59,7 +59,7 @@ class CollectedPrices:
         self._resolved |= dict.fromkeys(set(news.resolved).intersection(self._wanted or ()))
         if (feeds := tuple(feed.key for feed in self._ctx.config.feeds)) != self._feeds:
             self._feeds, self._edition = feeds, self._edition + 1
-        orders = Orders(now=now, daemon=self._run, edition=f"{self._run}/{self._edition}")
+        orders = Assignment(now=now, daemon=self._run, edition=f"{self._run}/{self._edition}")
         # Until we know what to follow, a collector keeps to what our last run told it.
         if self._wanted is None or news.edition == orders.edition:
             return orders
@@ -87,7 +87,7 @@ class CollectedPrices:
         self._outage = outage
         for name, collector in list(self._collectors.items()):
             collector.silent_beats += 1
-            if collector.silent_beats > self._patience:
+            if collector.silent_beats > self._max_silent_beats:
                 del self._collectors[name]
                 log.warning("collector_left", collector=name, share=str(collector.share))
 

@@ -17,9 +17,9 @@ from cruxd.daemon.cluster.messages import (
     COLLECTED_SUBJECT,
     MAX_BARS,
     MAX_QUOTES,
+    Assignment,
     Bars,
     CheckIn,
-    Orders,
     Poll,
     Share,
     Unusable,
@@ -31,8 +31,8 @@ from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import MINUTE, Now
 from cruxd.state.records.world import Article, FeedState, Market, Quote
 from cruxd.streams.http import Http
-from cruxd.streams.nats.connection import Connection
-from cruxd.streams.nats.link import Link
+from cruxd.streams.nats.connection import NatsConnection
+from cruxd.streams.nats.link import NatsLink
 from cruxd.streams.news import feeds
 from cruxd.streams.news.settings import FeedSettings
 from cruxd.streams.polymarket.stream import PriceStream
@@ -45,7 +45,7 @@ _CLOCKS_MAY_DIFFER = MINUTE
 
 class Collector:
     def __init__(
-        self, name: str, share: Share, config: Config, link: Link, http: Http, now: Now
+        self, name: str, share: Share, config: Config, link: NatsLink, http: Http, now: Now
     ) -> None:
         self.stream = PriceStream(http, config.polymarket, now)
         self._name = name
@@ -80,7 +80,7 @@ class Collector:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.stream.run())
-                tasks.create_task(self._link.run(Connection.lost))
+                tasks.create_task(self._link.run(NatsConnection.lost))
                 tasks.create_task(self._send_backlog())
         finally:
             for task in self._polling.values():
@@ -111,7 +111,7 @@ class Collector:
         async with self._checking_in:
             await self._link.persist(self._check_in)
 
-    async def _check_in(self, connection: Connection) -> None:
+    async def _check_in(self, connection: NatsConnection) -> None:
         self._quotes |= {quote.market_id: quote for quote in self.stream.take_quotes()}
         self._resolved = (self._resolved + self.stream.take_resolved())[-MAX_QUOTES:]
         while True:
@@ -128,7 +128,7 @@ class Collector:
                 resolved=tuple(self._resolved),
             )
             try:
-                orders = decode(await connection.ask(CHECK_IN, encode(news)), Orders)
+                orders = decode(await connection.ask(CHECK_IN, encode(news)), Assignment)
             except Unusable as error:
                 raise OutsideError(f"the daemon's orders are unusable: {error}") from None
             self._resolved = []
@@ -138,7 +138,7 @@ class Collector:
             if not self._quotes:
                 return
 
-    def _obey(self, orders: Orders, asked_at: int) -> None:
+    def _obey(self, orders: Assignment, asked_at: int) -> None:
         if orders.now is not None:
             ahead, behind = asked_at - orders.now, orders.now - self._now()
             self._clock_is_wrong = max(ahead, behind) > _CLOCKS_MAY_DIFFER
@@ -182,7 +182,7 @@ class Collector:
             log.exception("job_crashed", job=f"feed:{feeds.host(before)}", error=repr(error))
             due_at = self._now() + feed.poll_minutes * MINUTE
             failed = replace(before, due_at=due_at, failures=before.failures + 1, error=repr(error))
-            result = feeds.Poll(failed)
+            result = feeds.PollResult(failed)
         if feed not in self._states:
             return
         self._states[feed] = result.state

@@ -23,20 +23,20 @@ from cruxd.daemon.cluster.messages import (
     Claim,
     Grant,
     Hello,
-    Outcome,
-    Registration,
-    Ticket,
+    ModelIdentity,
+    QueuedJob,
     Unusable,
+    WorkerReply,
     encode,
 )
 from cruxd.daemon.context import Context
-from cruxd.daemon.services.meter import Meter
+from cruxd.daemon.services.meter import CallMeter
 from cruxd.state import calls, leases
 from cruxd.state.database import StorageError
 from cruxd.state.leases import Lease
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.errors import OutsideError
-from cruxd.streams.nats.connection import Connection
+from cruxd.streams.nats.connection import NatsConnection
 
 log = structlog.get_logger()
 
@@ -47,8 +47,8 @@ _MOST_WORKERS_LOST = 3  # the job itself may be what kills them
 @dataclass(eq=False)
 class _Job:
     settings: ModelSettings
-    registration: Registration
-    meter: Meter
+    registration: ModelIdentity
+    meter: CallMeter
     turn: Turn
     template: Template
     dollars: float | None
@@ -76,14 +76,14 @@ class _Held:
 
 @dataclass
 class _Worker:
-    models: frozenset[Registration]
+    models: frozenset[ModelIdentity]
     silent_beats: int = 0
 
 
 class Dispatch:
-    def __init__(self, ctx: Context, patience: int) -> None:
+    def __init__(self, ctx: Context, max_silent_beats: int) -> None:
         self._ctx = ctx
-        self._patience = patience
+        self._max_silent_beats = max_silent_beats
         self._jobs: dict[str, _Job] = {}
         self._job_of: dict[str, _Job] = {}  # by attempt
         self._held = {lease.attempt: _Held(lease) for lease in leases.held(ctx.db)}
@@ -93,13 +93,13 @@ class Dispatch:
     async def carry(
         self,
         settings: ModelSettings,
-        meter: Meter,
+        meter: CallMeter,
         turn: Turn,
         template: Template,
         dollars: float | None,
     ) -> TurnTaken:
         """If this is cancelled, a call that has begun goes on, and its reply is still stored."""
-        job = _Job(settings, Registration.of(settings), meter, turn, template, dollars)
+        job = _Job(settings, ModelIdentity.of(settings), meter, turn, template, dollars)
         self._jobs[job.id] = job
         try:
             self._offer(job, self._orphans())
@@ -114,24 +114,24 @@ class Dispatch:
         return len(self._workers)
 
     def serves(self, settings: ModelSettings) -> bool:
-        return any(Registration.of(settings) in each.models for each in self._workers.values())
+        return any(ModelIdentity.of(settings) in each.models for each in self._workers.values())
 
-    async def post_tickets(self, connection: Connection) -> None:
+    async def post_tickets(self, connection: NatsConnection) -> None:
         """For as long as a connection lasts. The broker may have lost what earlier ones sent."""
         await connection.purge(JOBS)
         for held in self._held.values():
             held.silent_beats = 0
         for waiting in self._jobs.values():
             waiting.posted = False
-        self._to_post, declared = asyncio.Queue(), set[Registration]()
+        self._to_post, declared = asyncio.Queue(), set[ModelIdentity]()
         for settings in self._ctx.config.models:
             if settings.remote:
-                await _declare(connection, Registration.of(settings), declared)
+                await _declare(connection, ModelIdentity.of(settings), declared)
         self._offer_all()
         while True:
             if job := self._jobs.get(await self._to_post.get()):
                 await _declare(connection, job.registration, declared)
-                ticket = encode(Ticket(job=job.id))
+                ticket = encode(QueuedJob(job=job.id))
                 await connection.put(job.registration.subject, JOBS, secrets.token_hex(8), ticket)
 
     def hear(self, hello: Hello) -> None:
@@ -151,15 +151,15 @@ class Dispatch:
         if claim.registration != job.registration or claim.attempt in self._job_of:
             job.posted = False
             raise Unusable(f"it is not a claim that fits a job for {job.settings.name}")
-        db, errand = self._ctx.db, job.meter.errand
-        if earlier := self._one_try(errand):
+        db, attribution = self._ctx.db, job.meter.attribution
+        if earlier := self._one_try(attribution):
             reply = Reply(earlier.text, finish_reason=earlier.finish_reason)
             job.end(TurnTaken(exchange=Exchange(request=""), reply=reply))
             return Grant()
         try:
             with db.transaction():
                 call_id = job.meter.begin(job.template, job.dollars)
-                lease = Lease(claim.attempt, call_id, claim.worker, job.settings.name, errand)
+                lease = Lease(claim.attempt, call_id, claim.worker, job.settings.name, attribution)
                 leases.grant(db, lease)
         except (OutsideError, StorageError) as error:
             job.end(error)
@@ -169,17 +169,17 @@ class Dispatch:
         self._job_of[claim.attempt], self._held[claim.attempt] = job, _Held(lease)
         return Grant(turn=job.turn)
 
-    async def settle(self, outcome: Outcome) -> None:
+    async def settle(self, outcome: WorkerReply) -> None:
         ctx, attempt, taken = self._ctx, outcome.attempt, outcome.taken
         if (lease := leases.find(ctx.db, attempt)) is None:
             return  # delivered twice
         exchange = self._at_our_prices(lease.model, taken.exchange)
         job = self._job_of.get(attempt)
-        if taken.reply and (lease.superseded or self._one_try(lease.errand)):
+        if taken.reply and (lease.superseded or self._one_try(lease.attribution)):
             exchange = replace(exchange, text=None, error="another worker's reply came first")
         elif taken.reply and job and len(job.attempts) > 1:
             leases.supersede(ctx.db, set(job.attempts) - {attempt})
-        await ctx.meter(lease.model, lease.errand).settle(lease.call_id, exchange)
+        await ctx.meter(lease.model, lease.attribution).settle(lease.call_id, exchange)
         self._held.pop(attempt, None)
         # A worker that was given up on may still be first with a reply, but cannot fail the job.
         if job and (taken.reply or job.holder == attempt):
@@ -197,23 +197,25 @@ class Dispatch:
             in_hand = not outage and (job.holder or job.registration in served)
             job.unserved_beats = 0 if in_hand else job.unserved_beats + 1
             # A call that has begun needs no broker until it ends.
-            if job.unserved_beats > self._patience + (job.settings.timeout if job.holder else 0):
+            if job.unserved_beats > self._max_silent_beats + (
+                job.settings.timeout if job.holder else 0
+            ):
                 job.end(OutsideError(outage or self._why_unserved(job.registration)))
 
     def _count_silences(self) -> None:
         for name, worker in list(self._workers.items()):
             worker.silent_beats += 1
-            if worker.silent_beats > self._patience:
+            if worker.silent_beats > self._max_silent_beats:
                 del self._workers[name]
                 log.info("worker_left", worker=name)
         for held in list(self._held.values()):
             held.silent_beats += 1
-            if held.silent_beats > self._patience:
+            if held.silent_beats > self._max_silent_beats:
                 self._abandon(held.lease)
 
     def _abandon(self, lease: Lease) -> None:
         """Its call stays unsettled, at the most that it can have cost, unless a reply comes yet."""
-        about = {"window": lease.errand.window_id, "crux": lease.errand.crux_id}
+        about = {"window": lease.attribution.window_id, "crux": lease.attribution.crux_id}
         log.warning("call_abandoned", worker=lease.worker, model=lease.model, **about)
         del self._held[lease.attempt]
         with suppress(StorageError):  # or else the next start waits for it once more
@@ -228,23 +230,23 @@ class Dispatch:
         for job in self._jobs.values():
             self._offer(job, orphans)
 
-    def _offer(self, job: _Job, orphans: set[tuple[str, calls.Errand]]) -> None:
-        if not (job.posted or job.holder or (job.settings.name, job.meter.errand) in orphans):
+    def _offer(self, job: _Job, orphans: set[tuple[str, calls.Attribution]]) -> None:
+        if not (job.posted or job.holder or (job.settings.name, job.meter.attribution) in orphans):
             job.posted = True
             self._to_post.put_nowait(job.id)
 
-    def _orphans(self) -> set[tuple[str, calls.Errand]]:
+    def _orphans(self) -> set[tuple[str, calls.Attribution]]:
         """Calls that began before a restart, and must end before the same is asked again."""
         return {
-            (held.lease.model, held.lease.errand)
+            (held.lease.model, held.lease.attribution)
             for attempt, held in self._held.items()
             if attempt not in self._job_of
         }
 
-    def _one_try(self, errand: calls.Errand) -> calls.Call | None:
-        if errand.purpose != "generate" or errand.crux_id is None:
+    def _one_try(self, attribution: calls.Attribution) -> calls.Call | None:
+        if attribution.purpose != "generate" or attribution.crux_id is None:
             return None
-        return calls.generator_reply(self._ctx.db, errand.crux_id)
+        return calls.generator_reply(self._ctx.db, attribution.crux_id)
 
     def _at_our_prices(self, model: str, exchange: Exchange) -> Exchange:
         """The budget is the daemon's, so prices in its configuration beat a worker's."""
@@ -254,14 +256,14 @@ class Dispatch:
         dollars = client.price(exchange.input_tokens, exchange.output_tokens or 0)
         return replace(exchange, dollars=dollars)
 
-    def _why_unserved(self, wanted: Registration) -> str:
+    def _why_unserved(self, wanted: ModelIdentity) -> str:
         return why_unserved(wanted, {name: each.models for name, each in self._workers.items()})
 
 
-def why_unserved(wanted: Registration, workers: dict[str, frozenset[Registration]]) -> str:
+def why_unserved(wanted: ModelIdentity, workers: dict[str, frozenset[ModelIdentity]]) -> str:
     for worker, models in workers.items():
         for theirs in (model for model in models if model.name == wanted.name):
-            for key in Registration.__struct_fields__:
+            for key in ModelIdentity.__struct_fields__:
                 if (value := getattr(theirs, key)) != getattr(wanted, key):
                     return (
                         f"the worker {worker} has {wanted.name} with {key} = {value!r}, but it is "
@@ -270,7 +272,9 @@ def why_unserved(wanted: Registration, workers: dict[str, frozenset[Registration
     return f"no worker serves {wanted.name}; start `cruxd worker` where its key or its hardware is"
 
 
-async def _declare(connection: Connection, model: Registration, done: set[Registration]) -> None:
+async def _declare(
+    connection: NatsConnection, model: ModelIdentity, done: set[ModelIdentity]
+) -> None:
     if model not in done:
         await connection.declare_queue(JOBS, model.queue, model.subject, TICKET_SECONDS)
         done.add(model)

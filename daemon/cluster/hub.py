@@ -22,27 +22,27 @@ from cruxd.daemon.cluster.messages import (
     JOBS_SUBJECT,
     REPLIES,
     REPLIES_SUBJECT,
+    Assignment,
     Bars,
     CheckIn,
     Claim,
     Grant,
     Hello,
     Message,
-    Orders,
-    Outcome,
     Poll,
     Unusable,
+    WorkerReply,
     decode,
     encode,
 )
 from cruxd.daemon.cluster.process import link_for
 from cruxd.daemon.context import Context
-from cruxd.daemon.runtime.clock_guard import Timekeeper
+from cruxd.daemon.runtime.clock_guard import ClockGuard
 from cruxd.state import set_aside
 from cruxd.state.database import StorageError
 from cruxd.state.records.cluster import Cluster
 from cruxd.streams.http import Http
-from cruxd.streams.nats.connection import Connection
+from cruxd.streams.nats.connection import NatsConnection
 
 log = structlog.get_logger()
 
@@ -53,7 +53,7 @@ _Handle = Callable[[Any], Awaitable[Message | None]]
 
 
 class Hub:
-    def __init__(self, ctx: Context, http: Http, clock: Timekeeper) -> None:
+    def __init__(self, ctx: Context, http: Http, clock: ClockGuard) -> None:
         self._ctx = ctx
         self._clock = clock
         self._link = link_for(ctx.config, "daemon")
@@ -93,13 +93,13 @@ class Hub:
             unserved=[model.name for model in remote if not self.dispatch.serves(model)],
         )
 
-    async def _declare_streams(self, connection: Connection) -> None:
+    async def _declare_streams(self, connection: NatsConnection) -> None:
         await connection.declare_stream(JOBS, f"{JOBS_SUBJECT}.*", most=_MAX_TICKETS)
         await connection.declare_stream(REPLIES, REPLIES_SUBJECT)
         if self.has_collectors:
             await connection.declare_stream(COLLECTED, COLLECTED_SUBJECT)
 
-    async def _session(self, connection: Connection) -> None:
+    async def _session(self, connection: NatsConnection) -> None:
         async def listen(subject: str, kind: Any, handle: _Handle) -> None:
             await connection.listen(subject, partial(self._answer, subject, kind, handle))
 
@@ -110,7 +110,7 @@ class Hub:
         async with asyncio.TaskGroup() as tasks:
             await listen(HELLO, Hello, self._hello)
             await listen(CLAIM, Claim, self._claim)
-            tasks.create_task(read(REPLIES, REPLIES_SUBJECT, Outcome, self.dispatch.settle))
+            tasks.create_task(read(REPLIES, REPLIES_SUBJECT, WorkerReply, self.dispatch.settle))
             if self.has_collectors:
                 await listen(CHECK_IN, CheckIn, self._check_in)
                 tasks.create_task(read(COLLECTED, COLLECTED_SUBJECT, Bars | Poll, self._store))
@@ -122,7 +122,7 @@ class Hub:
     async def _claim(self, claim: Claim) -> Grant:
         return self.dispatch.grant(claim)
 
-    async def _check_in(self, news: CheckIn) -> Orders:
+    async def _check_in(self, news: CheckIn) -> Assignment:
         return self.prices.check_in(news, None if self._clock.obstacle() else self._ctx.now())
 
     async def _store(self, message: Bars | Poll) -> None:

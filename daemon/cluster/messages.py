@@ -43,7 +43,7 @@ class Message(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
 
 
-class Registration(Struct, frozen=True):
+class ModelIdentity(Struct, frozen=True):
     """What must be the same in the daemon's configuration and a worker's."""
 
     name: str
@@ -69,11 +69,11 @@ class Registration(Struct, frozen=True):
 
 class Hello(Message, frozen=True, kw_only=True):
     worker: Name
-    models: tuple[Registration, ...]  # those whose jobs it is taking
+    models: tuple[ModelIdentity, ...]  # those whose jobs it is taking
     attempts: tuple[Name, ...]  # those that it is making, or has yet to deliver
 
 
-class Ticket(Message, frozen=True, kw_only=True):
+class QueuedJob(Message, frozen=True, kw_only=True):
     """All that waits in a queue. A worker may spend nothing on it until its claim is granted."""
 
     job: Name
@@ -83,14 +83,14 @@ class Claim(Message, frozen=True, kw_only=True):
     job: Name
     attempt: Name  # made up by the worker, so that it can ask again after a lost answer
     worker: Name
-    registration: Registration
+    registration: ModelIdentity
 
 
 class Grant(Message, frozen=True, kw_only=True):
     turn: Turn | None = None  # None: the job is done, taken or no longer wanted
 
 
-class Outcome(Message, frozen=True, kw_only=True):
+class WorkerReply(Message, frozen=True, kw_only=True):
     attempt: Name
     taken: TurnTaken
 
@@ -131,7 +131,7 @@ class CheckIn(Message, frozen=True, kw_only=True):
             raise ValueError("a quote is out of range")
 
 
-class Orders(Message, frozen=True, kw_only=True):
+class Assignment(Message, frozen=True, kw_only=True):
     now: Time | None  # None while the daemon doubts its own clock
     daemon: str  # changes when it restarts
     edition: str

@@ -10,14 +10,14 @@ import structlog
 from cruxd.daemon.config.secrets import find_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.state.records.errors import UserError
-from cruxd.streams.nats.link import Link
+from cruxd.streams.nats.link import NatsLink
 
 log = structlog.get_logger()
 
 _Work: TypeAlias = Callable[[], Coroutine[None, None, None]]
 
 
-def link_for(config: Config, name: str) -> Link:
+def link_for(config: Config, name: str) -> NatsLink:
     if (settings := config.nats) is None:
         raise UserError("the configuration names no broker; add a [nats] table with its url")
     password = find_secret(settings.password_env)
@@ -26,7 +26,7 @@ def link_for(config: Config, name: str) -> Link:
             f"the NATS user {settings.user} needs a password, and {settings.password_env} is not "
             "set; set that variable, or a systemd credential of that name"
         )
-    return Link(settings, password, f"cruxd {name}")
+    return NatsLink(settings, password, f"cruxd {name}")
 
 
 async def run_until_stopped(run: _Work, finish: _Work, seconds: float) -> None:

@@ -20,17 +20,17 @@ from cruxd.daemon.cluster.messages import (
     Claim,
     Grant,
     Hello,
-    Outcome,
-    Registration,
-    Ticket,
+    ModelIdentity,
+    QueuedJob,
     Unusable,
+    WorkerReply,
     decode,
     encode,
 )
 from cruxd.state.records.benchmark import Exchange
 from cruxd.state.records.errors import OutsideError
-from cruxd.streams.nats.connection import Connection, NobodyListens
-from cruxd.streams.nats.link import RETRY_SECONDS, Link
+from cruxd.streams.nats.connection import NatsConnection, NobodyListens
+from cruxd.streams.nats.link import RETRY_SECONDS, NatsLink
 from cruxd.streams.nats.pieces import MAX_BYTES
 
 log = structlog.get_logger()
@@ -39,10 +39,10 @@ _LAST_CLAIMS_SECONDS = 3  # at a stop; a claim unanswered for longer has no daem
 
 
 class Worker:
-    def __init__(self, name: str, link: Link, clients: Sequence[Client]) -> None:
+    def __init__(self, name: str, link: NatsLink, clients: Sequence[Client]) -> None:
         self._name = name
         self._link = link
-        self._clients = {Registration.of(client.settings): client for client in clients}
+        self._clients = {ModelIdentity.of(client.settings): client for client in clients}
         self._slots = {
             model: asyncio.Semaphore(client.settings.concurrency)
             for model, client in self._clients.items()
@@ -69,7 +69,7 @@ class Worker:
             for attempt in self._claiming:
                 self._attempts[attempt].cancel()
 
-    async def _session(self, connection: Connection) -> None:
+    async def _session(self, connection: NatsConnection) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._say_hello(connection))
             taking = [tasks.create_task(self._take(connection, model)) for model in self._clients]
@@ -77,14 +77,14 @@ class Worker:
             for task in taking:
                 task.cancel()
 
-    async def _say_hello(self, connection: Connection) -> None:
+    async def _say_hello(self, connection: NatsConnection) -> None:
         while True:
             models = () if self._stopping.is_set() else tuple(self._clients)
             hello = Hello(worker=self._name, models=models, attempts=tuple(self._attempts))
             await connection.announce(HELLO, encode(hello))
             await asyncio.sleep(BEAT_SECONDS)
 
-    async def _take(self, connection: Connection, model: Registration) -> None:
+    async def _take(self, connection: NatsConnection, model: ModelIdentity) -> None:
         while True:
             try:
                 await self._take_tickets(connection, model)
@@ -97,7 +97,7 @@ class Worker:
                 )
                 await asyncio.sleep(RETRY_SECONDS)
 
-    async def _take_tickets(self, connection: Connection, model: Registration) -> None:
+    async def _take_tickets(self, connection: NatsConnection, model: ModelIdentity) -> None:
         take, slots = (
             await connection.open_queue(JOBS, model.queue, model.subject),
             self._slots[model],
@@ -125,7 +125,7 @@ class Worker:
     async def _attempt(
         self,
         attempt: str,
-        model: Registration,
+        model: ModelIdentity,
         ticket: bytes,
         done_with_ticket: Callable[[], Awaitable[None]],
     ) -> None:
@@ -135,20 +135,20 @@ class Worker:
         if turn is None:
             return
         taken = await self._call(model, turn)
-        outcome = encode(Outcome(attempt=attempt, taken=taken))
+        outcome = encode(WorkerReply(attempt=attempt, taken=taken))
         if len(outcome) > MAX_BYTES:
             taken = _failure(f"the exchange was over the limit of {MAX_BYTES:,} bytes")
-            outcome = encode(Outcome(attempt=attempt, taken=taken))
+            outcome = encode(WorkerReply(attempt=attempt, taken=taken))
         await self._link.deliver(REPLIES_SUBJECT, REPLIES, outcome)
         if taken.reply:
             log.info("call_made", model=model.name)
         else:
             log.warning("call_failed", model=model.name, error=taken.exchange.error)
 
-    async def _claim(self, attempt: str, model: Registration, ticket: bytes) -> Turn | None:
+    async def _claim(self, attempt: str, model: ModelIdentity, ticket: bytes) -> Turn | None:
         self._claiming.add(attempt)
         try:
-            job = decode(ticket, Ticket).job
+            job = decode(ticket, QueuedJob).job
             claim = encode(Claim(job=job, attempt=attempt, worker=self._name, registration=model))
             grant = await self._link.persist(lambda connection: connection.ask(CLAIM, claim))
             return decode(grant, Grant).turn
@@ -158,7 +158,7 @@ class Worker:
         finally:
             self._claiming.discard(attempt)
 
-    async def _call(self, model: Registration, turn: Turn) -> TurnTaken:
+    async def _call(self, model: ModelIdentity, turn: Turn) -> TurnTaken:
         try:
             return await self._clients[model].take(turn)
         except ValueError:

@@ -22,7 +22,7 @@ class Change(Struct, frozen=True):
     after: Verdict
 
 
-class Place(Struct, frozen=True):
+class BoardPosition(Struct, frozen=True):
     rank: int
     voi_kl: float
 
@@ -33,8 +33,8 @@ class Comparison(Struct):
     verdicts: list[Change] = []
     left: dict[int, str | None] = {}  # windows without a whole opinion, and any error that they met
     # By board and model, and both over today's final windows, so that only the verdicts differ.
-    before: dict[Board, dict[str, Place]] = {}
-    after: dict[Board, dict[str, Place]] = {}
+    before: dict[Board, dict[str, BoardPosition]] = {}
+    after: dict[Board, dict[str, BoardPosition]] = {}
 
 
 class _Score(Struct, frozen=True):
@@ -93,7 +93,7 @@ def _scores(
     }
 
 
-def _places(scored: Mapping[int, _Score]) -> dict[Board, dict[str, Place]]:
+def _places(scored: Mapping[int, _Score]) -> dict[Board, dict[str, BoardPosition]]:
     boards: dict[Board, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for score in scored.values():
         boards[score.board][score.model].append(score.kl)
@@ -101,7 +101,7 @@ def _places(scored: Mapping[int, _Score]) -> dict[Board, dict[str, Place]]:
     for board, by_model in boards.items():
         means = {model: fmean(values) for model, values in by_model.items()}
         places[board] = {
-            model: Place(1 + sum(other > mean for other in means.values()), mean)
+            model: BoardPosition(1 + sum(other > mean for other in means.values()), mean)
             for model, mean in sorted(means.items(), key=lambda item: (-item[1], item[0]))
         }
     return places

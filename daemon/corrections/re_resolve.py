@@ -23,12 +23,12 @@ from cruxd.daemon.lifecycle.settlement import finalise, has_price_gap
 from cruxd.daemon.runtime.inbox import Inbox, Request
 from cruxd.results.standings import rank
 from cruxd.state import articles, cruxes, markets, models, reruns, schedule, verdicts, windows
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.database import Database, StorageError
 from cruxd.state.records.benchmark import Verdict, Window
 from cruxd.state.records.errors import OutsideError, OverBudget, UserError
 from cruxd.state.records.times import MINUTE, Instant
-from cruxd.state.reruns import Opinion, Rerun, Subject
+from cruxd.state.reruns import Opinion, Rerun, RerunWindow
 from cruxd.state.spending import Cost
 
 log = structlog.get_logger()
@@ -58,7 +58,7 @@ class Started(Struct, frozen=True):
     priced: bool
 
 
-class Rerunning:
+class Reruns:
     def __init__(self, ctx: Context, inbox: Inbox) -> None:
         self._ctx = ctx
         inbox.accept(StartRerun, self.start)
@@ -110,7 +110,7 @@ class Rerunning:
         reruns.finish(ctx.db, rerun.id, ctx.now(), stopped_by)
         log.info("rerun_finished", model=rerun.resolver, stopped_by=stopped_by)
 
-    def _check_impartial(self, name: str, pending: dict[int, Subject]) -> None:
+    def _check_impartial(self, name: str, pending: dict[int, RerunWindow]) -> None:
         """The configuration's own check cannot know of generators that have been retired."""
         db, config = self._ctx.db, self._ctx.config
         if config.resolver.allow_generator:
@@ -127,7 +127,7 @@ class Rerunning:
     def _verifier(self, resolver: str) -> str:
         return next((model.name for model in self._ctx.config.models_in("verifier")), resolver)
 
-    async def _gather(self, rerun: Rerun, pending: dict[int, Subject]) -> str | None:
+    async def _gather(self, rerun: Rerun, pending: dict[int, RerunWindow]) -> str | None:
         """Returns why it stopped early, if it did."""
         db = self._ctx.db
         failures_in_a_row = 0
@@ -149,7 +149,7 @@ class Rerunning:
             await asyncio.sleep(0)
         return None
 
-    async def _complete(self, opinion: Opinion, subject: Subject) -> None:
+    async def _complete(self, opinion: Opinion, subject: RerunWindow) -> None:
         ctx = self._ctx
         check_resolver(ctx.config, opinion.resolver)  # a reload may have changed the models
         opinion.error = None
@@ -161,7 +161,9 @@ class Rerunning:
             if outcome is not None:
                 raise outcome
         window, verifier = windows.get(ctx.db, opinion.window_id), self._verifier(opinion.resolver)
-        work = partial(closing_run.verified, ctx, verifier, window, opinion.verdicts, _errand())
+        work = partial(
+            closing_run.verified, ctx, verifier, window, opinion.verdicts, _attribution()
+        )
         try:
             opinion.aligned = await self._patiently(verifier, work)
         except UnusableReply as error:
@@ -174,14 +176,14 @@ class Rerunning:
         for crux_id, verdict in standing_verdicts(ctx.db, crux_ids).items():
             gap = closing_run.news_gap(ctx, cruxes.get(ctx.db, crux_id).anonymous())
             if gap and not closing_run.stands_despite(ctx, verdict, gap):
-                if await outside_answers(ctx, _errand(crux_id), *gap):
+                if await outside_answers(ctx, _attribution(crux_id), *gap):
                     return
                 raise closing_run.NewsGap(ctx, gap)
 
     async def _ask(self, opinion: Opinion, crux_id: int) -> None:
         ctx, name = self._ctx, opinion.resolver
         crux = cruxes.get(ctx.db, crux_id).anonymous()
-        work = partial(closing_run.closing_verdict, ctx, name, crux, _errand(crux_id))
+        work = partial(closing_run.closing_verdict, ctx, name, crux, _attribution(crux_id))
         opinion.verdicts[crux_id] = await self._patiently(name, work)
         reruns.save_opinion(ctx.db, opinion)
 
@@ -243,7 +245,7 @@ def check_resolver(config: Config, name: str) -> None:
         )
 
 
-def subjects(db: Database, resolver: str, since: Instant) -> dict[int, Subject]:
+def subjects(db: Database, resolver: str, since: Instant) -> dict[int, RerunWindow]:
     """Less any void window that something besides the resolver's outage has spoilt since."""
     return {
         window_id: subject
@@ -252,7 +254,7 @@ def subjects(db: Database, resolver: str, since: Instant) -> dict[int, Subject]:
     }
 
 
-def draft(db: Database, window_id: int, resolver: str, subject: Subject) -> Opinion:
+def draft(db: Database, window_id: int, resolver: str, subject: RerunWindow) -> Opinion:
     """The stored opinion on a window that is not done, less whatever is no longer of use."""
     opinion = reruns.opinion(db, window_id, resolver)
     if opinion.replaced is not None:  # it was in force once, and other verdicts have come since
@@ -273,7 +275,7 @@ def standing_verdicts(db: Database, crux_ids: list[int]) -> dict[int, Verdict | 
     return {crux_id: each.verdict if each else None for crux_id, each in stored.items()}
 
 
-def _pending(db: Database, resolver: str, since: Instant) -> dict[int, Subject]:
+def _pending(db: Database, resolver: str, since: Instant) -> dict[int, RerunWindow]:
     return {key: each for key, each in subjects(db, resolver, since).items() if not each.done}
 
 
@@ -290,9 +292,9 @@ def _evidence_is_kept(db: Database, verdict: Verdict) -> bool:
     return len(articles.get(db, cited)) == len(cited)
 
 
-def _errand(crux_id: int | None = None) -> Errand:
+def _attribution(crux_id: int | None = None) -> Attribution:
     """With no window, so that it is paid from today's budget and not from an old reservation."""
-    return Errand("re-resolve", None, crux_id)
+    return Attribution("re-resolve", None, crux_id)
 
 
 def _bare(model: str) -> str:

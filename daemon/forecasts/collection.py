@@ -18,8 +18,8 @@ from cruxd.daemon.forecasts.past_news import PastNews
 from cruxd.daemon.runtime.jobs import Backoff, Postponed
 from cruxd.scoring.forecasts import predicted_voi
 from cruxd.state import cruxes, forecasts, leases, models, schedule, windows
-from cruxd.state.calls import Errand
-from cruxd.state.forecasts import Sealed, Task, Turn
+from cruxd.state.calls import Attribution
+from cruxd.state.forecasts import Sealed, StoredReply, Task
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.times import MINUTE, Instant
 
@@ -48,7 +48,7 @@ def plan_forecasts(ctx: Context, window: Window) -> None:
     )
 
 
-class Forecasting:
+class ForecastCollection:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._news = PastNews(ctx)
@@ -80,11 +80,11 @@ class Forecasting:
             retired = task.model not in ctx.config.forecasters()
             if retired or _read(task, forecasts.turns(ctx.db, task)):  # either, while it waited
                 return
-            if any(lease.errand.forecast_id == task.id for lease in leases.held(ctx.db)):
+            if any(lease.attribution.forecast_id == task.id for lease in leases.held(ctx.db)):
                 raise Postponed("a worker is still making the call that began before a restart")
             forecasts.start_afresh(ctx.db, task)
-            errand = Errand("forecast", task.window_id, task.crux_id, task.id)
-            with ctx.model(task.model, errand) as model:
+            attribution = Attribution("forecast", task.window_id, task.crux_id, task.id)
+            with ctx.model(task.model, attribution) as model:
                 await self._converse(model, task)
 
     async def _converse(self, model: Model, task: Task) -> None:
@@ -141,7 +141,7 @@ class Forecasting:
         log.warning("forecast_missed", **task.log_fields(), kind=task.mode, error=error)
 
 
-def _read(task: Task, turns: Sequence[Turn]) -> Sealed | None:
+def _read(task: Task, turns: Sequence[StoredReply]) -> Sealed | None:
     """None until the conversation has had its last reply."""
     agentic = task.mode == "agentic_rag"
     most = _settings(task.settings).max_searches + SPARE_REQUESTS if agentic else 1

@@ -17,16 +17,16 @@ from msgspec.structs import replace
 from cruxd.agents import inferability as agent
 from cruxd.agents import terms
 from cruxd.agents.forecaster import Question, forecast
-from cruxd.agents.inferability import GIVES_THE_ANSWER, GROUP_SIZE, IRRELEVANT, Event
+from cruxd.agents.inferability import GIVES_THE_ANSWER, GROUP_SIZE, IRRELEVANT, ReportedEvent
 from cruxd.agents.llm.chat import Model
 from cruxd.daemon.config.inferability import Method
 from cruxd.daemon.context import Context
-from cruxd.daemon.inferability.cached_calls import Asker, together
+from cruxd.daemon.inferability.cached_calls import CachedCalls, together
 from cruxd.scoring import causal
 from cruxd.scoring.clusters import cluster
 from cruxd.state import inferability, meta
 from cruxd.state.database import Database, to_json
-from cruxd.state.inferability import Assessment, Estimates, Evidence, Failure, Result
+from cruxd.state.inferability import Assessment, AssessmentResult, Estimates, Failure, KeptArticle
 from cruxd.state.records.times import DAY, Instant
 from cruxd.state.records.world import Article
 
@@ -58,7 +58,7 @@ class Assessor:
         self._ctx = ctx
         self._assessment = assessment
         self._method = msgspec.json.decode(assessment.method, type=Method)
-        self._asker = Asker(ctx, self._method)
+        self._asker = CachedCalls(ctx, self._method)
         self._question = Question(
             text=subject.question,
             description=subject.description,
@@ -66,11 +66,11 @@ class Assessor:
             today=assessment.cutoff,
         )
 
-    async def run(self) -> Result:
+    async def run(self) -> AssessmentResult:
         db, asker = self._ctx.db, self._asker
         saved = inferability.draft(db, self._assessment.id)
         if saved is None and not has_news(db, self._assessment.cutoff):
-            return Result(status="no_news")
+            return AssessmentResult(status="no_news")
         queries = await asker.read("queries", None, partial(agent.queries, question=self._question))
         draft = msgspec.json.decode(saved, type=_Draft) if saved else await self._search(queries)
         ratings = await together(map(self._rate, draft.found))
@@ -81,7 +81,7 @@ class Assessor:
         cils = [each.cil for each in kept if each.cil is not None]
         complete = queries is not None and None not in ratings and len(cils) == len(kept)
         forecasts = await self._forecasts(kept)
-        return Result(
+        return AssessmentResult(
             status=causal.level(cils, self._method.threshold, complete=complete) or "undetermined",
             news_from=draft.news_from,
             found=len(draft.found),
@@ -116,17 +116,17 @@ class Assessor:
         work = partial(agent.rate, question=self._question, article=article)
         return await self._asker.read("rating", article.url, work)
 
-    def _most_relevant(self, found: list[Article], ratings: list[int | None]) -> list[Evidence]:
+    def _most_relevant(self, found: list[Article], ratings: list[int | None]) -> list[KeptArticle]:
         """Earliest first. An article that could not be rated may give the answer, so it goes."""
         rated = [
-            Evidence(article=article, relevance=rating)
+            KeptArticle(article=article, relevance=rating)
             for article, rating in zip(found, ratings, strict=True)
             if rating not in (IRRELEVANT, GIVES_THE_ANSWER) and rating is not None
         ]
         best = sorted(rated, key=lambda each: -each.relevance)[: self._method.articles]
         return sorted(best, key=lambda each: (each.article.seen_at, each.article.id))
 
-    async def _summarise(self, evidence: Evidence) -> None:
+    async def _summarise(self, evidence: KeptArticle) -> None:
         article = evidence.article
         summary = None
         if article.text:
@@ -134,7 +134,7 @@ class Assessor:
             summary = await self._asker.read("summary", article.url, work)
         evidence.event = summary or agent.as_it_stands(article)
 
-    async def _weigh(self, evidence: Evidence, before: list[Evidence], draft: _Draft) -> None:
+    async def _weigh(self, evidence: KeptArticle, before: list[KeptArticle], draft: _Draft) -> None:
         event, url = _event(evidence), evidence.article.url
         since = event.at - self._method.dependency_days * DAY
         near = [_event(each) for each in before if each.article.seen_at >= since]
@@ -149,7 +149,7 @@ class Assessor:
             )
 
     async def _compose(
-        self, evidence: Evidence, near: list[Event], draft: _Draft
+        self, evidence: KeptArticle, near: list[ReportedEvent], draft: _Draft
     ) -> list[str] | None:
         """News Events Composition: the few events that stand for an article's recent past."""
         read, event, url = self._asker.read, _event(evidence), evidence.article.url
@@ -184,7 +184,7 @@ class Assessor:
         return await self._asker.read("merge", url, partial(agent.merge, statements=statements))
 
     async def _estimate(
-        self, url: str, event: Event, earlier: list[str], since: Instant
+        self, url: str, event: ReportedEvent, earlier: list[str], since: Instant
     ) -> Estimates | None:
         """Equation 6 needs every one of its terms, so it stops at the first kind that lacks one."""
         scenarios, ask = causal.scenarios(len(earlier)), self._asker.estimate
@@ -209,7 +209,7 @@ class Assessor:
             return None
         return Estimates(list(joints), list(yes[: len(scenarios)]), list(yes[len(scenarios) :]))
 
-    async def _forecasts(self, kept: list[Evidence]) -> list[tuple[float | None, float | None]]:
+    async def _forecasts(self, kept: list[KeptArticle]) -> list[tuple[float | None, float | None]]:
         scored = [each for each in kept if each.cil is not None]
         top = sorted(scored, key=lambda each: -(each.cil or 0))[: self._method.top_articles]
         # In the order seen, since the order of their CIL would tell of the outcome.
@@ -226,9 +226,9 @@ class Assessor:
         return list(zip(answers[::2], answers[1::2], strict=True))
 
 
-def _event(evidence: Evidence) -> Event:
+def _event(evidence: KeptArticle) -> ReportedEvent:
     assert evidence.event is not None
-    return Event(evidence.event, evidence.article.seen_at)
+    return ReportedEvent(evidence.event, evidence.article.seen_at)
 
 
 def _all_usable(answers: Sequence[T | None]) -> TypeGuard[Sequence[T]]:

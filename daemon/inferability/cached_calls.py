@@ -11,11 +11,11 @@ from msgspec import Struct
 
 from cruxd.agents.llm.chat import Chat, Model, Reply, Tool
 from cruxd.agents.llm.scrubber import one_line, storable
-from cruxd.agents.replies import Objection
+from cruxd.agents.replies import FailedCheck
 from cruxd.daemon.config.inferability import Method
 from cruxd.daemon.context import Context
 from cruxd.state import inferability
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.database import to_json
 from cruxd.state.inferability import Failure
 from cruxd.state.records.benchmark import Template
@@ -28,7 +28,7 @@ _ABOUT_ONE_REQUEST = (400, 413, 422)  # too long or filtered, so the next may pa
 _REFUSALS_IN_A_ROW = 20  # then it is the model's settings, not the requests
 
 
-class Asker:
+class CachedCalls:
     def __init__(self, ctx: Context, method: Method) -> None:
         self.failures: list[Failure] = []
         self._ctx = ctx
@@ -61,7 +61,7 @@ class Asker:
     ) -> T | None:
         try:
             return await work(_Asked(partial(self._reply, name, number)))
-        except Objection as objection:
+        except FailedCheck as objection:
             self.failures.append(Failure(step, url, one_line(str(objection))))
             return None
 
@@ -83,13 +83,13 @@ class Asker:
             raise self._halted
         self._require(name)  # a reload may have removed it
         try:
-            with self._ctx.model(name, Errand("inferability")) as model:
+            with self._ctx.model(name, Attribution("inferability")) as model:
                 reply = await model.chat(template, instructions).say(message)
         except OutsideError as error:
             if error.status in _ABOUT_ONE_REQUEST:
                 self._refusals += 1
                 if self._refusals < _REFUSALS_IN_A_ROW:
-                    raise Objection(f"the request was refused: {error}") from None
+                    raise FailedCheck(f"the request was refused: {error}") from None
             self._halted = error
             raise
         self._refusals = 0

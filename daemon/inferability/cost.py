@@ -23,7 +23,7 @@ class Step(Struct, frozen=True):
     dollars: float | None  # None is unknown
 
 
-class Quote(Struct, frozen=True):
+class CostEstimate(Struct, frozen=True):
     """For one question that reaches every cap, with nothing cached and every reply usable."""
 
     steps: list[Step]
@@ -57,7 +57,7 @@ def most_calls(method: Method) -> tuple[dict[str, int], dict[str, int]]:
     return reading, estimating
 
 
-def quote(db: Database | None, roster: Roster, method: Method) -> Quote:
+def quote(db: Database | None, roster: Roster, method: Method) -> CostEstimate:
     measured = {
         bill.name: (bill.input_tokens // answered, bill.output_tokens // answered)
         for bill in (spending.bills_for(db, "inferability", 0) if db else ())
@@ -68,4 +68,4 @@ def quote(db: Database | None, roster: Roster, method: Method) -> Quote:
     for name, guess, calls in zip(names, (_READING, _ESTIMATING), most_calls(method), strict=True):
         price = roster.clients[name].price(*measured.get(name, guess))
         steps += [Step(step, name, n, price and price * n) for step, n in calls.items()]
-    return Quote(steps, all(name in measured for name in names))
+    return CostEstimate(steps, all(name in measured for name in names))

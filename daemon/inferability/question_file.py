@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cruxd.state import articles, meta, search
 from cruxd.state.database import Database, to_json
-from cruxd.state.inferability import Subject
+from cruxd.state.inferability import ResolvedQuestion
 from cruxd.state.records.benchmark import Resolution
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.world import Article
@@ -22,9 +22,9 @@ _OUTCOMES: dict[str, Resolution] = {
 }
 
 
-def read_questions(path: Path) -> list[Subject]:
+def read_questions(path: Path) -> list[ResolvedQuestion]:
     lines: dict[tuple[str, str], int] = {}
-    found: list[Subject] = []
+    found: list[ResolvedQuestion] = []
     for row in read_rows(path, _COLUMNS):
         subject = _subject(row)
         if (first := lines.setdefault((subject.id, subject.question), row.line)) != row.line:
@@ -37,14 +37,14 @@ def read_questions(path: Path) -> list[Subject]:
     return found
 
 
-def _subject(row: Row) -> Subject:
+def _subject(row: Row) -> ResolvedQuestion:
     question = row.text("question")
     description = "\n\n".join(filter(None, map(row.optional_text, _DESCRIBING)))
     if len(question) + len(description) > _MAX_CHARACTERS:
         raise row.error(f"its text is over the limit of {_MAX_CHARACTERS:,} characters; shorten it")
     if (outcome := row.optional_choice("outcome", list(_OUTCOMES))) is None:
         raise row.error("it has no outcome; give Yes or No, or remove the question")
-    return Subject(
+    return ResolvedQuestion(
         kind="file",
         id=row.optional_text("id") or hashlib.sha256(question.encode()).hexdigest()[:12],
         question=question,

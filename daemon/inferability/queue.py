@@ -14,12 +14,12 @@ from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.inferability.assessor import Assessor, has_news
 from cruxd.daemon.inferability.cached_calls import ModelGone
-from cruxd.daemon.inferability.cost import Quote, quote
+from cruxd.daemon.inferability.cost import CostEstimate, quote
 from cruxd.daemon.runtime.inbox import Inbox, Request
 from cruxd.daemon.services import budget
 from cruxd.state import inferability, schedule
 from cruxd.state.database import Database, StorageError, to_json
-from cruxd.state.inferability import Assessment, Kind, Subject
+from cruxd.state.inferability import Assessment, Kind, ResolvedQuestion
 from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.state.records.times import Instant, floor_day, floor_hour
 
@@ -33,7 +33,7 @@ _KINDS: dict[str, Kind] = {"markets": "market", "cruxes": "crux"}
 class Assess(Request, frozen=True, kw_only=True):
     markets: tuple[str, ...] = ()
     cruxes: tuple[int, ...] = ()
-    listed: tuple[Subject, ...] = ()  # from a file
+    listed: tuple[ResolvedQuestion, ...] = ()  # from a file
     every: bool = False
 
 
@@ -44,10 +44,10 @@ class StopAssessing(Request, frozen=True, kw_only=True):
 class Queued(Struct, frozen=True):
     ids: list[int]  # of every question asked for, finished or not
     waiting: list[int]
-    quote: Quote
+    quote: CostEstimate
 
 
-class Assessing:
+class AssessmentQueue:
     def __init__(self, ctx: Context, inbox: Inbox) -> None:
         self._ctx = ctx
         self._working_on: int | None = None
@@ -160,7 +160,9 @@ def settings_of(config: Config) -> InferabilitySettings:
     return config.inferability
 
 
-def subjects(db: Database, request: Assess, settings: InferabilitySettings) -> list[Subject]:
+def subjects(
+    db: Database, request: Assess, settings: InferabilitySettings
+) -> list[ResolvedQuestion]:
     named: list[tuple[Kind, str]] = [("market", name) for name in request.markets]
     named += [("crux", str(number)) for number in request.cruxes]
     found = [_resolved(db, kind, name) for kind, name in named]
@@ -168,7 +170,7 @@ def subjects(db: Database, request: Assess, settings: InferabilitySettings) -> l
     return list(dict.fromkeys((*found, *request.listed, *every)))
 
 
-def standing(db: Database, subject: Subject, method: Method) -> Assessment | None:
+def standing(db: Database, subject: ResolvedQuestion, method: Method) -> Assessment | None:
     """The assessment that asking again would lead to: one with a level, or an unfinished one."""
     for position, each in enumerate(inferability.history(db, subject)):
         in_force = position == 0 and each.status in ("L1", "L2")
@@ -177,7 +179,7 @@ def standing(db: Database, subject: Subject, method: Method) -> Assessment | Non
     return None
 
 
-def _is_for(assessment: Assessment, subject: Subject, method: Method) -> bool:
+def _is_for(assessment: Assessment, subject: ResolvedQuestion, method: Method) -> bool:
     was = assessment.subject
     return (
         floor_day(was.resolved_at) == floor_day(subject.resolved_at)
@@ -187,7 +189,12 @@ def _is_for(assessment: Assessment, subject: Subject, method: Method) -> bool:
 
 
 def _enter(
-    db: Database, subject: Subject, method: Method, now: Instant, *, automatic: bool = False
+    db: Database,
+    subject: ResolvedQuestion,
+    method: Method,
+    now: Instant,
+    *,
+    automatic: bool = False,
 ) -> int:
     if found := standing(db, subject, method):
         inferability.set_state(db, [found.id], "waiting")
@@ -196,7 +203,7 @@ def _enter(
     return inferability.add(db, subject, cutoff, to_json(method), now, automatic=automatic)
 
 
-def _resolved(db: Database, kind: Kind, name: str) -> Subject:
+def _resolved(db: Database, kind: Kind, name: str) -> ResolvedQuestion:
     if subject := inferability.subject(db, kind, name):
         return subject
     view = "window_scores" if kind == "market" else "crux_scores"
@@ -206,10 +213,10 @@ def _resolved(db: Database, kind: Kind, name: str) -> Subject:
     )
 
 
-def _settled(db: Database, settings: InferabilitySettings) -> Iterable[Subject]:
+def _settled(db: Database, settings: InferabilitySettings) -> Iterable[ResolvedQuestion]:
     kinds: Sequence[Kind] = [kind for name, kind in _KINDS.items() if name in settings.of]
     return (subject for kind in kinds for subject in inferability.settled(db, kind))
 
 
-def _shuffled(subject: Subject) -> bytes:
+def _shuffled(subject: ResolvedQuestion) -> bytes:
     return hashlib.sha256(f"{subject.kind} {subject.id}".encode()).digest()

@@ -6,11 +6,11 @@ import structlog
 
 from cruxd.agents.replies import UnusableReply
 from cruxd.agents.resolver import resolve
-from cruxd.agents.verifier import Case, needs_verifying, verify
+from cruxd.agents.verifier import VerifierCase, needs_verifying, verify
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.news_search import Searches, outside_answers, with_text
 from cruxd.state import articles, cruxes, verdicts
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.records.benchmark import Crux, Verdict, Window
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, Instant, format_time
@@ -51,24 +51,26 @@ def news_gap(ctx: Context, crux: Crux) -> tuple[Instant, Instant] | None:
     return (found[0][0], found[-1][1]) if found else None
 
 
-async def lacks_a_search(ctx: Context, crux: Crux, errand: Errand, error: str) -> bool:
+async def lacks_a_search(ctx: Context, crux: Crux, attribution: Attribution, error: str) -> bool:
     """Whether a run that ended as Unsearched, with `error`, would again. It asks no model."""
     gap = news_gap(ctx, crux)
     if not ctx.search_services:  # a verdict that waited for one since removed may stand now
         return gap is not None and error.endswith(_NO_SERVICE)
     if not gap and error != _SEARCHES_FAILED:
         return False
-    return not await outside_answers(ctx, errand, *(gap or (crux.sealed_at, crux.deadline)))
+    return not await outside_answers(ctx, attribution, *(gap or (crux.sealed_at, crux.deadline)))
 
 
-async def closing_verdict(ctx: Context, resolver: str, crux: Crux, errand: Errand) -> Verdict:
+async def closing_verdict(
+    ctx: Context, resolver: str, crux: Crux, attribution: Attribution
+) -> Verdict:
     earlier = verdicts.in_force(ctx.db, crux.id)
     cited = articles.get(
         ctx.db, (c.article_id for c in earlier.verdict.citations) if earlier else ()
     )
     gap = news_gap(ctx, crux)
-    searches = Searches(ctx, errand, gap)
-    with ctx.model(resolver, errand) as model:
+    searches = Searches(ctx, attribution, gap)
+    with ctx.model(resolver, attribution) as model:
         verdict = await resolve(
             model,
             crux,
@@ -87,11 +89,15 @@ async def closing_verdict(ctx: Context, resolver: str, crux: Crux, errand: Erran
 
 
 async def verified(
-    ctx: Context, verifier: str, window: Window, timed: Mapping[int, Verdict], errand: Errand
+    ctx: Context,
+    verifier: str,
+    window: Window,
+    timed: Mapping[int, Verdict],
+    attribution: Attribution,
 ) -> dict[int, Verdict]:
     """The verdicts, by crux, with their times aligned. Empty if there was nothing to align."""
     cases = [
-        Case(
+        VerifierCase(
             cruxes.get(ctx.db, crux_id).anonymous(),
             verdict,
             articles.get(ctx.db, (citation.article_id for citation in verdict.citations)),
@@ -101,7 +107,7 @@ async def verified(
     ]
     if not needs_verifying(cases):
         return {}
-    with ctx.model(verifier, errand) as model:
+    with ctx.model(verifier, attribution) as model:
         return await verify(model, window.question, cases)
 
 

@@ -25,7 +25,7 @@ from cruxd.state.records.world import Market
 
 log = structlog.get_logger()
 
-Lot: TypeAlias = Sequence[Market]  # one market, or the alternatives of one event
+Candidate: TypeAlias = Sequence[Market]  # one market, or the alternatives of one event
 
 _RETRY = Backoff(MINUTE, HOUR)
 _FAILURES_TO_PAUSE = 5  # with so many in a row it is the service, not the market
@@ -74,48 +74,50 @@ class Draw:
         log.info("draw_finished", day=format_day(day), markets=len(results), opened=len(opened))
 
     async def _fill(
-        self, lots: Sequence[Lot], day: Instant
+        self, candidates: Sequence[Candidate], day: Instant
     ) -> tuple[dict[str, str], OutsideError | None]:
-        """Each lot's result, and any failure that left the day's quota unfilled."""
+        """Each candidate's result, and any failure that left the day's quota unfilled."""
         holds = Holds(windows.unfinished(self._ctx.db), self._ctx.now())
         results: dict[str, str] = {}
         failure, failures_in_a_row = None, 0
-        full = not lots or self._is_full(lots[0], day)
-        for lot in lots:
+        full = not candidates or self._is_full(candidates[0], day)
+        for candidate in candidates:
             if full or failures_in_a_row >= _FAILURES_TO_PAUSE:
                 result = "not_drawn"
-            elif not (result := holds.rejection(lot[0]) or ""):
+            elif not (result := holds.rejection(candidate[0]) or ""):
                 try:
-                    result, failures_in_a_row = await self._try(lot, day), 0
+                    result, failures_in_a_row = await self._try(candidate, day), 0
                 except OutsideError as error:
                     result, failure = "unreachable", error
                     failures_in_a_row += 1
                 if result == "opened":
-                    holds.add(lot[0])
-                full = self._is_full(lot, day)
-            results[lot[0].id] = result
+                    holds.add(candidate[0])
+                full = self._is_full(candidate, day)
+            results[candidate[0].id] = result
         return results, None if full else failure
 
-    def _is_full(self, lot: Lot, day: Instant) -> bool:
-        """Whether the day has room for no more lots of this kind."""
-        ctx, is_event = self._ctx, len(lot) > 1
+    def _is_full(self, candidate: Candidate, day: Instant) -> bool:
+        """Whether the day has room for no more candidates of this kind."""
+        ctx, is_event = self._ctx, len(candidate) > 1
         if floor_day(ctx.now()) != day:
             return True
         limit = ctx.config.windows.categorical_per_day if is_event else ctx.config.windows.per_day
         alike = [w for w in windows.started_since(ctx.db, day) if bool(w.alternatives) == is_event]
         return limit != "all" and len(alike) >= limit
 
-    async def _try(self, lot: Lot, day: Instant) -> str:
+    async def _try(self, candidate: Candidate, day: Instant) -> str:
         ctx, settings = self._ctx, self._ctx.config.windows
         if not ctx.budget.can_open():
             return "budget"
-        lot = [await self._source.prepare(market) for market in lot]
-        if rejection := self._fresh_rejection(lot):
+        candidate = [await self._source.prepare(market) for market in candidate]
+        if rejection := self._fresh_rejection(candidate):
             return rejection
-        market, alternatives = categorical.as_one(lot) if len(lot) > 1 else (lot[0], ())
+        market, alternatives = (
+            categorical.as_one(candidate) if len(candidate) > 1 else (candidate[0], ())
+        )
         relevant = []
         if ctx.roster.generators or ctx.config.forecasters():
-            subject = " ".join(each.question for each in lot)
+            subject = " ".join(each.question for each in candidate)
             relevant = await relevant_articles(ctx, subject, market.description)
             if ctx.roster.generators and len(relevant) < settings.min_articles:
                 return "few_articles"
@@ -126,26 +128,29 @@ class Draw:
         open_window(ctx, market, start, end, relevant, ctx.config.scoring, alternatives)
         return "opened"
 
-    def _fresh_rejection(self, lot: Lot) -> str | None:
+    def _fresh_rejection(self, candidate: Candidate) -> str | None:
         """The rules again, on markets and prices that have just been fetched."""
         ctx, now = self._ctx, self._ctx.now()
         settings = ctx.config.windows
-        rules = categorical.alternative_rules(settings) if len(lot) > 1 else settings
+        rules = categorical.alternative_rules(settings) if len(candidate) > 1 else settings
         hours = ctx.config.scoring.first_hour(now), floor_hour(now)
         latest = []
-        for market in lot:
+        for market in candidate:
             recent = prices.series(ctx.db, market.id, *hours)
             rejection = eligibility.market_rejection(market, now, rules)
             if rejection := rejection or eligibility.history_rejection(recent, rules):
                 return rejection
             latest += recent.prices[-1:]
-        return categorical.prices_rejection(latest, settings) if len(lot) > 1 else None
+        return categorical.prices_rejection(latest, settings) if len(candidate) > 1 else None
 
 
-def _events(ctx: Context, catalogue: list[Market], seed: str) -> list[Lot]:
+def _events(ctx: Context, catalogue: list[Market], seed: str) -> list[Candidate]:
     if not ctx.config.windows.categorical_per_day:
         return []
-    found = {lot[0]: lot for lot in categorical.events(catalogue, ctx.now(), ctx.config.windows)}
+    found = {
+        candidate[0]: candidate
+        for candidate in categorical.events(catalogue, ctx.now(), ctx.config.windows)
+    }
     return [found[first] for first in eligibility.in_draw_order(found, seed)]
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from cruxd.daemon.config.secrets import find_secret
 from cruxd.daemon.context import Context
 from cruxd.state import deliveries, meta, windows
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import Instant
@@ -28,7 +28,7 @@ class Entrants:
         window, brief = windows.get(db, crux.window_id), windows.brief(db, crux.window_id)
         trial = meta.mode(db) != "live"
         body = entrant.request_body(f"crux-{crux.id}", window, brief, due_at, trial=trial)
-        meter = ctx.meter(crux.model, Errand("generate", window.id, crux.id))
+        meter = ctx.meter(crux.model, Attribution("generate", window.id, crux.id))
         on_sent = partial(deliveries.sent, db, crux.id)
         self._listening.add(crux.id)
         try:

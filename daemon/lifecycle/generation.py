@@ -12,7 +12,7 @@ from cruxd.daemon.lifecycle.entrants import Entrants
 from cruxd.daemon.runtime.jobs import Backoff
 from cruxd.results.window_scores import rescore
 from cruxd.state import calls, cruxes, forecasts, schedule, windows
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Answer
@@ -24,7 +24,7 @@ _RETRY = Backoff(5, 5 * MINUTE)
 _SILENCE = Answer(invalid="the entrant was sent the window, and gave no crux in time")
 
 
-class Asking:
+class Generation:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._entrants = Entrants(ctx)
@@ -61,7 +61,7 @@ class Asking:
         template = ctx.roster.generators[crux.model].template
         assert template is not None
         window, brief = windows.get(ctx.db, crux.window_id), windows.brief(ctx.db, crux.window_id)
-        with ctx.model(crux.model, Errand("generate", window.id, crux.id)) as model:
+        with ctx.model(crux.model, Attribution("generate", window.id, crux.id)) as model:
             await generate(model, template, window, brief)
 
     def _seal_reply(self, crux: StoredCrux) -> bool:

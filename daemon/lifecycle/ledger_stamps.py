@@ -18,7 +18,7 @@ _SEAL_WAITS = MINUTE  # for the rest of its round, so that one slow model delays
 _OTHERS_WAIT = 6 * HOUR  # verdicts and corrections, if no seal comes to take them along
 
 
-class Stamping:
+class LedgerStamps:
     """It only reads what has been sealed, so no authority can hold up a seal."""
 
     def __init__(self, ctx: Context, http: Http) -> None:

@@ -1,10 +1,10 @@
 """The lifecycle's loops after the opening, in the order in which one instant's work must run."""
 
 from cruxd.daemon.context import Context, MarketSource
-from cruxd.daemon.forecasts.collection import Forecasting
-from cruxd.daemon.lifecycle.generation import Asking
-from cruxd.daemon.lifecycle.resolution import Resolving
-from cruxd.daemon.lifecycle.settlement import Settling
+from cruxd.daemon.forecasts.collection import ForecastCollection
+from cruxd.daemon.lifecycle.generation import Generation
+from cruxd.daemon.lifecycle.resolution import CruxResolution
+from cruxd.daemon.lifecycle.settlement import Settlement
 from cruxd.daemon.runtime.loops import Loop
 from cruxd.state.records.times import HOUR, Instant
 
@@ -12,10 +12,10 @@ from cruxd.state.records.times import HOUR, Instant
 class Lifecycle:
     def __init__(self, ctx: Context, source: MarketSource, rescore_every: int = HOUR) -> None:
         """Nobody watches a replay's provisional scores hour by hour, so it may rescore less."""
-        self.asking = Asking(ctx)
-        self.forecasting = Forecasting(ctx)
-        self.resolving = Resolving(ctx)
-        self.settling = Settling(ctx, source, rescore_every)
+        self.asking = Generation(ctx)
+        self.forecasting = ForecastCollection(ctx)
+        self.resolving = CruxResolution(ctx)
+        self.settling = Settlement(ctx, source, rescore_every)
         self._ctx = ctx
 
     def loops(self) -> list[Loop]:

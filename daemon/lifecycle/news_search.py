@@ -11,7 +11,7 @@ from cruxd.agents.terms import stems
 from cruxd.daemon.context import Context, SearchService
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.state import articles
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.database import to_json
 from cruxd.state.records.benchmark import Exchange
 from cruxd.state.records.errors import OutsideError
@@ -33,7 +33,7 @@ async def relevant_articles(
     """Enough to fill a brief and to tell whether a market is covered. `until` is now if None."""
     settings = ctx.config.windows
     since = (until or ctx.now()) - settings.article_days * DAY
-    await _search_outside(ctx, Errand("search"), question, since, until or ctx.now())
+    await _search_outside(ctx, Attribution("search"), question, since, until or ctx.now())
     limit = max(settings.brief_articles, settings.min_articles)
     return await ctx.archive.relevant(question, description, since, until or ctx.now(), limit)
 
@@ -42,21 +42,21 @@ class Searches:
     """The resolver's search tool for one run. It remembers how the outside searches went."""
 
     def __init__(
-        self, ctx: Context, errand: Errand, gap: tuple[Instant, Instant] | None = None
+        self, ctx: Context, attribution: Attribution, gap: tuple[Instant, Instant] | None = None
     ) -> None:
         self._ctx = ctx
-        self._errand = errand
+        self._attribution = attribution
         self._gap = gap
         self.gap_filled = gap is None
         self.complete = not ctx.search_services
 
     async def __call__(self, query: str, since: Instant, until: Instant) -> list[Article]:
         ctx = self._ctx
-        outside = await _search_outside(ctx, self._errand, query, since, until)
+        outside = await _search_outside(ctx, self._attribution, query, since, until)
         self.complete |= outside is not None
         in_gap = None
         if self._gap:  # searched apart, or the rest of the month would crowd its few reports out
-            in_gap = await _search_outside(ctx, self._errand, query, *self._gap)
+            in_gap = await _search_outside(ctx, self._attribution, query, *self._gap)
             self.gap_filled |= in_gap is not None
         stored = await ctx.archive.search(query, since, until, _RESULTS)
         ordered = [*stored, *(in_gap or [])[: _RESULTS // 2], *(outside or [])]
@@ -64,10 +64,12 @@ class Searches:
         return await with_text(ctx, list(distinct.values()), query)
 
 
-async def outside_answers(ctx: Context, errand: Errand, since: Instant, until: Instant) -> bool:
+async def outside_answers(
+    ctx: Context, attribution: Attribution, since: Instant, until: Instant
+) -> bool:
     """Whether any service will search those dates just now. What it finds is not kept."""
     for service in ctx.search_services:
-        if await _try_search(ctx, service, errand, _ANY_QUERY, since, until) is not None:
+        if await _try_search(ctx, service, attribution, _ANY_QUERY, since, until) is not None:
             return True
     return False
 
@@ -85,21 +87,28 @@ async def with_text(ctx: Context, found: Sequence[Article], query: str = "") -> 
 
 
 async def _search_outside(
-    ctx: Context, errand: Errand, query: str, since: Instant, until: Instant
+    ctx: Context, attribution: Attribution, query: str, since: Instant, until: Instant
 ) -> list[Article] | None:
     """The results, as stored; None if no service answered, which is not the same as no news."""
     found: list[Article] | None = None
     for service in ctx.search_services:
-        if (results := await _try_search(ctx, service, errand, query, since, until)) is not None:
+        if (
+            results := await _try_search(ctx, service, attribution, query, since, until)
+        ) is not None:
             found = [*(found or []), *articles.keep_found(ctx.db, results)]
     return found
 
 
 async def _try_search(
-    ctx: Context, service: SearchService, errand: Errand, query: str, since: Instant, until: Instant
+    ctx: Context,
+    service: SearchService,
+    attribution: Attribution,
+    query: str,
+    since: Instant,
+    until: Instant,
 ) -> list[Article] | None:
     try:
-        return await _metered_search(ctx, service, errand, query, since, until)
+        return await _metered_search(ctx, service, attribution, query, since, until)
     except OutsideError as error:
         if not isinstance(error, Postponed):
             log.warning("search_failed", service=service.name, error=str(error))
@@ -107,9 +116,14 @@ async def _try_search(
 
 
 async def _metered_search(
-    ctx: Context, service: SearchService, errand: Errand, query: str, since: Instant, until: Instant
+    ctx: Context,
+    service: SearchService,
+    attribution: Attribution,
+    query: str,
+    since: Instant,
+    until: Instant,
 ) -> list[Article]:
-    meter = ctx.meter(service.name, errand)
+    meter = ctx.meter(service.name, attribution)
     request = to_json({"query": query, "since": format_time(since), "until": format_time(until)})
     exchange = Exchange(request=request, error="interrupted")
     with meter.watching():

@@ -14,7 +14,7 @@ from cruxd.daemon.lifecycle.routing import Routing
 from cruxd.daemon.lifecycle.ruling import agree, rule
 from cruxd.daemon.runtime.jobs import Backoff, Postponed
 from cruxd.state import cruxes, schedule, verdicts, windows
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OverBudget
@@ -27,7 +27,7 @@ _CLOSING_RETRY = Backoff(10 * MINUTE, 12 * HOUR)
 _NOT_VERIFIED = ("override", "recorded")
 
 
-class Resolving:
+class CruxResolution:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._routing = Routing(ctx.db, ctx.embedder, ctx.config.routing, ctx.now)
@@ -62,9 +62,9 @@ class Resolving:
 
     async def _screen(self, crux: StoredCrux, shown: list[Article]) -> None:
         ctx = self._ctx
-        errand = Errand("screen", crux.window_id, crux.id)
+        attribution = Attribution("screen", crux.window_id, crux.id)
         try:
-            with ctx.model(ctx.roster.judge("screener") or "", errand) as model:
+            with ctx.model(ctx.roster.judge("screener") or "", attribution) as model:
                 promising = await screen(model, crux.anonymous(), shown)
         except (UnusableReply, OverBudget) as error:
             self._give_up_or_raise(f"screen:{crux.id}", error, crux)
@@ -74,13 +74,13 @@ class Resolving:
     async def _look(self, crux: StoredCrux, leads: list[Article]) -> None:
         ctx = self._ctx
         resolver = ctx.roster.judge("resolver") or ""
-        errand = Errand("resolve", crux.window_id, crux.id)
+        attribution = Attribution("resolve", crux.window_id, crux.id)
         try:
-            with ctx.model(resolver, errand) as model:
+            with ctx.model(resolver, attribution) as model:
                 verdict = await resolve(
                     model,
                     crux.anonymous(),
-                    Searches(ctx, errand),
+                    Searches(ctx, attribution),
                     now=ctx.now(),
                     closing=False,
                     leads=await with_text(ctx, leads),
@@ -108,14 +108,16 @@ class Resolving:
         outages.await_the_news(ctx, crux)
         gap_job = f"gap:{crux.id}"
         unsearched = schedule.get(db, gap_job).error
-        errand = Errand("close", crux.window_id, crux.id)
+        attribution = Attribution("close", crux.window_id, crux.id)
         if unsearched and await closing_run.lacks_a_search(
-            ctx, crux.anonymous(), errand, unsearched
+            ctx, crux.anonymous(), attribution, unsearched
         ):
             raise Postponed(unsearched)  # another run would be paid for, and end the same way
         resolver = ctx.roster.judge("resolver") or ""
         try:
-            verdict = await closing_run.closing_verdict(ctx, resolver, crux.anonymous(), errand)
+            verdict = await closing_run.closing_verdict(
+                ctx, resolver, crux.anonymous(), attribution
+            )
         except closing_run.Unsearched as error:
             schedule.failed(db, gap_job, ctx.now(), 0, str(error))
             raise
@@ -144,7 +146,7 @@ class Resolving:
         refusals = f"unusable:{window.id}"
         try:
             aligned = await closing_run.verified(
-                ctx, verifier, window, timed, Errand("verify", window.id)
+                ctx, verifier, window, timed, Attribution("verify", window.id)
             )
         except UnusableReply as error:
             if not self._is_last_try(refusals):

@@ -17,7 +17,7 @@ log = structlog.get_logger()
 _WINDOWS_A_TICK = 10
 
 
-class Settling:
+class Settlement:
     def __init__(self, ctx: Context, source: MarketSource, rescore_every: int = HOUR) -> None:
         self._ctx = ctx
         self._source = source

@@ -8,7 +8,7 @@ import structlog
 from msgspec.structs import replace
 
 from cruxd.daemon.context import Context
-from cruxd.daemon.ops.incidents import PATIENCE, Symptom
+from cruxd.daemon.ops.incidents import ALERT_AFTER, Symptom
 from cruxd.daemon.ops.webhook import Webhook
 from cruxd.state import alerts
 from cruxd.state.alerts import Incident, Notice
@@ -38,7 +38,7 @@ class Alerts:
 
     def firing(self) -> dict[str, int]:
         raised = (each.notice.kind for each in self._record.incidents.values() if each.raised)
-        return dict.fromkeys(PATIENCE, 0) | Counter(raised)
+        return dict.fromkeys(ALERT_AFTER, 0) | Counter(raised)
 
     def note(self, symptoms: Iterable[Symptom], *, complete: bool = True) -> None:
         """Unless the symptoms are `complete`, the lack of one does not end its incident."""
@@ -72,7 +72,7 @@ class Alerts:
         first = Notice(kind=kind, subject=subject, message=message, since=now)
         incident = self._record.incidents.setdefault(key, Incident(first))
         incident.clear_since = None
-        if not incident.raised and now - incident.notice.since >= PATIENCE[kind]:
+        if not incident.raised and now - incident.notice.since >= ALERT_AFTER[kind]:
             incident.raised, incident.notice = True, replace(incident.notice, message=message)
             log.warning("alert_raised", kind=kind, subject=subject, message=message)
             self._queue(incident.notice)

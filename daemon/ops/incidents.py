@@ -12,7 +12,7 @@ from cruxd.state.records.times import HOUR, MINUTE, format_day, format_time
 from cruxd.streams.news.feeds import is_stale
 
 # How long each kind must last before anyone is told. A generator has only an hour to answer.
-PATIENCE = {
+ALERT_AFTER = {
     "model_down": 10 * MINUTE,
     "feed_down": 3 * HOUR,
     "prices_down": 30 * MINUTE,

@@ -35,7 +35,7 @@ def uptime() -> float:
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
-class Timekeeper:
+class ClockGuard:
     """`now` follows the system's clock, but never runs backwards and never leaps on its word.
 
     It keeps a count of its own, from the database's last time on. So a stop is a jump too.

@@ -28,7 +28,7 @@ from cruxd.state.requests import Receipt
 
 log = structlog.get_logger()
 
-PATIENCE_SECONDS = 60.0
+TIMEOUT_SECONDS = 60.0
 _POLL_SECONDS = 0.1
 _WAITING, _TAKEN = ".json", ".taken"
 
@@ -104,7 +104,7 @@ def submit(path: Path, request: R, reply: type[T], handler: Handler[R, T] | None
     """Have a request applied, and return the reply. Without a `handler`, only a daemon can."""
     with open_for_reading(path):  # so that a mistaken path gets no folder
         file = _leave(path, request)
-    gives_up_at = time.monotonic() + PATIENCE_SECONDS
+    gives_up_at = time.monotonic() + TIMEOUT_SECONDS
     try:
         while (receipt := _receipt(path, file)) is None:
             if time.monotonic() > gives_up_at:

@@ -39,7 +39,7 @@ def configure(now: Now = system_time, mode: Mode = "live") -> None:
 
     processors: list[Processor] = [
         structlog.processors.add_log_level,
-        Fold(now),
+        RepeatFilter(now),
         stamp,
         structlog.processors.format_exc_info,
         _write,
@@ -53,7 +53,7 @@ def crashed(error: BaseException) -> None:
     log.error("crashed", error=repr(error), exc_info=error)
 
 
-class Fold:
+class RepeatFilter:
     """Lets one error through every ten minutes, with the count of its repeats since the last."""
 
     def __init__(self, now: Now) -> None:

@@ -12,7 +12,7 @@ from cruxd.daemon.config.forecasts import ForecastSettings
 from cruxd.daemon.config.settings import BudgetSettings, Config
 from cruxd.daemon.services.roster import Roster
 from cruxd.state import spending
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.errors import OverBudget
@@ -201,31 +201,39 @@ class Budget:
     def can_open(self) -> bool:
         return not self._limited or self._unreserved_covers(self.estimate().reservation)
 
-    def allow(self, errand: Errand, dollars: float | None) -> None:
+    def allow(self, attribution: Attribution, dollars: float | None) -> None:
         """Raise OverBudget unless a call that can cost this much may be made."""
         if not self._limited:
             return
         cost = Cost(dollars or 0.0, 1)
-        if errand.purpose in _OPTIONAL:
-            own = spending.left_for(self._db, errand) if errand.purpose == "forecast" else Cost()
+        if attribution.purpose in _OPTIONAL:
+            own = (
+                spending.left_for(self._db, attribution)
+                if attribution.purpose == "forecast"
+                else Cost()
+            )
             if not self._unreserved_covers(cost - own):
                 raise OverBudget(_TOO_LITTLE)
             return
-        essential = errand.purpose in _ESSENTIAL
-        kept_back = Cost() if essential or errand.window_id is None else self.estimate().to_finish
-        reserved = spending.left_for(self._db, errand)
+        essential = attribution.purpose in _ESSENTIAL
+        kept_back = (
+            Cost() if essential or attribution.window_id is None else self.estimate().to_finish
+        )
+        reserved = spending.left_for(self._db, attribution)
         if covers(self._config.budget, reserved - kept_back, cost):
             return
         if self._unreserved_covers(cost + kept_back):
             return
-        if not essential or self._has_overrun_enough(errand):
+        if not essential or self._has_overrun_enough(attribution):
             raise OverBudget(_TOO_LITTLE)
         if not self._unreserved_covers(Cost()):
-            log.warning("budget_overrun", window=errand.window_id, purpose=errand.purpose)
+            log.warning("budget_overrun", window=attribution.window_id, purpose=attribution.purpose)
 
-    def _has_overrun_enough(self, errand: Errand) -> bool:
+    def _has_overrun_enough(self, attribution: Attribution) -> bool:
         longest_run = self._config.resolver.max_searches + SPARE_REQUESTS
-        return spending.answered_calls(self._db, errand) >= max(_OVERRUN_CALLS, 2 * longest_run)
+        return spending.answered_calls(self._db, attribution) >= max(
+            _OVERRUN_CALLS, 2 * longest_run
+        )
 
     @property
     def _limited(self) -> bool:

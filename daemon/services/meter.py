@@ -10,7 +10,7 @@ import structlog
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.daemon.services.budget import Budget
 from cruxd.state import calls, schedule
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.database import Database, StorageError
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.errors import OutsideError, OverBudget
@@ -20,12 +20,12 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Meter:
+class CallMeter:
     db: Database
     budget: Budget
     now: Now
     name: str  # of the model or the search service
-    errand: Errand
+    attribution: Attribution
     stopping: Callable[[], bool]
 
     async def reserve(self, template: Template | None, dollars: float | None) -> int:
@@ -35,8 +35,8 @@ class Meter:
         now = self.now()
         if (rest := schedule.get(self.db, self._health).due_at - now) > 0:
             raise Postponed(f"{self.name} has asked us to wait", retry_after=rest)
-        self.budget.allow(self.errand, dollars)
-        return calls.begin(self.db, self.name, self.errand, template, dollars, now)
+        self.budget.allow(self.attribution, dollars)
+        return calls.begin(self.db, self.name, self.attribution, template, dollars, now)
 
     async def settle(self, call_id: int, exchange: Exchange) -> None:
         # Entrants and searches never name a model, so that query would read all of their calls.
@@ -56,7 +56,7 @@ class Meter:
         if served and served_before and served != served_before:
             log.warning("served_model_changed", model=self.name, was=served_before, now=served)
         if exchange.searched_web:
-            log.warning("web_search_seen", model=self.name, window=self.errand.window_id)
+            log.warning("web_search_seen", model=self.name, window=self.attribution.window_id)
 
     @contextmanager
     def watching(self) -> Iterator[None]:

@@ -19,7 +19,7 @@ from cruxd.state.records.benchmark import VoidReason
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import HOUR, format_time
 from cruxd.streams.mqtt.articles import read_article
-from cruxd.streams.mqtt.connection import Connection, Refused, connect, tls_context
+from cruxd.streams.mqtt.connection import MqttConnection, PublishRefused, connect, tls_context
 
 log = structlog.get_logger()
 
@@ -33,7 +33,7 @@ _BATCH = 100
 _RESEND_SECONDS = HOUR
 
 
-class Link:
+class MqttLink:
     def __init__(self, ctx: Context) -> None:
         """Raises UserError if the password or the certificate is missing."""
         self._ctx = ctx
@@ -70,7 +70,7 @@ class Link:
     def _brings_news(self) -> bool:
         return schedule.get(self._ctx.db, BROKER_NEWS).succeeded_at is not None
 
-    async def _receive(self, broker: Connection) -> None:
+    async def _receive(self, broker: MqttConnection) -> None:
         """A message is acknowledged only once it is stored, so a crash brings it again."""
         arriving = asyncio.ensure_future(broker.next_batch())
         try:
@@ -104,7 +104,7 @@ class Link:
             if (read and not known) or (known and not batch):
                 schedule.succeeded(db, BROKER_NEWS, now)
 
-    async def _send(self, broker: Connection) -> None:
+    async def _send(self, broker: MqttConnection) -> None:
         """Each connection starts from the oldest event kept, so recent ones go out again."""
         db, now = self._ctx.db, self._ctx.now
         sent, shown = 0, None
@@ -117,7 +117,7 @@ class Link:
                 if (board := self._scoreboard()) != shown:
                     await broker.deliver("cruxd/scoreboard", board, retain=True)
                     shown = board
-            except Refused as error:  # articles can still come in
+            except PublishRefused as error:  # articles can still come in
                 self._note_failure(error)
                 await self._back_off()
                 continue
@@ -129,7 +129,7 @@ class Link:
                     schedule.succeeded(db, _HEALTH, now())
             await asyncio.sleep(0 if events else _POLL_SECONDS)
 
-    def _envelope(self, event: outbox.Event) -> str:
+    def _envelope(self, event: outbox.OutboxEvent) -> str:
         return to_json(
             {
                 "version": VERSION,

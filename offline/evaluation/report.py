@@ -19,7 +19,7 @@ Label: TypeAlias = Literal["Yes", "No", "unresolvable", "undecided"]
 PURPOSES = ("screen", "resolve", "close", "verify")
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class CaseResult(Struct, frozen=True, kw_only=True):
     id: str
     question: str
     expected: Label
@@ -65,10 +65,12 @@ class Report(Struct, frozen=True, kw_only=True):
     calls_by_purpose: dict[str, float]
     dollars: float | None  # None is unknown, which is not zero
     dollars_per_crux: float | None
-    results: list[Outcome]
+    results: list[CaseResult]
 
 
-def outcome_of(db: Database, window_id: int, case: Case, headlines: Mapping[str, int]) -> Outcome:
+def outcome_of(
+    db: Database, window_id: int, case: Case, headlines: Mapping[str, int]
+) -> CaseResult:
     [crux] = cruxes.of_window(db, window_id)
     history = verdicts.history(db, crux.id)
     final = history[-1].verdict if history and crux.closed_at is not None else None
@@ -80,7 +82,7 @@ def outcome_of(db: Database, window_id: int, case: Case, headlines: Mapping[str,
         if final and final.resolved_at is not None and final.resolution == case.resolution:
             time_error = final.resolved_at - case.first_seen_at
     caught = delay is not None and delay >= 0
-    return Outcome(
+    return CaseResult(
         id=case.id,
         question=case.question,
         expected=case.resolution or "unresolvable",
@@ -99,7 +101,7 @@ def outcome_of(db: Database, window_id: int, case: Case, headlines: Mapping[str,
 
 
 def summarise(
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[CaseResult],
     bills: Sequence[Bill],
     *,
     oracle: bool,

@@ -12,15 +12,15 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from cruxd.daemon.config.settings import BudgetSettings, Config
-from cruxd.daemon.lifecycle.resolution import Resolving
+from cruxd.daemon.lifecycle.resolution import CruxResolution
 from cruxd.daemon.lifecycle.settlement import void
 from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.daemon.services import budget
-from cruxd.daemon.services.meter import Meter
+from cruxd.daemon.services.meter import CallMeter
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.evaluation.cases import Case
 from cruxd.offline.evaluation.oracle import REGISTRATION, Oracle, deciding_articles
-from cruxd.offline.evaluation.report import Outcome, Report, outcome_of, summarise
+from cruxd.offline.evaluation.report import CaseResult, Report, outcome_of, summarise
 from cruxd.offline.evaluation.vector_cache import CachedEmbedder, cache_folder
 from cruxd.offline.evaluation.watched_models import WatchedContext
 from cruxd.state import articles, cruxes, leads, markets, models, spending, windows
@@ -35,7 +35,7 @@ _SEEN_AT = attrgetter("seen_at")
 _AUTHOR = models.Identity("(the cases)", "recorded", "cases")
 
 
-class Trial:
+class Evaluation:
     """Making one checks the configuration and the budget, before anything is read or spent."""
 
     def __init__(self, cases: Sequence[Case], config: Config, *, oracle: bool) -> None:
@@ -57,8 +57,8 @@ class Trial:
         await embedder.open()
         deciding = deciding_articles(self._cases, news)
 
-        def oracle(meter: Meter) -> Oracle:
-            case = play.running[meter.errand.window_id or 0]
+        def oracle(meter: CallMeter) -> Oracle:
+            case = play.running[meter.attribution.window_id or 0]
             return Oracle(case, deciding[case.id], meter)
 
         with (
@@ -136,7 +136,7 @@ class _Play:
         news: Sequence[Article],
     ) -> None:
         self.running: dict[int, Case] = {}  # by window
-        self.outcomes: dict[str, Outcome] = {}
+        self.outcomes: dict[str, CaseResult] = {}
         self._ctx = ctx
         self._embedder = embedder
         self._waiting = deque(sorted(cases, key=attrgetter("start")))
@@ -144,7 +144,7 @@ class _Play:
         self._played = 0
         self._embedded_day: Instant | None = None
         self._author = models.register(ctx.db, _AUTHOR, [], None, ctx.now())
-        resolving = Resolving(ctx)
+        resolving = CruxResolution(ctx)
         loops = Loop("routing", resolving.follow_news), Loop("closing", resolving.close_and_verify)
         self._service = Service(loops, ctx.jobs)
 

@@ -16,11 +16,11 @@ from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.daemon.services.archive import Archive
 from cruxd.daemon.services.budget import Budget
-from cruxd.daemon.services.meter import Meter
+from cruxd.daemon.services.meter import CallMeter
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.evaluation.shown_articles import count_headlines
 from cruxd.state import spending
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Template
 from cruxd.state.records.errors import OutsideError, OverBudget
@@ -45,7 +45,7 @@ class WatchedContext(Context):
         roster: Roster,
         now: Now,
         embedder: Embedder,
-        stand_in: Callable[[Meter], Model] | None,
+        stand_in: Callable[[CallMeter], Model] | None,
     ) -> None:
         super().__init__(db, config, roster, now)
         self.embedder = embedder
@@ -57,13 +57,17 @@ class WatchedContext(Context):
         self._refusals: Counter[str] = Counter()
 
     @contextmanager
-    def model(self, name: str, errand: Errand) -> Iterator[Model]:
-        meter = self.meter(name, errand)
+    def model(self, name: str, attribution: Attribution) -> Iterator[Model]:
+        meter = self.meter(name, attribution)
         model = (self._stand_in or self.roster.clients[name].metered)(meter)
-        yield _WatchedModel(model, partial(self._send, name, errand))
+        yield _WatchedModel(model, partial(self._send, name, attribution))
 
     async def _send(
-        self, name: str, errand: Errand, request: Callable[[], Awaitable[Reply]], headlines: int
+        self,
+        name: str,
+        attribution: Attribution,
+        request: Callable[[], Awaitable[Reply]],
+        headlines: int,
     ) -> Reply:
         """Waits out a provider's trouble on real time, so that it never shows as a delay."""
         waits = iter(_RETRY_WAITS_S)
@@ -85,7 +89,7 @@ class WatchedContext(Context):
                     await asyncio.sleep(min(max(wait, error.retry_after or 0), _LONGEST_WAIT_S))
             else:
                 self._refusals[name] = 0
-                self.headlines[errand.window_id][errand.purpose] += headlines
+                self.headlines[attribution.window_id][attribution.purpose] += headlines
                 return reply
         raise Postponed(str(self.halted))
 
@@ -98,7 +102,7 @@ class _Cap(Budget):
         self._bills = partial(spending.bills, db)
         self._limits = config.budget
 
-    def allow(self, errand: Errand, dollars: float | None) -> None:
+    def allow(self, attribution: Attribution, dollars: float | None) -> None:
         limits = self._limits
         if limits.calls is not None and sum(b.calls for b in self._bills()) >= limits.calls:
             raise OverBudget(f"the budget of {limits.calls:,} calls is spent")

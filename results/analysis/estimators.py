@@ -9,7 +9,7 @@ import numpy as np
 
 from cruxd.results.analysis import plots
 from cruxd.results.output.tables import Figure, Section, Table, count, number, text
-from cruxd.scoring.monte_carlo import Cell, estimator_study
+from cruxd.scoring.monte_carlo import GridCell, estimator_study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
@@ -63,7 +63,7 @@ def section(_study: object = None) -> Section:
     return Section("The two estimators", [intro], [summary, cells], [figure])
 
 
-def _draw(cells: Sequence[Cell], canvas: "Canvas") -> None:
+def _draw(cells: Sequence[GridCell], canvas: "Canvas") -> None:
     defined = [cell for cell in cells if cell.variance_ratio is not None]
     names = list(dict.fromkeys(f"{cell.prior} / {cell.noise}" for cell in defined))
     alphas = sorted({cell.alpha for cell in defined})

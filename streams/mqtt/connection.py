@@ -19,7 +19,7 @@ _UNACKNOWLEDGED = 100  # the broker keeps the rest of a backlog
 _QUEUED = 10_000  # only QoS 0, which may be lost, can pile up so far
 
 
-class Connection(aiomqtt.Client):
+class MqttConnection(aiomqtt.Client):
     """aiomqtt acknowledges before we have stored, and takes a refusal for a delivery."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -48,7 +48,7 @@ class Connection(aiomqtt.Client):
         await self.publish(topic, payload, qos=1, retain=retain)
         refusal, self._refusal = self._refusal, None
         if refusal is not None:
-            raise Refused(f"the MQTT broker refused to publish on {topic}: {refusal}")
+            raise PublishRefused(f"the MQTT broker refused to publish on {topic}: {refusal}")
 
     def _on_publish(
         self, client: Any, userdata: Any, mid: int, reason_code: ReasonCode, properties: Properties
@@ -58,7 +58,7 @@ class Connection(aiomqtt.Client):
         super()._on_publish(client, userdata, mid, reason_code, properties)
 
 
-class Refused(OutsideError):
+class PublishRefused(OutsideError):
     """The connection itself is sound."""
 
 
@@ -80,13 +80,13 @@ async def connect(
     tls: ssl.SSLContext | None,
     *,
     lasting: bool = True,
-) -> AsyncIterator[Connection]:
+) -> AsyncIterator[MqttConnection]:
     """Raises OutsideError when the link fails. Only a `lasting` one uses the daemon's session."""
     properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
     properties.SessionExpiryInterval = _FOR_EVER if lasting else 0
     properties.ReceiveMaximum = _UNACKNOWLEDGED
     try:
-        async with Connection(
+        async with MqttConnection(
             *settings.address,
             identifier=settings.client_id if lasting else f"{settings.client_id}-doctor",
             username=settings.user or None,

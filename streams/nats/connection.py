@@ -18,7 +18,7 @@ from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavaila
 
 from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.streams.nats import pieces
-from cruxd.streams.nats.pieces import HEADER, PIECE_BYTES, Assembly, Label, Parcel
+from cruxd.streams.nats.pieces import HEADER, PIECE_BYTES, PartialMessage, PieceHeader, Reassembler
 from cruxd.streams.nats.settings import NatsSettings
 
 _REQUEST_SECONDS = 10
@@ -51,7 +51,7 @@ def security(settings: NatsSettings, password: str | None) -> NatsSecurity:
     return NatsSecurity(ssl_context=context)
 
 
-class Connection:
+class NatsConnection:
     """It is not revived once lost. A new one starts from nothing, so it cannot be up but deaf."""
 
     def __init__(self, settings: NatsSettings, login: NatsSecurity, name: str) -> None:
@@ -60,7 +60,7 @@ class Connection:
         self._inbox = f"_INBOX.{settings.user or 'cruxd'}"
         self._closed: asyncio.Future[None] = asyncio.Future()
         self._complaint: Exception | None = None
-        self._answers: dict[str, tuple[float, list[tuple[Label, bytes]]]] = {}
+        self._answers: dict[str, tuple[float, list[tuple[PieceHeader, bytes]]]] = {}
         self._broker = NatsBroker(
             settings.url,
             name=name,
@@ -78,7 +78,7 @@ class Connection:
         )
 
     @asynccontextmanager
-    async def opened(self) -> AsyncIterator["Connection"]:
+    async def opened(self) -> AsyncIterator["NatsConnection"]:
         client = await self._guarded(self._broker.connect())
         try:
             await self._guarded(self._broker.start())
@@ -216,7 +216,7 @@ class Connection:
         await self._exists(self._jetstream.delete_consumer(stream, "daemon"))
         await self.declare_queue(stream, "daemon", subject, _DAY)
         take = await self.open_queue(stream, "daemon", subject)
-        assembly = Assembly[NatsMessage]()
+        assembly = Reassembler[NatsMessage]()
         while True:
             if message := await take():
                 try:
@@ -236,13 +236,13 @@ class Connection:
     def _jetstream(self) -> JetStreamContext:
         return self._broker.connection.jetstream(timeout=_REQUEST_SECONDS)
 
-    async def _acknowledge_all(self, parcel: Parcel[NatsMessage]) -> None:
+    async def _acknowledge_all(self, parcel: PartialMessage[NatsMessage]) -> None:
         for message in parcel.receipts:
             await self.acknowledge(message)
 
     async def _request(
         self, subject: str, body: bytes, headers: dict[str, str]
-    ) -> tuple[Label, bytes]:
+    ) -> tuple[PieceHeader, bytes]:
         asking = self._broker.request(body, subject, headers, timeout=_REQUEST_SECONDS)
         answer = await self._guarded(asking)
         try:
@@ -250,16 +250,16 @@ class Connection:
         except ValueError as error:
             raise OutsideError(f"the daemon's answer is unusable: {error}") from None
 
-    def _first_piece(self, body: bytes) -> tuple[Label, bytes]:
+    def _first_piece(self, body: bytes) -> tuple[PieceHeader, bytes]:
         now, answer = time.monotonic(), list(pieces.cut(secrets.token_hex(8), body))
         self._answers = {key: kept for key, kept in self._answers.items() if kept[0] > now}
         if len(answer) > 1:
             self._answers[answer[0][0].message] = now + _ANSWER_KEPT_SECONDS, answer
         return answer[0]
 
-    def _kept_piece(self, header: str) -> tuple[Label, bytes] | None:
+    def _kept_piece(self, header: str) -> tuple[PieceHeader, bytes] | None:
         with suppress(ValueError, LookupError):
-            label = Label.read(header)
+            label = PieceHeader.read(header)
             answer = self._answers[label.message][1]
             if label.number == len(answer) - 1:
                 del self._answers[label.message]
@@ -299,10 +299,10 @@ class Connection:
             self._closed.set_result(None)
 
 
-def _label(message: NatsMessage) -> Label:
+def _label(message: NatsMessage) -> PieceHeader:
     if len(message.body) > PIECE_BYTES:
         raise ValueError(f"it is over the limit of {PIECE_BYTES:,} bytes for one piece")
-    return Label.read(message.headers.get(HEADER))
+    return PieceHeader.read(message.headers.get(HEADER))
 
 
 def _describe(error: BaseException, complaint: Exception | None) -> str:

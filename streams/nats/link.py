@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 import structlog
 
 from cruxd.state.records.errors import OutsideError
-from cruxd.streams.nats.connection import Connection, security
+from cruxd.streams.nats.connection import NatsConnection, security
 from cruxd.streams.nats.settings import NatsSettings
 
 log = structlog.get_logger()
@@ -16,21 +16,21 @@ log = structlog.get_logger()
 RETRY_SECONDS = 1.0
 
 T = TypeVar("T")
-Session: TypeAlias = Callable[[Connection], Coroutine[None, None, None]]
+Session: TypeAlias = Callable[[NatsConnection], Coroutine[None, None, None]]
 
 
-class Link:
+class NatsLink:
     def __init__(self, settings: NatsSettings, password: str | None, name: str) -> None:
         """Raises UserError if a file that the settings name cannot be read."""
         self.settings = settings
         self.error: str | None = f"{settings.url} has not been reached yet"
         self._login = security(settings, password)
         self._name = name
-        self._connection: Connection | None = None
+        self._connection: NatsConnection | None = None
         self._up = asyncio.Event()
 
-    def new_connection(self) -> Connection:
-        return Connection(self.settings, self._login, self._name)
+    def new_connection(self) -> NatsConnection:
+        return NatsConnection(self.settings, self._login, self._name)
 
     async def run(self, session: Session, prepare: Session | None = None) -> None:
         """Until cancelled. Both run on every connection, which an OutsideError from either ends.
@@ -52,7 +52,7 @@ class Link:
                 log.warning("nats_unreachable", error=self.error)
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def persist(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+    async def persist(self, work: Callable[[NatsConnection], Awaitable[T]]) -> T:
         """Do it on the present connection, or on a later one, until it succeeds."""
         while True:
             await self._up.wait()

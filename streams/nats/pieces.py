@@ -17,13 +17,13 @@ _WAIT_SECONDS = 600  # well past the server's memory of duplicates, so that a re
 Receipt = TypeVar("Receipt")
 
 
-class Label(NamedTuple):
+class PieceHeader(NamedTuple):
     message: str
     number: int
     of: int
 
     @classmethod
-    def read(cls, header: str | None) -> "Label":
+    def read(cls, header: str | None) -> "PieceHeader":
         """Raises ValueError. A message with no label is its own only piece."""
         if header is None:
             return cls("", 0, 1)
@@ -37,14 +37,14 @@ class Label(NamedTuple):
         return f"{self.message} {self.number} {self.of}"
 
 
-def cut(message_id: str, body: bytes) -> Iterator[tuple[Label, bytes]]:
+def cut(message_id: str, body: bytes) -> Iterator[tuple[PieceHeader, bytes]]:
     starts = range(0, len(body) or 1, PIECE_BYTES)
     for number, start in enumerate(starts):
-        yield Label(message_id, number, len(starts)), body[start : start + PIECE_BYTES]
+        yield PieceHeader(message_id, number, len(starts)), body[start : start + PIECE_BYTES]
 
 
 @dataclass
-class Parcel(Generic[Receipt]):
+class PartialMessage(Generic[Receipt]):
     """One message's pieces, and what acknowledges them."""
 
     begun_at: float
@@ -56,21 +56,21 @@ class Parcel(Generic[Receipt]):
         return b"".join(piece for _, piece in sorted(self.pieces.items()))
 
 
-class Assembly(Generic[Receipt]):
+class Reassembler(Generic[Receipt]):
     def __init__(self) -> None:
-        self._parcels: dict[tuple[str, int], Parcel[Receipt]] = {}
+        self._parcels: dict[tuple[str, int], PartialMessage[Receipt]] = {}
 
     def add(
-        self, label: Label, piece: bytes, receipt: Receipt, now: float
-    ) -> Parcel[Receipt] | None:
+        self, label: PieceHeader, piece: bytes, receipt: Receipt, now: float
+    ) -> PartialMessage[Receipt] | None:
         """The message, if this piece completes it."""
         key = label.message, label.of
-        parcel = self._parcels.setdefault(key, Parcel(now))
+        parcel = self._parcels.setdefault(key, PartialMessage(now))
         parcel.pieces[label.number] = piece
         parcel.receipts.append(receipt)
         return self._parcels.pop(key) if len(parcel.pieces) == label.of else None
 
-    def give_up(self, now: float) -> Iterator[Parcel[Receipt]]:
+    def give_up(self, now: float) -> Iterator[PartialMessage[Receipt]]:
         """Messages whose sender seems to have died part-way, or for which there is no room."""
         for key, parcel in list(self._parcels.items()):
             held = sum(len(each.receipts) for each in self._parcels.values())

@@ -9,7 +9,7 @@ from cruxd.state.records.times import HOUR, Instant, Now
 from cruxd.state.records.world import Article
 from cruxd.streams.http import Http
 from cruxd.streams.news.parse import Item, text_field
-from cruxd.streams.news.search import Turnstile, read_results, within
+from cruxd.streams.news.search import RateLimiter, read_results, within
 from cruxd.streams.news.settings import ARCHIVE_CREDITS, RECENT_CREDITS, AskNewsSettings
 from cruxd.streams.news.text import one_line
 
@@ -26,7 +26,7 @@ class AskNews:
         self._settings = settings
         self._api_key = api_key.strip()
         self._now = now
-        self._turnstile = Turnstile(self.name, settings.spacing_seconds, now)
+        self._limiter = RateLimiter(self.name, settings.spacing_seconds, now)
 
     def dollars(self, since: Instant) -> float:
         """What one search that reaches back to `since` costs."""
@@ -51,7 +51,7 @@ class AskNews:
             "hours_back": max(1, math.ceil((self._now() - since) / HOUR)),
             "historical": "true" if self._needs_archive(since) else "false",
         }
-        async with self._turnstile.turn():
+        async with self._limiter.turn():
             reply = await self._get(params)
         rows = reply.get("as_dicts", "absent") if isinstance(reply, dict) else "absent"
         articles = read_results(self.name, [] if rows is None else rows, _item, self._now())

@@ -30,7 +30,7 @@ _GONE_FOR = 7 * DAY  # a 410 is sometimes a mistake, which nobody would be there
 _ACCEPT = "application/rss+xml, application/atom+xml, application/feed+json, */*;q=0.5"
 
 
-class Poll(Struct, frozen=True):
+class PollResult(Struct, frozen=True):
     """Store `state` and `articles` together: after a new ETag, the items are not sent again."""
 
     state: FeedState
@@ -38,7 +38,7 @@ class Poll(Struct, frozen=True):
     unreadable: int = 0
 
 
-async def poll(http: Http, feed: FeedSettings, state: FeedState, now: Now) -> Poll:
+async def poll(http: Http, feed: FeedSettings, state: FeedState, now: Now) -> PollResult:
     """Fetch the feed once. An outside failure is logged and recorded in the state, not raised."""
     url = state.moved_to or feed.url
     validators = {"If-None-Match": state.etag, "If-Modified-Since": state.last_modified}
@@ -46,11 +46,11 @@ async def poll(http: Http, feed: FeedSettings, state: FeedState, now: Now) -> Po
     try:
         response = await http.request(url, headers=headers, max_bytes=MAX_FEED_BYTES)
         if response.status == 304 and any(validators.values()):
-            result = Poll(state)
+            result = PollResult(state)
         else:
             result = await _read(response, feed, state, now())
     except OutsideError as error:
-        return Poll(_failed(feed, state, error, now()))
+        return PollResult(_failed(feed, state, error, now()))
 
     fetched = _succeeded(feed, result.state, response, now())
     if state.failures:
@@ -77,7 +77,9 @@ def is_stale(state: FeedState) -> bool:
     return state.succeeded_at - state.newest_at > STALE_AFTER
 
 
-async def _read(response: Response, feed: FeedSettings, state: FeedState, now: Instant) -> Poll:
+async def _read(
+    response: Response, feed: FeedSettings, state: FeedState, now: Instant
+) -> PollResult:
     content_type = response.headers.get("Content-Type", "")
     parsed = await asyncio.to_thread(parse_feed, response.body, content_type, feed.url, now)
     articles = parsed.articles
@@ -94,7 +96,7 @@ async def _read(response: Response, feed: FeedSettings, state: FeedState, now: I
         last_modified=_validator(response, "Last-Modified"),
         newest_at=max(dates, default=None) if articles else state.newest_at,
     )
-    return Poll(state, articles, parsed.unreadable)
+    return PollResult(state, articles, parsed.unreadable)
 
 
 def _validator(response: Response, header: str) -> str | None:

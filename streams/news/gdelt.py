@@ -9,7 +9,7 @@ from cruxd.state.records.times import HOUR, Instant, Now, format_time
 from cruxd.state.records.world import Article
 from cruxd.streams.http import Http, excerpt
 from cruxd.streams.news.parse import Item, text_field
-from cruxd.streams.news.search import Turnstile, read_results, within
+from cruxd.streams.news.search import RateLimiter, read_results, within
 from cruxd.streams.news.settings import GdeltSettings
 
 _MAX_RECORDS = 250  # always asked for, since those past the end date are thrown away
@@ -32,7 +32,7 @@ class Gdelt:
         self._http = http
         self._url = f"{settings.url.rstrip('/')}/api/v2/doc/doc"
         self._now = now
-        self._turnstile = Turnstile(self.name, settings.spacing_seconds, now)
+        self._limiter = RateLimiter(self.name, settings.spacing_seconds, now)
 
     def dollars(self, since: Instant) -> float:
         return 0.0
@@ -51,7 +51,7 @@ class Gdelt:
             "startdatetime": _stamp(min(since, until - HOUR)),  # a shorter span is refused
             "enddatetime": _stamp(until),
         }
-        async with self._turnstile.turn():
+        async with self._limiter.turn():
             response = await self._http.request(self._url, params)
         reply = _decode(response.body)
         rows = reply.get("articles") if reply else []

@@ -16,7 +16,7 @@ from cruxd.streams.news.parse import Item, make_article
 log = structlog.get_logger()
 
 
-class Turnstile:
+class RateLimiter:
     """One request at a time, spaced in real time, and none while the service has asked for rest."""
 
     def __init__(self, service: str, spacing_seconds: float, now: Now) -> None:

@@ -22,7 +22,9 @@ from cruxd.streams.polymarket.settings import PolymarketSettings
 
 MAX_FRAME_BYTES = 16 * 2**20
 TOKENS_PER_FRAME = 100  # the server hangs up on much larger subscriptions
-_PATIENCE = 3  # heartbeats to wait for a PONG, which queues behind data, or for a first snapshot
+_MISSED_HEARTBEATS = (
+    3  # heartbeats to wait for a PONG, which queues behind data, or for a first snapshot
+)
 _ALL_RESOLVED = "all subscribed assets resolved"
 
 
@@ -50,13 +52,13 @@ class _Socket(ClientConnection):
                 self.transport.abort()
 
 
-class Connection:
+class MarketSocket:
     def __init__(
         self,
         settings: PolymarketSettings,
         now: Now,
-        on_frame: Callable[["Connection", bytes], None],
-        on_lost: Callable[["Connection", str, bool], None],
+        on_frame: Callable[["MarketSocket", bytes], None],
+        on_lost: Callable[["MarketSocket", str, bool], None],
     ) -> None:
         """`on_lost` is told the cause, and whether it is that all the markets have resolved."""
         self._url = settings.ws_url
@@ -186,7 +188,7 @@ class Connection:
 
     async def _write(self, socket: _Socket, closed: asyncio.Task[None]) -> NoReturn:
         clock = asyncio.get_running_loop().time
-        patience = _PATIENCE * self._heartbeat
+        timeout = _MISSED_HEARTBEATS * self._heartbeat
         opened = clock()
         next_ping = opened + self._heartbeat
         first = True
@@ -196,10 +198,10 @@ class Connection:
                 raise socket.protocol.close_exc
             if self._abandon:
                 raise OutsideError(self._abandon)
-            if self._pings and clock() - self._pings[0][0] >= patience:
-                raise OutsideError(f"answered no heartbeat in {patience:g} s")
-            if not self.watch.events and clock() - opened >= patience:
-                raise OutsideError(f"sent no snapshot in {patience:g} s")
+            if self._pings and clock() - self._pings[0][0] >= timeout:
+                raise OutsideError(f"answered no heartbeat in {timeout:g} s")
+            if not self.watch.events and clock() - opened >= timeout:
+                raise OutsideError(f"sent no snapshot in {timeout:g} s")
             # Subscribing comes first: a PING before it gets the socket closed.
             while messages := self._subscription_changes(first):
                 first = False

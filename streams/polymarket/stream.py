@@ -11,7 +11,7 @@ from cruxd.state.records.times import MINUTE, Instant, Now
 from cruxd.state.records.world import Bar, Market, Quote
 from cruxd.streams.http import Http, without_secrets
 from cruxd.streams.polymarket import frames
-from cruxd.streams.polymarket.connection import Connection
+from cruxd.streams.polymarket.connection import MarketSocket
 from cruxd.streams.polymarket.fold import Fold, Track
 from cruxd.streams.polymarket.frames import Pong, Refused, Resolved, Top, Trade, Unreadable
 from cruxd.streams.polymarket.settings import PolymarketSettings
@@ -56,8 +56,8 @@ class PriceStream:
         self._silence = settings.silence_minutes * MINUTE
         self._fold = Fold(now(), max_spread=settings.max_spread, silence_seconds=self._silence)
         self._followed: dict[str, tuple[str, ...]] = {}
-        self._connections: dict[Connection, asyncio.Task[None] | None] = {}
-        self._homes: dict[Track, Connection] = {}
+        self._connections: dict[MarketSocket, asyncio.Task[None] | None] = {}
+        self._homes: dict[Track, MarketSocket] = {}
         self._parked: set[Track] = set()  # settled or unknown: unsubscribed until they have a book
         self._parked_checked_at = 0
         self._next_check = range(0)  # the span of time in which no check is to be made
@@ -163,7 +163,7 @@ class PriceStream:
             last_error=self._last_error if seen < len(self._homes) else None,
         )
 
-    def _on_frame(self, connection: Connection, frame: bytes) -> None:
+    def _on_frame(self, connection: MarketSocket, frame: bytes) -> None:
         fold, watch = self._fold, connection.watch
         if (now := self._now()) != fold.now:
             fold.advance(now)
@@ -195,7 +195,7 @@ class PriceStream:
                 self._resolved[track.market_id] = None
                 self._park(track)
 
-    def _on_unreadable(self, connection: Connection, cause: str) -> None:
+    def _on_unreadable(self, connection: MarketSocket, cause: str) -> None:
         self._unreadable += 1
         count = self._recently_unreadable.add(self._fold.now)
         if count == 1:
@@ -207,7 +207,7 @@ class PriceStream:
                 connection.watch.doubted = True
                 log.error("frames_unreadable_surge", error=cause, total=self._unreadable)
 
-    def _on_lost(self, connection: Connection, cause: str, all_resolved: bool) -> None:
+    def _on_lost(self, connection: MarketSocket, cause: str, all_resolved: bool) -> None:
         self._fold.advance(self._now())
         for track in list(connection.tracks):
             if all_resolved and not track.awaited:
@@ -218,7 +218,7 @@ class PriceStream:
             self._last_error = cause
             log.warning("stream_disconnected", markets=len(connection.tracks), error=cause)
 
-    async def _count_snapshots(self, connection: Connection) -> None:
+    async def _count_snapshots(self, connection: MarketSocket) -> None:
         """The server says nothing when it leaves a token out, whether settled or one too many."""
         watch, asked_at = connection.watch, connection.subscribed_at
         missing = [track for track in connection.tracks if track.awaited]
@@ -242,7 +242,7 @@ class PriceStream:
             for track in overlooked:
                 self._place(track)
 
-    async def _compare_books(self, connection: Connection) -> None:
+    async def _compare_books(self, connection: MarketSocket) -> None:
         watch, events = connection.watch, connection.watch.events
         books = await self._books([track for track in connection.tracks if not track.awaited])
         if not _agree(books):
@@ -283,7 +283,7 @@ class PriceStream:
             return
         home = next((c for c in self._connections if len(c.tracks) < c.capacity), None)
         if home is None:
-            home = Connection(self._settings, self._now, self._on_frame, self._on_lost)
+            home = MarketSocket(self._settings, self._now, self._on_frame, self._on_lost)
             self._start(home)
         home.add(track)
         self._homes[track] = home
@@ -302,12 +302,12 @@ class PriceStream:
             self._parked_checked_at = self._fold.now
         self._parked.add(track)
 
-    def _start(self, connection: Connection) -> None:
+    def _start(self, connection: MarketSocket) -> None:
         task = self._tasks.create_task(connection.run()) if self._tasks else None
         self._connections[connection] = task
 
 
-async def _round_trips(connections: Iterable[Connection]) -> None:
+async def _round_trips(connections: Iterable[MarketSocket]) -> None:
     if answers := [connection.round_trip() for connection in connections]:
         await asyncio.wait(answers, timeout=_ROUND_TRIP_SECONDS)
 

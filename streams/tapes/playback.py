@@ -13,7 +13,7 @@ READING_HOLDS = 6 * HOUR
 _MONTH = 30 * DAY
 
 
-class Happenings(Struct, frozen=True):
+class TapeBatch(Struct, frozen=True):
     """What became known since the last advance."""
 
     markets: list[Market]  # newly known or newly closed
@@ -97,7 +97,7 @@ class Playback:
         self._unfinished = {(w.market_id, w.start) for w in tape.windows or () if w.unfinished}
         self._closing: list[_Track] = []  # known, and with a closure still to be told
 
-    def advance(self, now: Instant, running: bool = False) -> Happenings:
+    def advance(self, now: Instant, running: bool = False) -> TapeBatch:
         """Play through `now`. With `running`, the unfinished hour's bars are included too."""
         changed: dict[str, _Track] = {}
         quoted: dict[str, Quote] = {}
@@ -112,7 +112,7 @@ class Playback:
         for track in [track for track in self._closing if track.closed_by(now)]:
             self._closing.remove(track)
             changed[track.market.id] = track
-        return Happenings(
+        return TapeBatch(
             markets=[track.as_of(now) for track in changed.values()],
             bars=[bar for bar in bars if bar is not None],
             quotes=list(quoted.values()),

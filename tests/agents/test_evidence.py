@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from cruxd.agents.evidence import Stamp, cited_articles, event_stamp, read_stamp
-from cruxd.agents.replies import Objection
+from cruxd.agents.evidence import EventTime, cited_articles, event_stamp, read_stamp
+from cruxd.agents.replies import FailedCheck
 from cruxd.state.records.benchmark import Citation
 from cruxd.state.records.times import DAY, floor_day, format_time
 from tests.agents.scripted import CRUX, article, at
@@ -38,7 +38,7 @@ def test_quotations_forgive_space_case_and_typographic_quotes(quote):
     ],
 )
 def test_other_quotations_are_refused(citation, why):
-    with pytest.raises(Objection, match=why):
+    with pytest.raises(FailedCheck, match=why):
         cited_articles([Citation(1, "Bill passes"), citation], {1: REPORT})
 
 
@@ -57,7 +57,7 @@ def test_other_quotations_are_refused(citation, why):
     ],
 )
 def test_a_claimed_time_is_held_to_the_evidence(text, precision, stamped, basis):
-    assert event_stamp(read_stamp(text, precision), [REPORT], CRUX) == Stamp(at(stamped), basis)
+    assert event_stamp(read_stamp(text, precision), [REPORT], CRUX) == EventTime(at(stamped), basis)
 
 
 def test_a_running_storys_old_date_does_not_date_the_event():
@@ -71,7 +71,7 @@ def test_a_running_storys_old_date_does_not_date_the_event():
 )
 def test_a_cited_preview_cannot_pull_the_time_back(seen, claimed):
     preview = article(2, "Senate to vote", seen)
-    with pytest.raises(Objection, match="cannot report"):
+    with pytest.raises(FailedCheck, match="cannot report"):
         event_stamp(read_stamp(claimed, "stated"), [REPORT, preview], CRUX)
 
 
@@ -84,6 +84,6 @@ def test_a_stamp_is_within_the_dates_and_never_after_first_sight(claimed, times,
     claim = read_stamp(format_time(claimed), "date_only" if bare else "stated")
     try:
         stamp = event_stamp(claim, evidence, CRUX)
-    except Objection:
+    except FailedCheck:
         return
     assert floor_day(CRUX.start) <= stamp.at <= min(CRUX.deadline, *(seen for seen, _ in times))

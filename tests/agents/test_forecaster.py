@@ -28,7 +28,7 @@ def searching(arguments, name="search_articles"):
     ],
 )
 def test_a_probability_is_read(text, probability):
-    assert read_probabilities(Reply(text)) == forecaster.Reading((probability,))
+    assert read_probabilities(Reply(text)) == forecaster.ForecastReply((probability,))
 
 
 @pytest.mark.parametrize(

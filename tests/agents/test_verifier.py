@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from cruxd.agents.replies import UnusableReply
-from cruxd.agents.verifier import Case, needs_verifying, verify
+from cruxd.agents.verifier import VerifierCase, needs_verifying, verify
 from cruxd.state.records.benchmark import Citation, Verdict
 from tests.agents.scripted import CRUX, Script, article, at
 
@@ -19,7 +19,9 @@ def case(number, resolution, rule, cited, **crux):
         resolved_at=CRUX.deadline if rule == "no_deadline" else cited.public_at,
         citations=(Citation(cited.id, cited.title),),
     )
-    return Case(replace(CRUX, id=900 - number, question=f"Q{number}?", **crux), verdict, [cited])
+    return VerifierCase(
+        replace(CRUX, id=900 - number, question=f"Q{number}?", **crux), verdict, [cited]
+    )
 
 
 def rulings(*entries):
@@ -90,7 +92,7 @@ async def test_a_fault_is_explained_once(bad, why):
 
 
 async def test_deadlines_and_unresolvables_need_no_request():
-    cases = [DEADLINE_NO, Case(CRUX, Verdict(resolution=None, failure="temporal"), [])]
+    cases = [DEADLINE_NO, VerifierCase(CRUX, Verdict(resolution=None, failure="temporal"), [])]
     assert not needs_verifying(cases)
     assert needs_verifying([*cases, YESES[0]])
     assert await verify(Script(), "Main?", cases) == {c.crux.id: c.verdict for c in cases}

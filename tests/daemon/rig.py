@@ -8,7 +8,7 @@ import msgspec
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.replay import replay, span
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR, parse_time
 from cruxd.state.records.world import Article, Market
@@ -94,7 +94,9 @@ def model(name, url, *roles):
 
 
 def answer(question="Does the senate vote on the toll?", **fields):
-    return Response(json.dumps([{"question": question, "resolution_criteria": "A vote."} | fields]))
+    return ModelResponse(
+        json.dumps([{"question": question, "resolution_criteria": "A vote."} | fields])
+    )
 
 
 async def play(db, recorded, settings=None, until=None):

@@ -19,7 +19,7 @@ from cruxd.results.standings import rank
 from cruxd.results.window_scores import rescore_unfinished
 from cruxd.sandbox import stand_ins
 from cruxd.sandbox.authority import PATH, Authority
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.world import World
 from cruxd.state import cruxes, ledger, windows
@@ -99,7 +99,7 @@ def _erratic(clock):
     usual, mishaps = (
         stand_ins.generator(0.0, 2),
         [
-            Response("I would rather not."),
+            ModelResponse("I would rather not."),
             answer("Will the Yes price on Polymarket rise above 60%?"),
         ],
     )

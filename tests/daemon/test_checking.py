@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from cruxd.results.integrity import problems
-from cruxd.sandbox.model_host import ModelHost, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
 from cruxd.state import invariants
 from cruxd.state.files import open_for_reading, open_for_writing
@@ -59,7 +59,7 @@ TAMPERING = {
 def sound(tmp_path_factory):
     async def play(db):
         host = ModelHost()
-        host.add("asked", lambda _: Response("I would rather not."))
+        host.add("asked", lambda _: ModelResponse("I would rather not."))
         later = {"market_id": "m1", "window_start": LATER}
         recorded = rig.tape(
             [rig.market(0), rig.market(1)],

@@ -1,7 +1,7 @@
 import pytest
 import structlog
 
-from cruxd.daemon.runtime.logs import Fold
+from cruxd.daemon.runtime.logs import RepeatFilter
 from cruxd.state.records.clock import VirtualClock
 from docs import logs_reference
 
@@ -16,7 +16,7 @@ def shown(fold, **changes):
 
 
 def test_a_repeated_error_is_shown_once_in_ten_minutes_with_its_count():
-    fold = Fold(clock := VirtualClock(0))
+    fold = RepeatFilter(clock := VirtualClock(0))
     assert shown(fold, retry="soon")
     clock.time = 599
     assert not shown(fold, retry="later") and not shown(fold, retry="later still")
@@ -28,12 +28,12 @@ def test_a_repeated_error_is_shown_once_in_ten_minutes_with_its_count():
 
 @pytest.mark.parametrize("field", ["window", "market", "crux", "model", "error", "job", "unheard"])
 def test_no_other_fact_is_hidden(field):
-    fold = Fold(VirtualClock(0))
+    fold = RepeatFilter(VirtualClock(0))
     assert shown(fold) and shown(fold, **{field: 2}) and shown(fold, **{field: 3})
 
 
 def test_only_failures_are_folded():
-    fold = Fold(VirtualClock(0))
+    fold = RepeatFilter(VirtualClock(0))
     assert shown(fold, level="info") and shown(fold, level="info")
     void = {"event": "window_void", "level": "warning"}
     assert fold(None, "", void) and fold(None, "", void)

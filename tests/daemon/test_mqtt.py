@@ -16,7 +16,7 @@ from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.outages import await_the_news
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.daemon.services.roster import Roster
-from cruxd.daemon.sources.mqtt import Link
+from cruxd.daemon.sources.mqtt import MqttLink
 from cruxd.offline.demo import simulation
 from cruxd.sandbox.world import World
 from cruxd.state import articles, cruxes, meta, outbox, schedule
@@ -48,7 +48,7 @@ async def until(condition):
 async def linked(db, url, now=START, **settings):
     config = rig.config(mqtt={"url": url} | settings)
     async with aclosing(Context(db, config, Roster(config), VirtualClock(now))) as ctx:
-        running = asyncio.create_task(Link(ctx).run())
+        running = asyncio.create_task(MqttLink(ctx).run())
         yield ctx
         assert not running.done()
         running.cancel()

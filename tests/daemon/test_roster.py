@@ -6,10 +6,10 @@ from structlog.testing import capture_logs
 from cruxd.agents import templates
 from cruxd.daemon.context import Context
 from cruxd.daemon.services.roster import Roster
-from cruxd.sandbox.model_host import ModelHost, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
 from cruxd.state import models
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Template
 from cruxd.state.records.errors import UserError
@@ -81,7 +81,7 @@ def test_an_upgrade_changes_the_prompt_of_new_names_only(db, monkeypatch):
 
 async def test_a_change_of_served_model_and_a_web_search_are_stored_and_warned_of(db):
     served = [("a-jan", False), ("a-jan", False), ("a-feb", False), ("a-feb", True)]
-    replies = (Response("Hello.", served_model=name, searched_web=web) for name, web in served)
+    replies = (ModelResponse("Hello.", served_model=name, searched_web=web) for name, web in served)
     host = ModelHost()
     host.add("a", lambda _: next(replies))
     async with serve(host) as url:
@@ -89,7 +89,7 @@ async def test_a_change_of_served_model_and_a_web_search_are_stored_and_warned_o
         with capture_logs() as logged:
             for _ in served:  # each after a restart
                 async with aclosing(Context(db, settings, Roster(settings), lambda: START)) as ctx:
-                    with ctx.model("a", Errand("generate")) as asked:
+                    with ctx.model("a", Attribution("generate")) as asked:
                         await asked.chat(Template("t", "t"), "Greet.").say("Hello?")
     changed, searched = (line for line in logged if line["log_level"] == "warning")
     assert changed.items() >= {"event": "served_model_changed", "was": "a-jan"}.items()

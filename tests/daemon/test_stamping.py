@@ -6,7 +6,7 @@ from aiohttp import web
 from structlog.testing import capture_logs
 
 from cruxd.daemon.context import Context
-from cruxd.daemon.lifecycle.ledger_stamps import Stamping
+from cruxd.daemon.lifecycle.ledger_stamps import LedgerStamps
 from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.authority import PATH, Authority
 from cruxd.sandbox.server import serve
@@ -50,7 +50,9 @@ class Round:
         """The events that it logged."""
         self.clock.time += after
         with capture_logs() as logs:
-            await Stamping(self.ctx, self.http).tick()  # a new one each time, as after a restart
+            await LedgerStamps(
+                self.ctx, self.http
+            ).tick()  # a new one each time, as after a restart
             await self.ctx.jobs.drain()
         self.logs = logs
         return [line["event"] for line in logs]
@@ -115,7 +117,7 @@ async def test_a_silent_authority_holds_up_no_seal(run):
     run.use(f"{run.url}/silent")
     run.seal(1)
     run.clock.time += MINUTE
-    stamping = Stamping(run.ctx, run.http)
+    stamping = LedgerStamps(run.ctx, run.http)
     await stamping.tick()
     await asyncio.sleep(0)
     run.seal(2)

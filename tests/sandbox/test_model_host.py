@@ -3,7 +3,7 @@
 import aiohttp
 import pytest
 
-from cruxd.sandbox.model_host import ModelHost, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
 
 ASK = {"model": "echo", "messages": [{"role": "user", "content": "12345678"}]}
@@ -12,7 +12,7 @@ ASK = {"model": "echo", "messages": [{"role": "user", "content": "12345678"}]}
 @pytest.fixture
 def host():
     host = ModelHost()
-    host.add("echo", lambda prompt: Response(prompt.said[-1] * 2))
+    host.add("echo", lambda prompt: ModelResponse(prompt.said[-1] * 2))
     return host
 
 

@@ -15,7 +15,7 @@ from cruxd.agents.llm.providers import ModelSettings
 from cruxd.agents.resolver import resolve
 from cruxd.agents.screener import screen
 from cruxd.agents.templates import builtin
-from cruxd.agents.verifier import Case, verify
+from cruxd.agents.verifier import VerifierCase, verify
 from cruxd.sandbox import stand_ins
 from cruxd.sandbox.model_host import ModelHost, Prompt
 from cruxd.sandbox.server import serve
@@ -89,7 +89,9 @@ class Trial:
         crux = Crux(id=1, **text, start=START, sealed_at=START, deadline=answer.deadline)
         verdict = await resolve(judge, crux, self.search, now=END + DAY, closing=True)
         cited = {citation.article_id for citation in verdict.citations}
-        return Case(crux, verdict, [article for article in self.news if article.id in cited])
+        return VerifierCase(
+            crux, verdict, [article for article in self.news if article.id in cited]
+        )
 
     def score(self, case):
         if case is None or case.verdict.resolution is None:

@@ -6,10 +6,10 @@ from cruxd.results.analysis.forecast_figures import Record, Results
 from cruxd.results.analysis.forecasts import MODE_NAMES, describe
 from cruxd.state import forecast_results, models
 from cruxd.state.database import Database
-from cruxd.web.page import Data, Page, Visit
+from cruxd.web.page import Data, Page, PageRequest
 
 
-def _load(visit: Visit) -> Data:
+def _load(visit: PageRequest) -> Data:
     stamp = forecast_results.stamp(visit.db, visit.now)
     return visit.memo.get("forecasts", stamp, lambda: _gather(visit.db))
 

@@ -4,13 +4,13 @@ from cruxd.results.analysis import inferability_figures
 from cruxd.state import analysis, freshness, inferability
 from cruxd.state.database import Database
 from cruxd.web import public_fields
-from cruxd.web.page import Data, Page, Visit
+from cruxd.web.page import Data, Page, PageRequest
 
 _LISTED = 50
 _PUBLIC = ("kind", "market_id", "crux_id", "question", "outcome", "status", "max_cil", "articles")
 
 
-def _load(visit: Visit) -> Data:
+def _load(visit: PageRequest) -> Data:
     stamp = freshness.results(visit.db)
     return visit.memo.get("inferability", stamp, lambda: _gather(visit.db))
 

@@ -11,7 +11,7 @@ from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board, CruxStatus, WindowStatus
 from cruxd.state.site_queries import Order, Rows, Search
 from cruxd.web import public_fields
-from cruxd.web.page import Address, Data, Page, Refusal, Visit, dated
+from cruxd.web.page import Address, Data, Page, PageError, PageRequest, dated
 
 T = TypeVar("T", bound=str)
 Finder: TypeAlias = Callable[[Database, Search], tuple[int, Rows]]
@@ -22,24 +22,24 @@ _MOST_CHARACTERS = 200
 _MOST_WORDS = 12
 
 
-def _windows(visit: Visit) -> Data:
+def _windows(visit: PageRequest) -> Data:
     paging, rows = _find(visit, site_queries.find_windows, get_args(WindowStatus))
     return paging | {"windows": [dated(row) for row in rows]}
 
 
-def _cruxes(visit: Visit) -> Data:
+def _cruxes(visit: PageRequest) -> Data:
     names = list(site_queries.model_ids(visit.db))
     if (model := visit.address.query.get("model")) and model not in names:
-        raise Refusal(404, f"There is no model named {model[:80]!r}.")
+        raise PageError(404, f"There is no model named {model[:80]!r}.")
     paging, rows = _find(visit, site_queries.find_cruxes, get_args(CruxStatus))
     return paging | {"cruxes": [public_fields.crux(row) for row in rows], "_models": names}
 
 
-def _find(visit: Visit, find: Finder, statuses: Sequence[str]) -> tuple[Data, Rows]:
+def _find(visit: PageRequest, find: Finder, statuses: Sequence[str]) -> tuple[Data, Rows]:
     address = visit.address
     number = address.query.get("page", "1")
     if not re.fullmatch("[1-9][0-9]{0,8}", number):
-        raise Refusal(400, "page must be a whole number, from 1.")
+        raise PageError(400, "page must be a whole number, from 1.")
     page = int(number)
     order: Order = _choice(address, "order", get_args(Order)) or "newest"
     board = _choice(address, "board", get_args(Board))
@@ -57,16 +57,16 @@ def _find(visit: Visit, find: Finder, statuses: Sequence[str]) -> tuple[Data, Ro
     total, rows = find(visit.db, search)
     pages = 1 if address.whole else _pages(total)
     if page > pages:
-        raise Refusal(404, f"There is no page {page}: the last is {pages}.")
+        raise PageError(404, f"There is no page {page}: the last is {pages}.")
     return {"total": total, "page": page, "pages": pages, "_statuses": statuses}, rows
 
 
 def _words(text: str) -> tuple[str, ...]:
     words = tuple(text.split())
     if len(text) > _MOST_CHARACTERS or len(words) > _MOST_WORDS:
-        raise Refusal(400, f"q may hold {_MOST_WORDS} words and {_MOST_CHARACTERS} characters.")
+        raise PageError(400, f"q may hold {_MOST_WORDS} words and {_MOST_CHARACTERS} characters.")
     if not all(word.isprintable() for word in words):
-        raise Refusal(400, "q holds a character that cannot be printed.")
+        raise PageError(400, "q holds a character that cannot be printed.")
     return words
 
 
@@ -76,7 +76,7 @@ def _choice(address: Address, name: str, choices: Sequence[T]) -> T | None:
     for choice in choices:
         if choice == address.query[name]:
             return choice
-    raise Refusal(400, f"{name} must be one of {', '.join(choices)}.")
+    raise PageError(400, f"{name} must be one of {', '.join(choices)}.")
 
 
 def _pages(total: int) -> int:

@@ -9,7 +9,7 @@ from cruxd.state.models import Registration
 from cruxd.state.records.benchmark import Board, CruxStatus
 from cruxd.state.site_queries import Order, Search
 from cruxd.web import public_fields
-from cruxd.web.page import Address, Data, Page, Refusal, Visit
+from cruxd.web.page import Address, Data, Page, PageError, PageRequest
 from cruxd.web.pages.scoreboard import rankings
 
 _LISTED = 5
@@ -30,15 +30,15 @@ def _identity(registration: Registration) -> Data:
     }
 
 
-def _list(visit: Visit) -> Data:
+def _list(visit: PageRequest) -> Data:
     return {"models": [_identity(each) for each in models.registered(visit.db).values()]}
 
 
-def _load(visit: Visit) -> Data:
+def _load(visit: PageRequest) -> Data:
     db, model_id = visit.db, visit.address.id
     registered = {each.model_id: each for each in models.registered(db).values()}
     if model_id not in registered:
-        raise Refusal(404, f"There is no model {model_id}.")
+        raise PageError(404, f"There is no model {model_id}.")
     name = registered[model_id].identity.name
 
     def listed(order: Order, board: str | None = None) -> list[Data]:
@@ -72,7 +72,7 @@ def _load(visit: Visit) -> Data:
     }
 
 
-def _old_costs(visit: Visit) -> tuple[int, dict[str, site_queries.Rows]]:
+def _old_costs(visit: PageRequest) -> tuple[int, dict[str, site_queries.Rows]]:
     """A screener makes a million calls a year. Old ones are settled, so their sums are kept."""
     db = visit.db
     settled = max(site_queries.last_call(db) // _RECENT_CALLS - 1, 0) * _RECENT_CALLS
@@ -84,7 +84,7 @@ def _old_costs(visit: Visit) -> tuple[int, dict[str, site_queries.Rows]]:
     }
 
 
-def _costs(visit: Visit, name: str) -> list[Data]:
+def _costs(visit: PageRequest, name: str) -> list[Data]:
     settled, old = _old_costs(visit)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for row in old[name] + site_queries.costs(

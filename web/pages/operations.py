@@ -12,17 +12,17 @@ from cruxd.results import status
 from cruxd.results.status import Overview
 from cruxd.state import articles, site_queries, spending
 from cruxd.state.database import Database
-from cruxd.state.heartbeat import Pulse
+from cruxd.state.heartbeat import Heartbeat
 from cruxd.state.records.times import DAY
 from cruxd.state.records.world import FeedState
 from cruxd.streams.news.feeds import is_stale
-from cruxd.web.page import Data, Page, Visit, dated, moment
+from cruxd.web.page import Data, Page, PageRequest, dated, moment
 
 _EVENTS = 16
 _FEED_FILE = re.compile(r"/[a-z_-]{1,16}\.(xml|rss|atom|json)$")
 
 
-def _load(visit: Visit) -> Data:
+def _load(visit: PageRequest) -> Data:
     db = visit.db
     state = status.gather(db)
     beat = state.pulse
@@ -51,7 +51,7 @@ def _load(visit: Visit) -> Data:
 
 
 def _budget(db: Database, state: Overview) -> Data:
-    beat = state.pulse or Pulse(at=state.now)
+    beat = state.pulse or Heartbeat(at=state.now)
     charged = spending.charged(db, state.now - beat.budget_days * DAY)
     return {
         "days": beat.budget_days,

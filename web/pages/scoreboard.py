@@ -17,12 +17,12 @@ from cruxd.state.records.rules import WINDOW_DAYS, ScoringSettings
 from cruxd.state.records.times import DAY
 from cruxd.state.site_queries import Search
 from cruxd.web import public_fields
-from cruxd.web.page import Data, Page, Visit, dated, moment
+from cruxd.web.page import Data, Page, PageRequest, dated, moment
 
 _LISTED = 6
 
 
-def _boards(visit: Visit) -> list[Data]:
+def _boards(visit: PageRequest) -> list[Data]:
     """The paper's board, then any other that has a crux."""
     db = visit.db
     ids = site_queries.model_ids(db)
@@ -44,7 +44,7 @@ def _boards(visit: Visit) -> list[Data]:
     ]
 
 
-def rankings(visit: Visit) -> dict[Board, Data]:
+def rankings(visit: PageRequest) -> dict[Board, Data]:
     db = visit.db
     return visit.memo.get(
         "rankings",
@@ -84,7 +84,7 @@ def _history(totals: site_queries.Rows) -> Data:
     return {"days": days, "voi_kl": means, "random_kl": random}
 
 
-def _load(visit: Visit) -> Data:
+def _load(visit: PageRequest) -> Data:
     db = visit.db
     found = _boards(visit)
     ranked = any(board["models"] for board in found)

@@ -11,15 +11,15 @@ from cruxd.state.records.benchmark import Board, Window
 from cruxd.state.records.times import Instant
 from cruxd.state.verdicts import StoredVerdict
 from cruxd.web import public_fields
-from cruxd.web.page import Address, Data, Page, Refusal, Visit, dated, moment
+from cruxd.web.page import Address, Data, Page, PageError, PageRequest, dated, moment
 
 _BOARDS = get_args(Board)
 
 
-def _load(visit: Visit) -> Data:
+def _load(visit: PageRequest) -> Data:
     db = visit.db
     if not site_queries.has_window(db, visit.address.id):
-        raise Refusal(404, f"There is no window {visit.address.id}.")
+        raise PageError(404, f"There is no window {visit.address.id}.")
     window = windows.get(db, visit.address.id)
     rules = window.rules
     scored_at = scores.scored_at(db, window.id)

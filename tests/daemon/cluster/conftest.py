@@ -9,9 +9,9 @@ from cruxd.daemon.cluster import collector, hub, worker
 from cruxd.daemon.cluster.process import link_for
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.demo import START, simulation
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.sandbox.world import World
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Template
 from cruxd.state.records.clock import VirtualClock
@@ -75,19 +75,19 @@ class Lab:
         return link_for(self.config(**changes), "test").new_connection().opened()
 
     async def say(self, daemon, text="Hello."):
-        with daemon.ctx.model("echo", Errand("screen")) as model:
+        with daemon.ctx.model("echo", Attribution("screen")) as model:
             return await model.chat(TEMPLATE, "Be brief.").say(text)
 
     async def _respond(self, prompt):
         self.prompts.append(prompt)
         number = len(self.prompts)
         await self.may_answer.wait()
-        return self.response or Response(f"Reply {number}.")
+        return self.response or ModelResponse(f"Reply {number}.")
 
 
 @pytest.fixture
 async def lab(tmp_path, nats, monkeypatch):
-    """A beat is a twentieth of a second here, so patience runs out in one second."""
+    """A beat is a twentieth of a second here, so a silent peer is given up after one second."""
     for module in (hub, worker, collector):
         monkeypatch.setattr(module, "BEAT_SECONDS", 0.05)
     for module in (link, worker):

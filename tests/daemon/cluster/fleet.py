@@ -24,7 +24,7 @@ from cruxd.state.files import open_for_writing
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.streams.http import Http
-from cruxd.streams.nats.connection import Connection
+from cruxd.streams.nats.connection import NatsConnection
 from tests.daemon.commands.shell import PROGRAM, write_config
 
 STRIDE = 6 * HOUR  # as in the demo
@@ -189,7 +189,7 @@ async def spread_out(folder, world, nats, workers=3, shares=(WHOLE, WHOLE), **ta
             collectors.append(Collector(name, share, config, link_for(config, name), http, clock))
             await enter(running(collectors[-1].stay_connected()))
         run = SpreadRun(simulated, daemon, collectors, processes)
-        await enter(running(run.watcher.run(Connection.lost)))
+        await enter(running(run.watcher.run(NatsConnection.lost)))
         await until(lambda: daemon.hub.health().workers == workers)
         yield run
 

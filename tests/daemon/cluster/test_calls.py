@@ -10,11 +10,11 @@ from nats import connect
 
 from cruxd.agents.llm.chat import Tool
 from cruxd.agents.llm.client import MAX_REQUEST_BYTES, Client
-from cruxd.cli.doctor.sample_window import Receipt
+from cruxd.cli.doctor.sample_window import UnstoredMeter
 from cruxd.daemon.cluster import messages
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import calls, cruxes
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.records.benchmark import Template
 from cruxd.state.records.errors import OutsideError, OverBudget
 from cruxd.state.records.times import HOUR
@@ -50,7 +50,9 @@ async def test_a_worker_sends_the_very_requests_that_the_daemon_would(lab, provi
     model = {"provider": provider, "base_url": f"{lab.simulated.url}/v1"}
     if provider == "google":
         model["base_url"] = lab.simulated.url
-    lab.response = Response("Hm \U0001f914", [("search", {"q": "toll"})], reasoning="Thinking.")
+    lab.response = ModelResponse(
+        "Hm \U0001f914", [("search", {"q": "toll"})], reasoning="Thinking."
+    )
 
     async def converse(model):
         chat = model.chat(TEMPLATE, "Be brief.", [SEARCH])
@@ -59,18 +61,18 @@ async def test_a_worker_sends_the_very_requests_that_the_daemon_would(lab, provi
         return json.dumps(lab.prompts[-1].body).replace(call.id, "ID")
 
     here = Client(lab.config(model=model).models[0], None)
-    direct = await converse(here.metered(Receipt()))
+    direct = await converse(here.metered(UnstoredMeter()))
     await here.aclose()
     lab.simulated.stage.host._numbers = iter(range(1, 9))  # ids are made from these
     async with lab.worker(model=model), lab.daemon(model=model) as daemon:
-        with daemon.ctx.model("echo", Errand("resolve")) as remote:
+        with daemon.ctx.model("echo", Attribution("resolve")) as remote:
             relayed = await converse(remote)
     assert relayed == direct
     assert "Found." in direct
 
 
 async def test_the_longest_request_and_a_long_reply_cross_the_broker(lab):
-    lab.response = Response("é" * 3 * PIECE_BYTES)
+    lab.response = ModelResponse("é" * 3 * PIECE_BYTES)
     text = "x" * (MAX_REQUEST_BYTES - 100)
     async with lab.worker(), lab.daemon(nats=PATIENT) as daemon:
         assert (await lab.say(daemon, text)).text == lab.response.text
@@ -78,7 +80,10 @@ async def test_the_longest_request_and_a_long_reply_cross_the_broker(lab):
 
 
 async def test_the_key_stays_with_the_worker_even_if_the_provider_echoes_it(lab):
-    lab.response, model = Response(f"Your key is {KEY}."), {"api_key_env": "ONLY_ON_THE_WORKER"}
+    lab.response, model = (
+        ModelResponse(f"Your key is {KEY}."),
+        {"api_key_env": "ONLY_ON_THE_WORKER"},
+    )
     overheard = []
 
     async def overhear(message):
@@ -142,7 +147,7 @@ async def test_the_budget_and_the_prices_are_the_daemons(lab):
 
 
 async def test_a_providers_request_to_wait_holds_back_every_worker(lab):
-    lab.response = Response(failure="rate_limit", retry_after=7)
+    lab.response = ModelResponse(failure="rate_limit", retry_after=7)
     async with lab.worker(), lab.daemon() as daemon:
         with pytest.raises(OutsideError, match="rate limited") as failure:
             await lab.say(daemon)
@@ -278,7 +283,7 @@ async def test_unusable_messages_are_set_aside_and_block_nothing(lab):
         for body in (*bad, b"x" * (PIECE_BYTES + 1)):
             await connection.announce(messages.REPLIES_SUBJECT, body)
         await connection.announce(messages.HELLO, b"[]")
-        queue = messages.Registration.of(daemon.ctx.config.models[0]).subject
+        queue = messages.ModelIdentity.of(daemon.ctx.config.models[0]).subject
         await connection.put(queue, messages.JOBS, "ticket", b"not a ticket")
         assert (await lab.say(daemon)).text == "Reply 2."
         await until(lambda: len(rig.view(lab.db, "set_aside")) == 5)

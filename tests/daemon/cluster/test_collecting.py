@@ -13,7 +13,7 @@ from cruxd.state import articles, collected_bars, markets, prices
 from cruxd.state.database import StorageError
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.state.records.world import Bar, FeedState
-from cruxd.streams.nats.connection import Connection
+from cruxd.streams.nats.connection import NatsConnection
 from tests.daemon import rig
 from tests.daemon.cluster.fleet import all_stored, running, until
 
@@ -29,7 +29,7 @@ def _collectors(lab):
 async def send(lab):
     """Puts a collector's message on the broker, and waits until the daemon has dealt with it."""
     link = link_for(lab.config(), "test")
-    async with lab.daemon() as daemon, running(link.run(Connection.lost)):
+    async with lab.daemon() as daemon, running(link.run(NatsConnection.lost)):
         markets.save(lab.db, [rig.market()], START)
 
         async def send(message):

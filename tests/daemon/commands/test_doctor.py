@@ -10,9 +10,9 @@ from cruxd.cli.doctor.run import checkup
 from cruxd.daemon.config.load import load_config
 from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox import authority
-from cruxd.sandbox.exchange import Exchange
-from cruxd.sandbox.model_host import ModelHost, Response
-from cruxd.sandbox.publisher import Newsroom
+from cruxd.sandbox.exchange import PolymarketServer
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
+from cruxd.sandbox.publisher import Publisher
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.world_player import settings_for
 from cruxd.state.files import open_for_writing
@@ -47,7 +47,7 @@ class Front:
 @pytest.fixture
 async def world(tmp_path, monkeypatch):
     now = system_time()
-    exchange, newsroom, host = Exchange(system_time), Newsroom(system_time), ModelHost()
+    exchange, newsroom, host = PolymarketServer(system_time), Publisher(system_time), ModelHost()
     market = Market(id="7", question="Will the dam open?", event_id="1", tags=("Politics",))
     exchange.list_market(
         replace(market, start=now - 9 * DAY, end=now + 90 * DAY, volume_total=5e4, volume_month=5e3)
@@ -58,8 +58,8 @@ async def world(tmp_path, monkeypatch):
     newsroom.add_feed("world")
     story = {"url": "https://example.org/a", "source": "example.org", "title": "A government falls"}
     newsroom.publish("world", Article(**story, published_at=now - HOUR, seen_at=now - HOUR))
-    host.add("asker", lambda _: Response("ready"))
-    host.add("judge", lambda _: Response(tool_calls=[("search_news", {"query": "weather"})]))
+    host.add("asker", lambda _: ModelResponse("ready"))
+    host.add("judge", lambda _: ModelResponse(tool_calls=[("search_news", {"query": "weather"})]))
     monkeypatch.setenv("ASKNEWS_API_KEY", newsroom.asknews.api_key)
     async with serve(front := Front(exchange, newsroom, host)) as url:
         yield SimpleNamespace(
@@ -150,7 +150,7 @@ async def test_a_socket_that_opens_but_sends_no_book_fails(world, tmp_path):
 
 async def test_what_works_for_now_gets_a_warning(world, tmp_path):
     world.exchange.faults.deprecated = True
-    world.host.add("judge", lambda _: Response("I would rather not."))
+    world.host.add("judge", lambda _: ModelResponse("I would rather not."))
     out, results = await doctor(tmp_path, world.tables)
     assert results == {"warning": {"Gamma", "order book", *HISTORY, "model judge"}}
     assert "route_deprecated" in out and "called no tool" in out

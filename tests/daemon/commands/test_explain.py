@@ -10,7 +10,7 @@ import pytest
 
 from cruxd.agents.templates import builtin
 from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.sandbox.model_host import ModelHost, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
 from cruxd.state import cruxes
 from cruxd.state.files import open_for_writing
@@ -120,7 +120,7 @@ async def test_the_prompt_and_the_reply_are_shown_as_text(provider, tmp_path, mo
     monkeypatch.setenv("TEST_KEY", key := "hush-hush-0123456789")
     crux = {"question": "Will it [red]rain\x1b[2J?", "resolution_criteria": "Any gauge."}
     host = ModelHost()
-    host.add("m", lambda _: Response(f"Here it is:\nScore\n{json.dumps(crux)}"))
+    host.add("m", lambda _: ModelResponse(f"Here it is:\nScore\n{json.dumps(crux)}"))
     tape, db = write_tape(tmp_path / "tape", recorded=False), tmp_path / "x.db"
     async with serve(host) as url:
         model = {"name": "m", "model": "m", "provider": provider, "api_key_env": "TEST_KEY"}

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from cruxd.sandbox.model_host import ModelHost, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
 from cruxd.state.records.times import HOUR, format_time, parse_time
 from tests.daemon.commands.dam_tape import JUMP_KL, write_tape
@@ -122,7 +122,9 @@ def test_a_database_is_kept_from_what_does_not_continue_it(tape, db, tmp_path):
 async def test_a_key_that_a_provider_repeats_reaches_no_log_or_database(tmp_path, db, monkeypatch):
     monkeypatch.setenv("TEST_KEY", "hush-hush-0123456789")
     host = ModelHost()
-    host.add("m", lambda prompt: Response(prompt.headers["authorization"], failure="bad_request"))
+    host.add(
+        "m", lambda prompt: ModelResponse(prompt.headers["authorization"], failure="bad_request")
+    )
     tape = write_tape(tmp_path / "tape", recorded=False)
     async with serve(host) as url:
         model = {"name": "m", "model": "m", "provider": "vllm", "api_key_env": "TEST_KEY"}

@@ -29,7 +29,7 @@ def test_it_says_what_comes_next_and_when_the_first_ranking_is_due(tmp_path):
 
 def test_a_silent_daemon_is_told_from_a_stopped_one(tmp_path):
     with open_for_writing(path := tmp_path / "x.db", "live") as db:
-        heartbeat.save(db, heartbeat.Pulse(at=system_time() - HOUR, jobs={"resolve": 2}))
+        heartbeat.save(db, heartbeat.Heartbeat(at=system_time() - HOUR, jobs={"resolve": 2}))
         assert "STALLED" in cruxd("status", "--db", path).out
     out = cruxd("status", "--db", path).out
     assert "stopped; last heard from" in out and "resolve" not in out

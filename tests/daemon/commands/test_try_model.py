@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from cruxd.cli.commands.try_model import try_model
-from cruxd.sandbox.model_host import ModelHost, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
 from tests.daemon.rig import answer
 
@@ -53,7 +53,7 @@ def test_the_example_entrant_refuses_another_secret(attempt, example_url):
 
 @pytest.mark.parametrize(
     ("reply", "status", "shown"),
-    [(answer(), 0, "Does the senate vote"), (Response("Hard to say."), 1, "holds no crux")],
+    [(answer(), 0, "Does the senate vote"), (ModelResponse("Hard to say."), 1, "holds no crux")],
 )
 async def test_a_model_is_tried_as_a_generator(attempt, reply, status, shown):
     host = ModelHost()

@@ -5,9 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from cruxd.offline.evaluation import watched_models
-from cruxd.offline.evaluation.runner import Trial
+from cruxd.offline.evaluation.runner import Evaluation
 from cruxd.sandbox import stand_ins
-from cruxd.sandbox.model_host import ModelHost, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
 from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.state.records.times import DAY, HOUR, format_time
@@ -33,7 +33,7 @@ def own_cache_and_no_waiting(tmp_path, monkeypatch):
 
 
 async def by_oracle(*cases, news=NEWS):
-    return await Trial(cases, config(), oracle=True).run(news)
+    return await Evaluation(cases, config(), oracle=True).run(news)
 
 
 def with_news(*more):
@@ -102,16 +102,16 @@ async def test_a_day_without_news_leaves_a_case_undecided():
 async def test_embeddings_are_used_and_named(tmp_path):
     folder = tiny_model(tmp_path / "model", ["dunlin islanders", "weather"])
     settings = config(news={"embedding_model": folder})
-    report = await Trial([UNROUTABLE], settings, oracle=True).run(NEWS)
+    report = await Evaluation([UNROUTABLE], settings, oracle=True).run(NEWS)
     assert (report.caught, report.embedding_model) == (1, folder)
     absent = config(news={"embedding_model": str(tmp_path / "absent")})
-    report = await Trial([UNROUTABLE], absent, oracle=True).run(NEWS)
+    report = await Evaluation([UNROUTABLE], absent, oracle=True).run(NEWS)
     assert (report.caught, report.embedding_model) == (0, None)
 
 
 async def test_a_real_resolver_is_called_counted_and_priced():
     async with hosted() as (settings, host):
-        report = await Trial([YES, EARLY_NO, DEADLINE_NO], settings, oracle=False).run(NEWS)
+        report = await Evaluation([YES, EARLY_NO, DEADLINE_NO], settings, oracle=False).run(NEWS)
     assert (report.resolver, report.correct, report.caught) == ("judge", 3, 2)
     assert report.calls_per_crux * 3 == host.requests
     assert report.dollars == pytest.approx(sum(each.dollars for each in report.results))
@@ -122,7 +122,7 @@ async def test_a_verdict_before_its_evidence_is_premature_and_not_caught():
     confirmation = article("Toll is now law", APPROVED_AT + DAY)
     stricter = replace(YES, evidence_urls=(confirmation.url,), first_seen_at=confirmation.seen_at)
     async with hosted() as (settings, _):
-        report = await Trial([stricter], settings, oracle=False).run(with_news(confirmation))
+        report = await Evaluation([stricter], settings, oracle=False).run(with_news(confirmation))
     assert (report.caught, report.premature, report.results[0].time_error_s) == (0, 1, -DAY)
 
 
@@ -135,46 +135,46 @@ async def test_no_model_sees_a_headline_before_its_time():
 
     follow_up = article("Arden council defends harbour toll", APPROVED_AT + 1)
     async with hosted(spy) as (settings, _):
-        await Trial([YES], settings, oracle=False).run(with_news(follow_up))
+        await Evaluation([YES], settings, oracle=False).run(with_news(follow_up))
     interim, closing = (json.dumps(each.body) for each in prompts if each.tool_results)
     assert follow_up.title not in interim
     assert follow_up.title in closing
 
 
 async def test_a_providers_hiccup_costs_a_call_and_no_delay():
-    failures = [Response(failure="overloaded")]
+    failures = [ModelResponse(failure="overloaded")]
     async with hosted(lambda p: failures.pop() if failures else stand_ins.judge(p)) as (
         settings,
         _,
     ):
-        [outcome] = (await Trial([YES], settings, oracle=False).run(NEWS)).results
+        [outcome] = (await Evaluation([YES], settings, oracle=False).run(NEWS)).results
     assert (outcome.delay_s, outcome.calls["screen"], outcome.articles["screen"]) == (0, 2, 1)
 
 
 @pytest.mark.parametrize(("failure", "requests"), [("overloaded", 3), ("no_model", 1)])
 async def test_a_model_that_stays_down_ends_the_run(failure, requests):
-    async with hosted(lambda _: Response(failure=failure)) as (settings, host):
+    async with hosted(lambda _: ModelResponse(failure=failure)) as (settings, host):
         with pytest.raises(OutsideError, match="the model judge failed"):
-            await Trial([YES], settings, oracle=False).run(NEWS)
+            await Evaluation([YES], settings, oracle=False).run(NEWS)
     assert host.requests == requests
 
 
 async def test_cases_that_the_budget_cannot_cover_are_refused_before_any_call():
     async with hosted(budget={"calls": 100}) as (settings, _):
         with pytest.raises(UserError, match="100 calls covers 1 of the 2"):
-            Trial([YES, DEADLINE_NO], settings, oracle=False)
+            Evaluation([YES, DEADLINE_NO], settings, oracle=False)
 
 
 async def test_the_budget_caps_the_whole_run_and_finished_cases_are_reported():
     def wasteful(prompt):
         if "Corvo" in prompt.said[0] and "Run: closing" in prompt.said[0]:
-            return Response(tool_calls=[("search_news", {"query": "dam"})])  # for ever
+            return ModelResponse(tool_calls=[("search_news", {"query": "dam"})])  # for ever
         return stand_ins.judge(prompt)
 
     quick = case("quick", "Arden council", "harbour toll", "Yes", APPROVAL, days=3)
     # The daemon would start a one-day budget afresh each virtual day.
     async with hosted(wasteful, budget={"calls": 110, "days": 1}) as (settings, host):
-        report = await Trial([quick, DEADLINE_NO], settings, oracle=False).run(NEWS)
+        report = await Evaluation([quick, DEADLINE_NO], settings, oracle=False).run(NEWS)
     assert ([each.id for each in report.results], report.unfinished) == (["quick"], 1)
     assert "budget" in report.stopped
     assert host.requests == 110
@@ -184,7 +184,7 @@ async def test_a_call_that_could_cost_more_than_the_budget_is_not_made():
     async with hosted(budget={"dollars": 1}) as (settings, host):
         wordy = replace(settings, models=(replace(settings.models[0], max_tokens=1_000_000),))
         with pytest.raises(UserError, match=r"budget of \$1.00 cannot cover"):
-            await Trial([YES], wordy, oracle=False).run(NEWS)
+            await Evaluation([YES], wordy, oracle=False).run(NEWS)
     assert host.requests == 0
 
 
@@ -192,6 +192,6 @@ def test_generators_need_no_key_but_a_resolver_is_needed(monkeypatch):
     monkeypatch.delenv("WRITER_KEY", raising=False)
     url = "http://127.0.0.1:9"  # never called
     writer = model("writer", url) | {"provider": "openai", "api_key_env": "WRITER_KEY"}
-    Trial([YES], config(models=[writer, model("judge", url, "resolver")]), oracle=False)
+    Evaluation([YES], config(models=[writer, model("judge", url, "resolver")]), oracle=False)
     with pytest.raises(UserError, match="--oracle"):
-        Trial([YES], config(models=[writer]), oracle=False)
+        Evaluation([YES], config(models=[writer]), oracle=False)

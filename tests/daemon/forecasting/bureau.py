@@ -2,7 +2,7 @@
 
 import json
 
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import markets
 from tests.daemon import rig
 from tests.daemon.verdicts.court import Court
@@ -12,7 +12,7 @@ GIVEN_CRUX = {"p_crux": 0.5, "p_if_yes": 0.9, "p_if_no": 0.3}
 
 
 def says(**answer):
-    return Response(json.dumps(answer))
+    return ModelResponse(json.dumps(answer))
 
 
 def is_on_a_crux(prompt):
@@ -22,7 +22,7 @@ def is_on_a_crux(prompt):
 def steady(prompt):
     if prompt.tools and not prompt.tool_results:
         search = {"query": "Arden bridge", "top_k": 50}
-        return Response("Look it up.", tool_calls=[("search_articles", search)])
+        return ModelResponse("Look it up.", tool_calls=[("search_articles", search)])
     return says(**GIVEN_CRUX) if is_on_a_crux(prompt) else says(probability=0.5)
 
 

@@ -3,11 +3,11 @@ import json
 
 import pytest
 
-from cruxd.daemon.forecasts.collection import Forecasting
+from cruxd.daemon.forecasts.collection import ForecastCollection
 from cruxd.daemon.lifecycle.opening import open_window
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import articles, chain, leases
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Alternative, Exchange
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
@@ -20,7 +20,7 @@ EVERY = (*MODES, "ada", "bo")
 
 
 def down(_):
-    return Response(failure="overloaded")
+    return ModelResponse(failure="overloaded")
 
 
 def text_of(prompt):
@@ -103,7 +103,7 @@ async def test_an_unusable_reply_is_the_one_try(bureau):
 
 
 async def test_endless_searching_is_a_failure(bureau):
-    bureau.respond = lambda _: Response(tool_calls=[("search_articles", {"query": "Arden"})])
+    bureau.respond = lambda _: ModelResponse(tool_calls=[("search_articles", {"query": "Arden"})])
     async with bureau.running(forecasts={"max_searches": 1}):
         await bureau.open()
         await bureau.go_to(START + HOUR)
@@ -130,7 +130,7 @@ async def test_an_outage_is_retried_across_a_restart_until_the_limit(bureau):
 async def test_a_crash_just_after_a_reply_gives_no_second_try(bureau):
     async with bureau.running():
         open_window(bureau.ctx, bureau.list_market(), START, END, [], bureau.ctx.config.scoring)
-        await Forecasting(bureau.ctx).tick()
+        await ForecastCollection(bureau.ctx).tick()
         await bureau.ctx.jobs.drain()
     assert bureau.forecasts() == {}
     bureau.respond = lambda _: says(probability=0.99)
@@ -143,13 +143,13 @@ async def test_a_crash_just_after_a_reply_gives_no_second_try(bureau):
 async def test_a_workers_call_that_outlives_a_restart_is_the_one_try(bureau):
     async with bureau.running(forecasts={"modes": ["brief"], "cruxes": False}):
         open_window(bureau.ctx, bureau.list_market(), START, END, [], bureau.ctx.config.scoring)
-        errand = Errand("forecast", 1, None, 1)
-        call_id = await bureau.ctx.meter("seer", errand).reserve(None, None)
-        leases.grant(bureau.db, leases.Lease("attempt", call_id, "worker", "seer", errand))
+        attribution = Attribution("forecast", 1, None, 1)
+        call_id = await bureau.ctx.meter("seer", attribution).reserve(None, None)
+        leases.grant(bureau.db, leases.Lease("attempt", call_id, "worker", "seer", attribution))
     async with bureau.running():
         await bureau.go_to(START + MINUTE)
         reply = Exchange(request="{}", text='{"probability": 0.7}', finish_reason="stop")
-        await bureau.ctx.meter("seer", errand).settle(call_id, reply)
+        await bureau.ctx.meter("seer", attribution).settle(call_id, reply)
         await bureau.go_to(START + HOUR)
     assert (bureau.forecasts("probability"), bureau.prompts) == ({"brief": 0.7}, [])
 

@@ -3,7 +3,7 @@ import pytest
 from cruxd.daemon.services import budget
 from cruxd.daemon.services.roster import Roster
 from cruxd.state import spending
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.records.errors import OverBudget
 from cruxd.state.records.times import HOUR
 from cruxd.state.spending import Cost
@@ -38,9 +38,9 @@ async def test_optional_work_stops_at_the_limit_and_leaves_the_verdicts_share(bu
     limit = round(estimate(bureau).reservation.calls) + 5
     async with bureau.running(budget={"calls": limit}):
         await bureau.open()
-        closing = Errand("close", 1, 1)
+        closing = Attribution("close", 1, 1)
         kept = spending.left_for(bureau.db, closing)
-        meter, made = bureau.ctx.meter("seer", Errand(purpose, 1)), 0
+        meter, made = bureau.ctx.meter("seer", Attribution(purpose, 1)), 0
         with pytest.raises(OverBudget):
             for made in range(limit):  # noqa: B007
                 await meter.reserve(None, None)

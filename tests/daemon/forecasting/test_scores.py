@@ -14,7 +14,7 @@ from cruxd.results.analysis.catalogue import run
 from cruxd.results.analysis.study import Study
 from cruxd.results.snapshot import Scope, open_cited
 from cruxd.results.standings import rank
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.scoring.forecasts import predicted_voi
 from cruxd.state import cruxes, ledger
 from cruxd.state.records.benchmark import Verdict
@@ -67,7 +67,7 @@ async def test_the_branch_that_came_true_is_scored_and_follows_corrections(burea
 
 
 async def test_a_forecast_sealed_after_its_cruxs_event_does_not_count(bureau):
-    bureau.respond = lambda p: Response(failure="overloaded") if is_on_a_crux(p) else steady(p)
+    bureau.respond = lambda p: ModelResponse(failure="overloaded") if is_on_a_crux(p) else steady(p)
     async with bureau.running():
         await bureau.open()
         bureau.respond = steady
@@ -112,7 +112,7 @@ async def test_a_void_window_is_scored_and_its_open_crux_gains_nothing(bureau):
 async def test_modes_are_compared_on_the_windows_that_they_share(bureau):
     def respond(prompt):
         if "Belmar" in prompt.said[0] and prompt.tools:
-            return Response("No idea.")
+            return ModelResponse("No idea.")
         belief = 0.9 if 'Question: "Will Arden' in prompt.said[0] else 0.3
         return steady(prompt) if is_on_a_crux(prompt) else says(probability=belief)
 

@@ -5,14 +5,14 @@ from contextlib import aclosing, asynccontextmanager
 
 from cruxd.daemon.context import Context
 from cruxd.daemon.inferability import queue
-from cruxd.daemon.inferability.queue import Assess, Assessing
+from cruxd.daemon.inferability.queue import Assess, AssessmentQueue
 from cruxd.daemon.runtime.inbox import Inbox
 from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.daemon.services.roster import Roster
-from cruxd.sandbox.model_host import ModelHost, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.stand_in_assessor import assessor
 from cruxd.state import articles, meta
-from cruxd.state.inferability import Subject
+from cruxd.state.inferability import ResolvedQuestion
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR
 from tests.daemon import rig
@@ -31,11 +31,11 @@ NEWS = [
 
 def question(**changes):
     fields = {"id": "q", "question": QUESTION, "outcome": "Yes", "resolved_at": RESOLVED}
-    return Subject(kind="file", **fields | changes)
+    return ResolvedQuestion(kind="file", **fields | changes)
 
 
 def says(**fields):
-    return Response(json.dumps(fields))
+    return ModelResponse(json.dumps(fields))
 
 
 def step_of(prompt):
@@ -92,7 +92,10 @@ class Library:
         config = rig.config(**self.tables(**settings))
         async with aclosing(Context(self.db, config, Roster(config), self.clock)) as ctx:
             inbox = Inbox(self.db, self.clock)
-            loops = [Loop("inbox", inbox.tick, 0.05), Loop("own", Assessing(ctx, inbox).tick, 0.05)]
+            loops = [
+                Loop("inbox", inbox.tick, 0.05),
+                Loop("own", AssessmentQueue(ctx, inbox).tick, 0.05),
+            ]
             yield ctx, Service(loops, ctx.jobs)
 
     async def run(self, request=None, **settings):

@@ -10,7 +10,7 @@ from cruxd.daemon.config.inferability import Method
 from cruxd.daemon.inferability import queue
 from cruxd.daemon.inferability.cost import most_calls
 from cruxd.daemon.inferability.queue import Assess
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.sandbox.stand_ins import rows_of
 from cruxd.state import articles, retention, schedule
 from cruxd.state.records.times import DAY, HOUR
@@ -139,7 +139,12 @@ async def test_embeddings_decide_the_clusters(library):
 
 @pytest.mark.parametrize(
     "reply",
-    [says(probability=1.2), says(rationale="?"), Response(), Response(failure="bad_request")],
+    [
+        says(probability=1.2),
+        says(rationale="?"),
+        ModelResponse(),
+        ModelResponse(failure="bad_request"),
+    ],
 )
 async def test_a_failed_probability_is_recorded_and_withholds_l2(library, reply):
     library.stock()
@@ -153,7 +158,7 @@ async def test_a_failed_probability_is_recorded_and_withholds_l2(library, reply)
 
 async def test_a_failure_elsewhere_leaves_l1(library):
     library.stock()
-    library.answers["conditional"] = about(NEWS[0].title, Response("No idea."))
+    library.answers["conditional"] = about(NEWS[0].title, ModelResponse("No idea."))
     assert (await library.assess())["status"] == "L1"
 
 
@@ -172,9 +177,9 @@ async def test_repeats_are_averaged_over_the_usable_ones(library):
     [
         ("joint", says(probability=0)),
         ("rating", says(rating=9)),
-        ("extract", Response("None.")),
+        ("extract", ModelResponse("None.")),
         ("merge", says(summary=" ")),
-        ("queries", Response("None.")),
+        ("queries", ModelResponse("None.")),
     ],
 )
 async def test_any_step_that_fails_withholds_l2(library, step, reply):
@@ -187,7 +192,7 @@ async def test_any_step_that_fails_withholds_l2(library, step, reply):
 
 async def test_a_failed_forecast_takes_its_pair_out(library):
     library.stock()
-    library.answers["forecast"] = lambda p: None if DECISIVE in p.said[0] else Response()
+    library.answers["forecast"] = lambda p: None if DECISIVE in p.said[0] else ModelResponse()
     row = await library.assess()
     assert (row["level"], row["brier_top_cil"], row["brier_no_news"]) == ("L1", None, None)
 
@@ -205,7 +210,7 @@ async def test_an_archive_without_the_last_week_gives_no_level(library, pruned):
 async def test_a_restart_pays_for_nothing_twice_though_the_archive_has_changed(library):
     stored = library.stock()
     calls = count()
-    down = Response(failure="overloaded")
+    down = ModelResponse(failure="overloaded")
     library.answers["conditional"] = lambda _: down if next(calls) == 3 else None
     assert (await library.assess())["status"] == "waiting"
 
@@ -219,7 +224,7 @@ async def test_a_restart_pays_for_nothing_twice_though_the_archive_has_changed(l
 
 async def test_a_model_that_refuses_everything_is_an_outage_not_a_result(library):
     library.stock([rig.article(f"Arden bridge {n}", CUTOFF - DAY) for n in range(15)])
-    library.host.add("seer", lambda _: Response(failure="bad_request"))
+    library.host.add("seer", lambda _: ModelResponse(failure="bad_request"))
     assert (await library.assess(candidates=15))["status"] == "waiting"
     assert schedule.get(library.db, queue.JOB).failures == 1
 

@@ -14,7 +14,7 @@ from cruxd.daemon.inferability.queue import Assess
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.catalogue import run
 from cruxd.results.analysis.study import Study
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import ledger, retention
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import format_time
@@ -79,7 +79,7 @@ async def test_it_stops_at_the_budget_and_goes_on_when_repeated(library, shell, 
 
 async def test_it_waits_out_a_passing_failure(library, shell, monkeypatch):
     monkeypatch.setattr(command, "_RETRY_WAITS", (0,))
-    troubles = {step: [Response(failure="overloaded")] for step in ("queries", "forecast")}
+    troubles = {step: [ModelResponse(failure="overloaded")] for step in ("queries", "forecast")}
     for step, left in troubles.items():
         library.answers[step] = lambda _, left=left: left and left.pop()
     assert (await shell()).status == 0 and not any(troubles.values())

@@ -1,6 +1,6 @@
 import pytest
 
-from cruxd.sandbox.model_host import ModelHost, Response
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
 from cruxd.state.records.times import DAY, HOUR, format_time
 from tests.daemon import rig
@@ -54,10 +54,10 @@ async def test_every_model_gets_the_same_brief_with_no_price_and_nothing_later(d
 @pytest.mark.parametrize(
     "reply",
     [
-        Response(""),
-        Response("I would rather not."),
-        Response('[{"question": "Does', finish_reason="length"),
-        Response("", finish_reason="content_filter"),
+        ModelResponse(""),
+        ModelResponse("I would rather not."),
+        ModelResponse('[{"question": "Does', finish_reason="length"),
+        ModelResponse("", finish_reason="content_filter"),
         answer(end_date="2031-03-08"),
     ],
 )
@@ -70,7 +70,7 @@ async def test_any_completed_reply_is_the_one_try(db, host, reply):
 
 async def test_a_providers_failure_is_tried_again(db, host):
     prompts = replying(
-        host, "a", Response(failure="overloaded"), Response(failure="html"), answer()
+        host, "a", ModelResponse(failure="overloaded"), ModelResponse(failure="html"), answer()
     )
     row = (await ask(db, host, "a"))["a"]
     assert (len(prompts), row["status"]) == (3, "open")
@@ -78,7 +78,7 @@ async def test_a_providers_failure_is_tried_again(db, host):
 
 
 async def test_no_reply_within_the_hour_is_missed_and_not_asked_again(db, host):
-    prompts = replying(host, "a", Response(failure="overloaded"))
+    prompts = replying(host, "a", ModelResponse(failure="overloaded"))
     assert (await ask(db, host, "a", until=START + HOUR - 1))["a"]["status"] == "asking"
     tries = len(prompts)
     row = (await ask(db, host, "a"))["a"]

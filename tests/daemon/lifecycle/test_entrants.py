@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from cruxd.daemon.context import Context
-from cruxd.daemon.lifecycle.generation import Asking
+from cruxd.daemon.lifecycle.generation import Generation
 from cruxd.daemon.lifecycle.opening import open_window
 from cruxd.daemon.services.roster import Roster
 from cruxd.results.integrity import problems
@@ -112,12 +112,12 @@ async def test_a_request_still_out_at_the_hour_counts_zero_unless_we_hung_up(
     async with aclosing(Context(db, settings, Roster(settings), clock)) as ctx:
         markets.save(db, [rig.market()], START)
         open_window(ctx, rig.market(), START, END, [], settings.scoring)
-        asking = Asking(ctx)
+        asking = Generation(ctx)
         await asking.tick()
         await team.asked.wait()
         if we_stop:
             await ctx.jobs.aclose()
-            asking = Asking(ctx)
+            asking = Generation(ctx)
         clock.time = START + HOUR
         await asking.tick()
     assert view(db, "crux_scores")[0]["status"] == status

@@ -41,7 +41,7 @@ async def poll(*_):
             if not {deaf}:
                 raise
 
-Feeds._poll, process.STOP_SECONDS = poll, {patience}
+Feeds._poll, process.STOP_SECONDS = poll, {timeout}
 main()
 """
 
@@ -138,9 +138,9 @@ async def test_it_starts_serves_reloads_prunes_and_stops_with_a_call_hanging(fol
     assert (folder / "x.db-wal").stat().st_size == 0
 
 
-@pytest.mark.parametrize(("deaf", "patience"), [(False, 60), (True, 0.1)])
-async def test_work_that_cannot_be_interrupted_does_not_hold_up_a_stop(folder, deaf, patience):
-    program = [sys.executable, "-c", STUBBORN.format(deaf=deaf, patience=patience)]
+@pytest.mark.parametrize(("deaf", "timeout"), [(False, 60), (True, 0.1)])
+async def test_work_that_cannot_be_interrupted_does_not_hold_up_a_stop(folder, deaf, timeout):
+    program = [sys.executable, "-c", STUBBORN.format(deaf=deaf, timeout=timeout)]
     with closed_port() as url:
         async with supervised(folder, settings_for(url), program) as daemon:
             await daemon.process.stdout.readline()

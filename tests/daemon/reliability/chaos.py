@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from cruxd.offline.demo import START
 from cruxd.sandbox import stand_ins
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.sandbox.publisher import Canned
 from cruxd.sandbox.world import FEEDS, Publication, World
 from cruxd.sandbox.world_player import JUDGE
@@ -161,7 +161,9 @@ class Chaos:
 
     def _judge_refuses(self, on):
         failure = self._random.choice(("rate_limit", "quota", "hang_up", "error_in_200", "html"))
-        self._rig.host.add(JUDGE, (lambda _: Response(failure=failure)) if on else stand_ins.judge)
+        self._rig.host.add(
+            JUDGE, (lambda _: ModelResponse(failure=failure)) if on else stand_ins.judge
+        )
 
     def _disk_fails(self, on):
         self._unwritable = on

@@ -9,7 +9,7 @@ from cruxd.daemon.services.roster import Roster
 from cruxd.offline.demo import START, Simulation
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.world import HISTORY, Closure
-from cruxd.sandbox.world_player import SKILLS, Stage
+from cruxd.sandbox.world_player import SKILLS, WorldPlayer
 from cruxd.state.database import StorageError
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.records.clock import VirtualClock
@@ -176,7 +176,7 @@ class Rig:
 async def rigged(world, path, step=6 * HOUR, at=START, **tables):
     """The world has been played up to `at`. The daemon is not started."""
     clock = VirtualClock(START - HISTORY)
-    stage = Stage(world, clock)
+    stage = WorldPlayer(world, clock)
     async with serve(*stage.parts()) as url:
         simulation = Simulation(stage, clock, url)
         await simulation.pass_time(at)

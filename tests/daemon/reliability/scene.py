@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from cruxd.offline.demo import START
 from cruxd.sandbox import stories
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.sandbox.world import Publication, World
 from cruxd.state.records.times import DAY, HOUR, MINUTE, parse_time
 from cruxd.state.records.world import Article
@@ -42,7 +42,9 @@ class Scene:
         self.truth = Truth(world)
         self.journal = []
         question = f"Will the {world.place} council approve the lantern statute by Friday?"
-        self.answer = Response(json.dumps([{"question": question, "resolution_criteria": "News."}]))
+        self.answer = ModelResponse(
+            json.dumps([{"question": question, "resolution_criteria": "News."}])
+        )
 
     def events(self, name):
         return [entry for entry in self.journal if entry["event"] == name]

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from cruxd.offline.demo import START
 from cruxd.sandbox import stand_ins
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.sandbox.world_player import JUDGE
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from tests.daemon.reliability.rig import GENERATORS
@@ -25,7 +25,7 @@ def refuse(s, model, refusal, until, then):
 
 async def test_a_rate_limit_is_waited_out_even_across_a_restart(tmp_path):
     async with scene(tmp_path) as s:
-        limit = Response(failure="rate_limit", retry_after=600)
+        limit = ModelResponse(failure="rate_limit", retry_after=600)
         times = refuse(s, GENERATORS[0], limit, START + 15 * MINUTE, lambda _: s.answer)
         await s.rig.run_for(MINUTE)
         await s.rig.crash()
@@ -37,7 +37,7 @@ async def test_a_rate_limit_is_waited_out_even_across_a_restart(tmp_path):
 
 async def test_a_generator_with_a_spent_quota_is_left_out_and_the_others_are_scored(tmp_path):
     async with scene(tmp_path) as s:
-        times = refuse(s, GENERATORS[0], Response(failure="quota"), FINAL, None)
+        times = refuse(s, GENERATORS[0], ModelResponse(failure="quota"), FINAL, None)
         await s.rig.run_for(2 * HOUR)
         assert times == [START, START + 30 * MINUTE]
         assert "quota is spent" in s.events("crux_missed")[0]["error"]
@@ -48,7 +48,7 @@ async def test_a_generator_with_a_spent_quota_is_left_out_and_the_others_are_sco
 
 async def test_a_resolver_with_a_spent_quota_delays_the_scores_and_changes_none(tmp_path):
     async with scene(tmp_path) as s:
-        times = refuse(s, JUDGE, Response(failure="quota"), FINAL + HOUR, stand_ins.judge)
+        times = refuse(s, JUDGE, ModelResponse(failure="quota"), FINAL + HOUR, stand_ins.judge)
         await s.rig.run_until(FINAL)
         assert (s.window()["status"], s.cruxes("kl")) == ("settling", [None, None])
         assert min(b - a for a, b in pairwise(sorted(set(times)))) >= 30 * MINUTE

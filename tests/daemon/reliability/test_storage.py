@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing, suppress
 
 from cruxd.offline.demo import START
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state.database import StorageError
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from tests.daemon.reliability.rig import GENERATORS
@@ -31,7 +31,7 @@ async def test_a_reply_that_meets_a_full_disk_is_kept_and_not_asked_for_again(tm
         def answer_at_length(_):
             s.rig.db.execute("PRAGMA max_page_count = 1")  # SQLite keeps it at the present size
             replies.append(s.answer.text + " " * 200_000)
-            return Response(replies[-1])
+            return ModelResponse(replies[-1])
 
         s.rig.host.add(GENERATORS[0], answer_at_length)
         working = asyncio.create_task(s.rig.work())

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from statistics import fmean
 
 from cruxd.sandbox import stories
-from cruxd.sandbox.world import Closure, PriceMove, Publication, Trade
+from cruxd.sandbox.world import Closure, PriceMove, Publication, WorldTrade
 
 HOUR = 3600
 _CRUX = re.compile(r"Will the (.+) approve the (.+) by \S+\?")
@@ -23,7 +23,7 @@ class Truth:
             match happening:
                 case PriceMove(at, market, bid, ask):
                     self._moves[market].append((at, (bid + ask) / 2))
-                case Trade(at, market, price, size):
+                case WorldTrade(at, market, price, size):
                     self._cash[market][at - at % HOUR] += price * size
                 case Publication(at, _, article):
                     self._reported_at.setdefault(article.title, article.published_at)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 from cruxd.daemon.app import live_context
 from cruxd.daemon.corrections.override import Override, override
-from cruxd.daemon.corrections.re_resolve import Rerunning
+from cruxd.daemon.corrections.re_resolve import Reruns
 from cruxd.daemon.lifecycle.loops import Lifecycle
 from cruxd.daemon.lifecycle.opening import open_window
 from cruxd.daemon.runtime.inbox import Inbox
@@ -15,8 +15,8 @@ from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.daemon.services.roster import Roster
 from cruxd.results.integrity import problems
 from cruxd.sandbox import stand_ins
-from cruxd.sandbox.model_host import ModelHost, Response
-from cruxd.sandbox.publisher import Newsroom
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
+from cruxd.sandbox.publisher import Publisher
 from cruxd.state import articles, markets, meta, prices
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.clock import VirtualClock
@@ -35,7 +35,7 @@ APPROVED = "Arden Senate approves funding"
 
 
 def finding(decision, **fields):
-    return Response(json.dumps({"decision": decision, "reason": "As reported."} | fields))
+    return ModelResponse(json.dumps({"decision": decision, "reason": "As reported."} | fields))
 
 
 def shown(prompt):
@@ -54,7 +54,7 @@ def judge(resolver=stand_ins.resolver, screener=stand_ins.screener, verifier=sta
 
 
 def blind(_):
-    return Response('{"may_settle": []}')
+    return ModelResponse('{"may_settle": []}')
 
 
 def after_a_search(decide):
@@ -76,7 +76,7 @@ class Court:
         self.path = folder / "court.db"
         self.clock = VirtualClock(START)
         self.host = ModelHost()
-        self.room = Newsroom(self.clock)
+        self.room = Publisher(self.clock)
         self.url = None
         self.price_jumps_at = EVENT
         self.silent = range(0)  # when our feeds bring nothing
@@ -118,7 +118,7 @@ class Court:
                 inbox.accept(Override, override)
                 loops = [
                     Loop("inbox", inbox.tick, 0.02),
-                    Loop("rerunning", Rerunning(self.ctx, inbox).tick, 0.02),
+                    Loop("rerunning", Reruns(self.ctx, inbox).tick, 0.02),
                     *Lifecycle(self.ctx, self, rescore_every=365 * DAY).loops(),
                 ]
                 self.service = Service(loops, self.ctx.jobs)

@@ -3,7 +3,7 @@ import pytest
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.services import budget
 from cruxd.daemon.services.roster import Roster
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import spending
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR
@@ -70,7 +70,7 @@ async def test_a_window_past_its_reservation_gives_up_promptness_but_not_its_ver
 
 
 async def test_a_broken_resolver_cannot_overrun_for_ever(court):
-    court.host.add("judge", judge(lambda _: Response("I cannot say.")))
+    court.host.add("judge", judge(lambda _: ModelResponse("I cannot say.")))
     async with court.running(price=0, budget={"dollars": 0}):
         await court.open()
     async with court.running(price=10, budget={"dollars": 0}):
@@ -82,7 +82,7 @@ async def test_a_closing_runs_searches_do_not_use_up_its_overrun(court):
     def thorough(prompt):
         if prompt.tool_results:
             return judge()(prompt)
-        return Response(tool_calls=[("search_news", {"query": "Arden Senate funding"})] * 10)
+        return ModelResponse(tool_calls=[("search_news", {"query": "Arden Senate funding"})] * 10)
 
     court.host.add("judge", judge(thorough))
     court.silent = range(START + 3 * DAY, START + 5 * DAY)

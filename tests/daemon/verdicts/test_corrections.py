@@ -10,7 +10,7 @@ from cruxd.daemon.corrections.re_resolve import Started, StartRerun, StopRerun
 from cruxd.daemon.runtime.inbox import submit
 from cruxd.results.integrity import problems
 from cruxd.sandbox import stand_ins
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import reruns
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import DAY, HOUR, format_day, format_time
@@ -90,7 +90,7 @@ async def test_an_override_names_the_cruxes_left_with_the_old_time(court):
 
 
 async def test_a_mistaken_override_changes_nothing(court):
-    court.host.add("bo", lambda _: Response("No idea."))
+    court.host.add("bo", lambda _: ModelResponse("No idea."))
     async with court.running():
         await court.open()
         await court.go_to(EVENT)
@@ -182,7 +182,7 @@ async def test_since_leaves_earlier_windows_alone(court):
 
 
 async def test_resolving_again_lifts_an_outage(court):
-    court.host.add("judge", lambda _: Response(failure="server_error"))
+    court.host.add("judge", lambda _: ModelResponse(failure="server_error"))
     async with court.running():
         await court.open()
         court.report()
@@ -230,7 +230,7 @@ async def test_an_unfinished_windows_closed_cruxes_are_redone_and_then_verified_
 
 async def test_a_window_changes_whole_or_not_at_all_and_nothing_is_paid_twice(court):
     def half_broken(prompt):
-        return Response("Hmm.") if "petition" in prompt.said[0] else stand_ins.resolver(prompt)
+        return ModelResponse("Hmm.") if "petition" in prompt.said[0] else stand_ins.resolver(prompt)
 
     court.host.add("judge", POOR)
     await court.run_week()
@@ -253,7 +253,7 @@ async def test_resolving_again_stops_at_the_budget(court):
 
 
 async def test_a_rate_limit_is_waited_out_though_the_clock_stands_still(court):
-    refusals = [Response(failure="rate_limit", retry_after=1)]
+    refusals = [ModelResponse(failure="rate_limit", retry_after=1)]
     await court.run_week()
     court.host.add("fresh", lambda prompt: refusals.pop() if refusals else judge()(prompt))
     assert (await re_resolve(court)).status == 0

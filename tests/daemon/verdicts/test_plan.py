@@ -5,7 +5,7 @@ from cruxd.daemon.services import budget
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline import plan as planning
 from cruxd.offline.plan import PAPER_SPREAD, outlook
-from cruxd.sandbox.exchange import Exchange
+from cruxd.sandbox.exchange import PolymarketServer
 from cruxd.sandbox.server import serve
 from cruxd.scoring.evidence import detectable_gap
 from cruxd.state import draws
@@ -21,7 +21,7 @@ from tests.daemon.verdicts.test_budget import WEEKS, draw, reservation
 async def gamma(court):
     """Five eligible events, one with two markets, and two markets that are not eligible."""
     now = system_time()
-    exchange = Exchange(system_time)
+    exchange = PolymarketServer(system_time)
     changes = {5: {"event_id": "e0"}, 6: {"price": 0.95}, 7: {"volume_month": 5.0}}
     for number in range(8):
         dates = {"id": str(number + 1), "start": now - 100 * DAY, "end": now + 300 * DAY}

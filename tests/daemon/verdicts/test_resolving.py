@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from cruxd.sandbox.model_host import Response
+from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_day, format_time
 from cruxd.streams.news.fulltext import FullText
 from tests.daemon import rig
@@ -235,7 +235,7 @@ def one_event(time, precision):
     def verifier(prompt):
         same = {"event_group": "the vote", "rule": "yes_event", "time": time}
         rulings = [{"number": c["number"], "precision": precision} | same for c in shown(prompt)]
-        return Response(json.dumps({"rulings": rulings}))
+        return ModelResponse(json.dumps({"rulings": rulings}))
 
     return verifier
 
@@ -258,7 +258,7 @@ async def test_a_verifier_cannot_change_a_label_and_an_outage_uses_none_of_its_t
     def verifier(prompt):
         replies.append(prompt)
         if len(replies) <= 2:
-            return Response(failure="server_error")
+            return ModelResponse(failure="server_error")
         return one_event(format_time(EVENT), "stated")(prompt)  # which would make the No a Yes
 
     court.host.add("judge", judge(verifier=verifier))

@@ -6,7 +6,7 @@ import pytest
 from cruxd.results.standings import rank
 from cruxd.results.window_scores import rescore
 from cruxd.state import articles, calls, heartbeat, schedule, verdicts, windows
-from cruxd.state.calls import Errand
+from cruxd.state.calls import Attribution
 from cruxd.state.records.benchmark import Exchange, Verdict
 from cruxd.state.records.times import DAY, HOUR, format_time
 from cruxd.state.records.world import FeedState
@@ -146,7 +146,7 @@ async def test_pages_hold_every_row_once_and_keep_the_search(site, monkeypatch):
 async def test_a_model_shows_its_cruxes_coverage_and_cost(site, db, monkeypatch):
     monkeypatch.setattr(model, "_RECENT_CALLS", 2)  # so that some of the calls are old ones
     for dollars in (0.5, 0.25, None, 1, 2):
-        call = calls.begin(db, "sharp", Errand("generate"), None, None, START)
+        call = calls.begin(db, "sharp", Attribution("generate"), None, None, START)
         calls.finish(db, call, Exchange(request="", input_tokens=10, dollars=dollars), START)
     sharp = await data(site, "models/1")
     (bill,) = sharp["costs"]
@@ -165,8 +165,8 @@ async def test_no_page_holds_a_key_a_path_or_outside_markup(site, db):
         schedule.failed(db, job, FINAL, FINAL + HOUR, leak)
     feed = FeedState(url="https://feeds.example/SECRET/world.xml", failures=2, error=leak)
     articles.save_feed_state(db, feed)
-    heartbeat.save(db, heartbeat.Pulse(at=FINAL, stream_error=leak, budget_dollars=20))
-    call = calls.begin(db, "sharp", Errand("generate"), None, None, START)
+    heartbeat.save(db, heartbeat.Heartbeat(at=FINAL, stream_error=leak, budget_dollars=20))
+    call = calls.begin(db, "sharp", Attribution("generate"), None, None, START)
     calls.finish(db, call, Exchange(request=leak, response=leak, error=leak), START)
 
     for path in scene.PAGES:
@@ -188,7 +188,9 @@ async def test_a_new_installation_says_what_it_waits_for(new_site):
     for path in ("", "windows", "cruxes", "models", "operations"):
         await text(site, path)
     assert (await data(site, "scoreboard"))["first_results_at"] is None
-    heartbeat.save(db, heartbeat.Pulse(at=1_000_000_000, waiting_for="no resolver is registered"))
+    heartbeat.save(
+        db, heartbeat.Heartbeat(at=1_000_000_000, waiting_for="no resolver is registered")
+    )
     front = await text(site, "")
     assert "No window can open now: no resolver is registered." in front
     assert "The daemon has not reported since 9 Sep 2001" in front

@@ -10,8 +10,8 @@ from aiohttp.test_utils import TestClient, TestServer
 from cruxd.state import prices
 from cruxd.state.records.world import Quote
 from cruxd.web import events, reader
-from cruxd.web.page import Refusal
-from cruxd.web.renderer import Press
+from cruxd.web.page import PageError
+from cruxd.web.renderer import Renderer
 from cruxd.web.site import add_site
 from tests.daemon.rig import FINAL
 from tests.daemon.web import scene
@@ -70,8 +70,8 @@ async def test_on_loopback_only_local_names_are_answered(site):
 
 async def test_a_page_is_made_once_for_each_change(site, db, monkeypatch):
     loads = []
-    load = Press.load
-    monkeypatch.setattr(Press, "load", lambda *args: loads.append(1) or load(*args))
+    load = Renderer.load
+    monkeypatch.setattr(Renderer, "load", lambda *args: loads.append(1) or load(*args))
     first, *_ = await asyncio.gather(*(site.get("/cruxes") for _ in range(5)))
     assert "default-src 'none'" in first.headers["Content-Security-Policy"]
     unchanged = {"If-None-Match": first.headers["ETag"]}
@@ -99,7 +99,7 @@ async def test_streams_are_limited(site, monkeypatch):
 
 async def test_a_stuck_page_holds_up_no_write_event_or_other_route(db, monkeypatch):
     stuck, release = threading.Event(), threading.Event()
-    load = Press.load
+    load = Renderer.load
 
     def slowly(self, database, *rest):
         with database.transaction():
@@ -111,7 +111,7 @@ async def test_a_stuck_page_holds_up_no_write_event_or_other_route(db, monkeypat
     async def health(_):
         return web.Response(text="ok")
 
-    monkeypatch.setattr(Press, "load", slowly)
+    monkeypatch.setattr(Renderer, "load", slowly)
     app = web.Application()
     add_site(app, db.path)
     app.router.add_get("/healthz", health)
@@ -150,5 +150,5 @@ async def test_a_reader_past_its_share_rests_until_it_is_closed(recorded, monkey
     done, _ = await asyncio.wait([second], timeout=0.2)
     assert not done
     await rationed.aclose()
-    with pytest.raises(Refusal):
+    with pytest.raises(PageError):
         await second

@@ -2,7 +2,7 @@
 
 from contextlib import asynccontextmanager
 
-from cruxd.sandbox.publisher import Canned, Newsroom
+from cruxd.sandbox.publisher import Canned, Publisher
 from cruxd.sandbox.server import serve
 from cruxd.state.records.times import parse_time
 from cruxd.state.records.world import Article, FeedState
@@ -29,7 +29,7 @@ def rss(*items, encoding="utf-8"):
 class Desk:
     def __init__(self):
         self.time = NOW
-        self.room = Newsroom(self.now, feed_length=3)
+        self.room = Publisher(self.now, feed_length=3)
         self.room.add_feed("world")
         self.known = set()
 

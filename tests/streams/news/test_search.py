@@ -12,7 +12,7 @@ from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR
 from cruxd.streams.news.asknews import AskNews
 from cruxd.streams.news.gdelt import Gdelt, clean_query
-from cruxd.streams.news.search import Turnstile
+from cruxd.streams.news.search import RateLimiter
 from cruxd.streams.news.settings import AskNewsSettings, GdeltSettings
 from tests.streams.news.desk import NOW
 
@@ -110,10 +110,10 @@ async def test_a_key_is_never_quoted(desk):
 
 
 async def test_requests_are_spaced():
-    turnstile, times = Turnstile("service", 0.05, lambda: NOW), []
+    limiter, times = RateLimiter("service", 0.05, lambda: NOW), []
 
     async def request():
-        async with turnstile.turn():
+        async with limiter.turn():
             times.append(time.monotonic())
 
     await asyncio.gather(request(), request())

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
-from cruxd.sandbox.exchange import SOCKET_PATH, Exchange
+from cruxd.sandbox.exchange import SOCKET_PATH, PolymarketServer
 from cruxd.sandbox.server import serve
 from cruxd.state.records.times import DAY, HOUR, MINUTE, parse_time
 from cruxd.state.records.world import Market
@@ -25,7 +25,7 @@ def at(hours):
 class Rig:
     def __init__(self):
         self.time = NOON - MINUTE
-        self.exchange = Exchange(self.now)
+        self.exchange = PolymarketServer(self.now)
         self.faults = self.exchange.faults
 
     def now(self):

@@ -8,7 +8,7 @@ from websockets.asyncio.server import serve
 
 from cruxd.state.records.times import HOUR, MINUTE
 from cruxd.state.records.world import Bar, Market, Quote
-from cruxd.streams.polymarket.connection import MAX_FRAME_BYTES, Connection
+from cruxd.streams.polymarket.connection import MAX_FRAME_BYTES, MarketSocket
 from cruxd.streams.polymarket.fold import Track
 from tests.streams.polymarket.rig import NOON, Canned, at, events, eventually, rigged
 
@@ -212,7 +212,7 @@ async def test_a_message_in_fragments_is_joined_and_a_fault_of_ours_is_not_swall
     messages = []
     async with serve(answer, "127.0.0.1", 0) as server:
         url = f"ws://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        connection = Connection(
+        connection = MarketSocket(
             replace(rig.settings, ws_url=url),
             rig.now,
             on_frame=lambda _, frame: messages.append(json.loads(frame)),

@@ -76,11 +76,11 @@ def false_winners(sampler: Sampler) -> None:
         suits = sampler.rng.integers(2, size=draw.windows.events.max() + 1)[draw.windows.events]
         return [draw.skilled(2 * hit_rate * side) for side in (suits, 1 - suits)]
 
-    room, quiet = sampler.oracle - sampler.random, sampler.oracle < np.median(sampler.oracle)
+    publisher, quiet = sampler.oracle - sampler.random, sampler.oracle < np.median(sampler.oracle)
 
     def quiet_and_lively(draw: Draw) -> Sequence[Entrant]:
         """Equal in bits, though the first leads in many more windows."""
-        rates = 0.3 * quiet, 0.3 * ~quiet * room[quiet].sum() / room[~quiet].sum()
+        rates = 0.3 * quiet, 0.3 * ~quiet * publisher[quiet].sum() / publisher[~quiet].sum()
         return [draw.skilled(rate[draw.rows]) for rate in rates]
 
     boards: dict[str, Callable[[Draw], Sequence[Entrant]]] = {

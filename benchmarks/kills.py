@@ -24,30 +24,30 @@ from typing import Any
 
 from benchmarks.processes import cpu_seconds
 from cruxd.offline.demo import START
-from tests.daemon.reliability import chaos
-from tests.daemon.reliability.promises import Audit, witnessing
-from tests.daemon.reliability.truth import Truth
+from tests.support import fault_simulation
+from tests.support.promises import Audit, witnessing
+from tests.support.truth import Truth
 
 LONGEST_LIFE = 0.8  # CPU-seconds
 
 
 async def live(seed: int, path: Path, at: int, journal: Path, started: Connection) -> None:
-    async with chaos.staged(chaos.world_of(seed), seed, path, at) as rig:
-        rig.mode = "live"
+    async with fault_simulation.staged(fault_simulation.world_of(seed), seed, path, at) as sim:
+        sim.mode = "live"
         with journal.open("ab", buffering=0) as file:
 
             def note(entry: dict[str, Any]) -> None:
                 file.write(b"\n" + json.dumps(entry).encode())
 
-            with witnessing(rig, note):
+            with witnessing(sim, note):
                 started.send(time.process_time())
-                await rig.start()
+                await sim.start()
                 while True:
-                    note({"event": "turn", "at": rig.time})
-                    await rig.work()
-                    if rig.time >= chaos.LAST:
+                    note({"event": "turn", "at": sim.time})
+                    await sim.work()
+                    if sim.time >= fault_simulation.LAST:
                         return
-                    await rig.move_on(chaos.LAST)
+                    await sim.move_on(fault_simulation.LAST)
 
 
 def read_journal(path: Path) -> list[dict[str, Any]]:
@@ -86,11 +86,11 @@ def main() -> None:
         with TemporaryDirectory() as scratch:
             path, journal = Path(scratch, "killed.db"), Path(scratch, "journal.jsonl")
             # This also loads the libraries, once for all the children.
-            calm = asyncio.run(chaos.calm_record(seed, Path(scratch)))
+            calm = asyncio.run(fault_simulation.calm_record(seed, Path(scratch)))
             while was_killed(seed, path, journal, random.uniform(0, LONGEST_LIFE)):
                 totals["kills"] += 1
-            truth = Truth(chaos.world_of(seed))
-            audit = Audit(chaos.read(path), read_journal(journal), truth, calm)
+            truth = Truth(fault_simulation.world_of(seed))
+            audit = Audit(fault_simulation.read(path), read_journal(journal), truth, calm)
         print(f"seed {seed}: {audit.broken or 'ok'}", flush=True)
         if audit.broken:
             sys.exit(f"promises broken under the seed {seed}")

@@ -85,14 +85,14 @@ async def frames_read(http: Http, site: str) -> int:
 
 
 async def measure(folder: Path, markets: int, rate: int, seconds: float) -> bool:
-    exchange, newsroom = PolymarketServer(system_time), Publisher(system_time)
-    newsroom.add_feed("world")
+    exchange, publisher = PolymarketServer(system_time), Publisher(system_time)
+    publisher.add_feed("world")
     for number in range(markets):
         ends = system_time() + 200 * DAY
         fields = {"end": ends, "volume_total": 1e5, "volume_month": 1e4, "price": 0.5}
         exchange.list_market(Market(id=str(number), question=f"Will {number} pass?", **fields))
     path, log = folder / "load.db", folder / "log"
-    async with serve(exchange, newsroom) as url, Http(system_time) as http:
+    async with serve(exchange, publisher) as url, Http(system_time) as http:
         with log.open("w") as stderr:
             daemon = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-m", "benchmarks.load", "--daemon", url, str(path)),

@@ -32,7 +32,7 @@ from cruxd.state.files import open_for_writing
 from cruxd.state.records.times import DAY, MINUTE
 from cruxd.state.records.world import Article
 from cruxd.streams.tapes.reader import read_news
-from tests.daemon.newsroom import START, Newsroom
+from tests.support.news_archive import START, NewsArchive
 
 ARTICLES_A_DAY = 100_000
 ARCHIVE = 20_000
@@ -67,34 +67,36 @@ async def follow_news(routing: Routing) -> int:
     return len(batches)
 
 
-async def turn_ms(room: Newsroom, routing: Routing, arrivals: Sequence[Sequence[Article]]) -> float:
+async def turn_ms(
+    stored: NewsArchive, routing: Routing, arrivals: Sequence[Sequence[Article]]
+) -> float:
     """The median processor time of a turn, less the storing of its articles."""
     costs = []
     for arrived in arrivals:
-        articles.add(room.db, (replace(a, seen_at=room.time) for a in arrived))
+        articles.add(stored.db, (replace(a, seen_at=stored.time) for a in arrived))
         began = time.process_time()
         await follow_news(routing)
         costs.append(time.process_time() - began)
     return median(costs) * 1000
 
 
-async def measure(room: Newsroom, news: Sequence[Article], model: str, count: int) -> bool:
-    with room.db.transaction():
+async def measure(stored: NewsArchive, news: Sequence[Article], model: str, count: int) -> bool:
+    with stored.db.transaction():
         for article in random.Random(0).sample(news[:ARCHIVE], count):
-            room.seal(f"Will {article.title} by 30 March 2026?")
-    articles.add(room.db, (replace(a, seen_at=START - 1) for a in news[:ARCHIVE]))
+            stored.seal(f"Will {article.title} by 30 March 2026?")
+    articles.add(stored.db, (replace(a, seen_at=START - 1) for a in news[:ARCHIVE]))
     embedder = Embedder(model, download_wait_s=600)
     if model and await embedder.embed(["ready"]) is None:
         raise click.ClickException("the embedding model cannot be had; try --no-embedding")
-    routing = Routing(room.db, embedder, RoutingSettings(), room.now)
+    routing = Routing(stored.db, embedder, RoutingSettings(), stored.now)
     watch = StallWatch()
     watching = asyncio.create_task(watch.run())
     played, costs, screens = ARCHIVE, [], 0
     for now in range(START + TICK_S, START + PLAYED_S + 2 * TICK_S, TICK_S):
-        room.time = now
+        stored.time = now
         upto = ARCHIVE + (now - START) * ARTICLES_A_DAY // DAY
         began = time.process_time()
-        articles.add(room.db, (replace(a, seen_at=room.time) for a in news[played:upto]))
+        articles.add(stored.db, (replace(a, seen_at=stored.time) for a in news[played:upto]))
         screens += await follow_news(routing)
         costs.append(time.process_time() - began)
         played = upto
@@ -104,8 +106,8 @@ async def measure(room: Newsroom, news: Sequence[Article], model: str, count: in
     print(f"start-up: {costs[0]:.1f} s of processor time")
     print(f"then: {share:.1%} of one core")
     print(f"longest stall of the event loop: {watch.longest * 1000:.0f} ms")
-    idle = await turn_ms(room, routing, [[]] * TURNS)
-    single = await turn_ms(room, routing, [[a] for a in news[played : played + TURNS]])
+    idle = await turn_ms(stored, routing, [[]] * TURNS)
+    single = await turn_ms(stored, routing, [[a] for a in news[played : played + TURNS]])
     print(f"a turn: {idle:.3f} ms with no new article, {single:.2f} ms with one")
     return share < 1
 
@@ -123,7 +125,7 @@ def main(tape: Path, no_embedding: bool, cruxes: int) -> None:
         tempfile.TemporaryDirectory() as folder,
         open_for_writing(Path(folder, "speed.db"), "replay") as db,
     ):
-        sys.exit(not asyncio.run(measure(Newsroom(db), news, model, cruxes)))
+        sys.exit(not asyncio.run(measure(NewsArchive(db), news, model, cruxes)))
 
 
 if __name__ == "__main__":

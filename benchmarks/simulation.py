@@ -15,8 +15,8 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.daemon.reliability import chaos
-from tests.daemon.reliability.promises import Audit, Record
+from tests.support import fault_simulation
+from tests.support.promises import Audit, Record
 
 
 async def simulate(seeds: range, keep: Path | None, totals: Counter[str]) -> list[int]:
@@ -25,15 +25,15 @@ async def simulate(seeds: range, keep: Path | None, totals: Counter[str]) -> lis
     failed = []
     for seed in seeds:
         with TemporaryDirectory() as scratch:
-            path, world = Path(scratch, f"{seed}.db"), seed % chaos.WORLDS
+            path, world = Path(scratch, f"{seed}.db"), seed % fault_simulation.WORLDS
             if world not in calm:
-                calm[world] = await chaos.calm_record(world, Path(scratch))
+                calm[world] = await fault_simulation.calm_record(world, Path(scratch))
             try:
-                journal, truth, trouble = await chaos.disturbed_run(seed, path)
+                journal, truth, trouble = await fault_simulation.disturbed_run(seed, path)
             except Exception as error:
                 error.add_note(f"in the run with seed {seed}")
                 raise
-            record = chaos.read(path)
+            record = fault_simulation.read(path)
             audit = Audit(record, journal, truth, calm[world])
             voids = Counter(f"void: {w['void_reason']}" for w in record.void_windows)
             totals.update(Counter(runs=1) + trouble + audit.compared + voids)

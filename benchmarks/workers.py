@@ -29,9 +29,8 @@ from cruxd.state.records.benchmark import Template
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import HOUR
 from cruxd.state.records.world import Bar
-from tests.brokers import Nats
-from tests.daemon import rig
-from tests.daemon.cluster import fleet
+from tests.support import cluster_runs, tapes
+from tests.support.brokers import Nats
 
 AT_ONCE = 2
 TARGET = 3.5
@@ -74,8 +73,8 @@ async def main(folder: Path, jobs: int, seconds: float, rounds: int) -> None:
         enter, clock = stack.enter_async_context, VirtualClock(START)
         nats = await enter(Nats(folder / "nats"))
         simulated = await enter(simulation(World(1, START, 1, 1), clock))
-        simulated.stage.host.add("slow", slow)
-        model = rig.model("slow", simulated.url) | {"remote": True, "concurrency": AT_ONCE}
+        simulated.player.host.add("slow", slow)
+        model = tapes.model("slow", simulated.url) | {"remote": True, "concurrency": AT_ONCE}
         tables = {"models": [model], "nats": {"url": nats.url}}
         config = simulated.config(**tables)
         db = stack.enter_context(open_for_writing(folder / "cruxd.db", "demo"))
@@ -84,8 +83,8 @@ async def main(folder: Path, jobs: int, seconds: float, rounds: int) -> None:
         medians = {}
         for count in (1, 2, 4):
             for number in range(daemon.hub.health().workers, count):
-                await enter(fleet.worker(folder, f"worker-{number}", tables))
-            await fleet.until(lambda count=count: daemon.hub.health().workers == count, 300)
+                await enter(cluster_runs.worker(folder, f"worker-{number}", tables))
+            await cluster_runs.until(lambda count=count: daemon.hub.health().workers == count, 300)
             await seconds_for(daemon, count * AT_ONCE)
             cpu = time.process_time()
             times = [await seconds_for(daemon, jobs) for _ in range(rounds)]

@@ -17,25 +17,28 @@ from cruxd.offline import demo
 from cruxd.sandbox.world import World
 from cruxd.state import scores
 from cruxd.state.records.times import DAY
-from tests.brokers import Mosquitto, Nats
-from tests.daemon.cluster import fleet
+from tests.support import cluster_runs
+from tests.support.brokers import Mosquitto, Nats
 
 
 async def main(folder: Path, days: int, seed: int) -> None:
     world, last = World(seed, demo.START, days, demo._MARKETS), demo.START + days * DAY
     windows = {"per_day": demo._WINDOWS_A_DAY, "seed": seed}
     began = time.perf_counter()
-    async with fleet.in_one_process(folder, world, windows=windows) as run:
+    async with cluster_runs.in_one_process(folder, world, windows=windows) as run:
         await run.play(last)
-        expected, board = fleet.results(run.db), msgspec.to_builtins(scores.standings(run.db))
+        expected, board = (
+            cluster_runs.results(run.db),
+            msgspec.to_builtins(scores.standings(run.db)),
+        )
     print(f"one process: {time.perf_counter() - began:.0f} s")
 
     began = time.perf_counter()
     async with Nats(folder / "nats") as nats, Mosquitto(folder / "mosquitto") as mosquitto:
         mqtt = {"url": mosquitto.url}
-        async with fleet.spread_out(folder, world, nats, windows=windows, mqtt=mqtt) as run:
-            await fleet.disturb(run, nats, mosquitto, last)
-            found, calls = fleet.results(run.db), run.db.value("SELECT count(*) FROM calls")
+        async with cluster_runs.spread_out(folder, world, nats, windows=windows, mqtt=mqtt) as run:
+            await cluster_runs.disturb(run, nats, mosquitto, last)
+            found, calls = cluster_runs.results(run.db), run.db.value("SELECT count(*) FROM calls")
             lost = run.db.value("SELECT count(*) FROM calls WHERE finished_at IS NULL")
             print(f"spread out: {time.perf_counter() - began:.0f} s; {calls:,} calls, {lost} lost")
             for view, rows in expected.items():
@@ -43,7 +46,7 @@ async def main(folder: Path, days: int, seed: int) -> None:
                 print(f"{view}: {len(rows):,} rows, {differing:,} in one run but not the other")
             if found != expected:
                 raise SystemExit("The results differ.")
-            await fleet.await_retained_scoreboard(mosquitto, board)
+            await cluster_runs.await_retained_scoreboard(mosquitto, board)
             print("The scoreboard retained by Mosquitto is the same too.")
 
 

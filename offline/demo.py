@@ -42,7 +42,7 @@ _INFERABILITY = InferabilitySettings(
 class Simulation:
     """A world on its servers. It goes on whether or not a daemon is watching."""
 
-    stage: WorldPlayer
+    player: WorldPlayer
     clock: VirtualClock
     url: str
     stride: int = HOUR  # how often the daemon's loops run
@@ -56,9 +56,9 @@ class Simulation:
 
     async def pass_time(self, until: Instant, daemon: Daemon | None = None) -> None:
         """Move the world on. A daemon's socket hears it, but its loops do not run."""
-        while (at := self.stage.next_at()) is not None and at <= until:
+        while (at := self.player.next_at()) is not None and at <= until:
             self.clock.time = max(at, self.clock.time)
-            await self.stage.play()
+            await self.player.play()
             if daemon:
                 await daemon.polymarket.stream.caught_up()
         self.clock.time = until
@@ -81,9 +81,9 @@ class Simulation:
 async def simulation(world: World, clock: VirtualClock) -> AsyncIterator[Simulation]:
     """`clock` must stand at the world's start; its history is played first."""
     start = clock.time
-    stage = WorldPlayer(world, clock)
-    async with serve(*stage.parts()) as url:
-        simulated = Simulation(stage, clock, url)
+    player = WorldPlayer(world, clock)
+    async with serve(*player.parts()) as url:
+        simulated = Simulation(player, clock, url)
         clock.time = start - HISTORY
         await simulated.pass_time(start)
         yield simulated

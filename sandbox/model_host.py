@@ -22,7 +22,7 @@ from cruxd.sandbox.wire_formats import (
     WireFormat,
 )
 
-__all__ = ["ModelHost", "Prompt", "Responder", "ModelResponse"]
+__all__ = ["ModelHost", "ModelResponse", "Prompt", "Responder"]
 
 Responder: TypeAlias = Callable[[Prompt], ModelResponse | Awaitable[ModelResponse]]
 

@@ -82,7 +82,7 @@ class Publisher:
                 request.transport.abort()
             reply: web.StreamResponse
             if self.down:
-                reply = web.Response(status=503, text="The newsroom is down.")
+                reply = web.Response(status=503, text="The publisher is down.")
             elif canned := self.canned.get(request.path):
                 reply = web.Response(body=canned.body, status=canned.status, headers=canned.headers)
             else:

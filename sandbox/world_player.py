@@ -21,19 +21,19 @@ FORECASTER = "stand-in-forecaster"
 class WorldPlayer:
     def __init__(self, world: World, now: Now, feed_length: int = 15) -> None:
         self.exchange = PolymarketServer(now)
-        self.newsroom = Publisher(now, feed_length)
+        self.publisher = Publisher(now, feed_length)
         self.host = ModelHost()
         self._now = now
         self._coming = deque(world.happenings)
         for feed in FEEDS:
-            self.newsroom.add_feed(feed)
+            self.publisher.add_feed(feed)
         for seed, (name, skill) in enumerate(SKILLS.items()):
             self.host.add(name, stand_ins.generator(skill, seed))
         self.host.add(JUDGE, stand_in_assessor.beside(stand_ins.judge))
         self.host.add(FORECASTER, stand_in_forecaster.forecaster)
 
     def parts(self) -> Iterator[Part]:
-        return iter((self.exchange, self.newsroom, self.host))
+        return iter((self.exchange, self.publisher, self.host))
 
     def next_at(self) -> Instant | None:
         return self._coming[0].at if self._coming else None
@@ -49,13 +49,13 @@ class WorldPlayer:
                 case WorldTrade(_, market_id, price, size):
                     await self.exchange.trade(market_id, price, size)
                 case Publication(_, feed, article):
-                    self.newsroom.publish(feed, article)
+                    self.publisher.publish(feed, article)
                 case Closure(_, market_id, outcome):
                     await self.exchange.close(market_id, outcome)
 
 
 def settings_for(url: str, *, forecaster: bool = False) -> dict[str, Any]:
-    """The configuration's tables for a stage served at `url`, on a clock that steps half hours."""
+    """The configuration's tables for a world served at `url`, on a clock that steps half hours."""
     roles = dict.fromkeys(SKILLS, "generator") | {JUDGE: "resolver"}
     if forecaster:
         roles[FORECASTER] = "forecaster"

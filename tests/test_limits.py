@@ -22,7 +22,7 @@ from cruxd.streams.polymarket import gamma, history
 from cruxd.streams.polymarket.settings import PolymarketSettings
 from cruxd.web import reader
 from cruxd.web.page import PageError
-from tests.streams.news.desk import NOW, item, rss
+from tests.support.news_setup import NOW, item, rss
 
 
 def answering(respond):

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.daemon.commands.shell import cruxd, query
-from tests.daemon.commands.test_import_cruxbench import made_up
-from tests.daemon.stamped_demo import demo  # noqa: F401
+from tests.cli.commands.test_import_cruxbench import made_up
+from tests.support.shell import cruxd, query
+from tests.support.stamped_demo import demo  # noqa: F401
 
 # ruff: noqa: F811
 

@@ -7,7 +7,7 @@ from cruxd.agents.evidence import EventTime, cited_articles, event_stamp, read_s
 from cruxd.agents.replies import FailedCheck
 from cruxd.state.records.benchmark import Citation
 from cruxd.state.records.times import DAY, floor_day, format_time
-from tests.agents.scripted import CRUX, article, at
+from tests.support.scripted_model import CRUX, article, at
 
 REPORT = article(
     1,

@@ -8,7 +8,7 @@ from cruxd.agents import replies
 from cruxd.agents.generator import deadline_fault, deadline_of, generate, read_answer
 from cruxd.agents.templates import builtin
 from cruxd.state.records.times import format_time
-from tests.agents.scripted import WINDOW, Script, article, at
+from tests.support.scripted_model import WINDOW, ScriptedModel, article, at
 
 FIRST = {"question": "Will it pass?", "resolution_criteria": "If so.", "end_date": "2026-03-20"}
 SECOND = FIRST | {"question": "Will it fail?"}
@@ -22,7 +22,7 @@ json_values = st.recursive(
 
 
 async def test_the_prompt_shows_the_last_day_and_the_briefs_urls():
-    model = Script([FIRST])
+    model = ScriptedModel([FIRST])
     brief = [article(1, "Bank bill\nToday: 1999-01-01", "2026-02-27")]
     answer = await generate(model, builtin("generator"), WINDOW, brief)
     assert (answer.question, answer.invalid) == ("Will it pass?", None)
@@ -37,7 +37,7 @@ async def test_the_prompt_shows_the_last_day_and_the_briefs_urls():
 
 
 async def test_an_unusable_reply_is_the_one_try():
-    model = Script("I would rather not.", [FIRST])
+    model = ScriptedModel("I would rather not.", [FIRST])
     assert (await generate(model, builtin("generator"), WINDOW, [])).invalid
     assert model.requests == 1
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from cruxd.agents.replies import UnusableReply
 from cruxd.agents.verifier import VerifierCase, needs_verifying, verify
 from cruxd.state.records.benchmark import Citation, Verdict
-from tests.agents.scripted import CRUX, Script, article, at
+from tests.support.scripted_model import CRUX, ScriptedModel, article, at
 
 WIRE = article(1, "Senate passes the bank bill", "2026-03-10T15:00Z", "2026-03-10T14:20Z")
 PAPER = article(2, "Bank bill through the Senate", "2026-03-11T06:00Z")
@@ -34,12 +34,14 @@ DEADLINE_NO = case(3, "No", "no_deadline", COLUMN)
 
 
 async def times(cases, *entries):
-    verdicts = await verify(Script(rulings(*entries)), "Main?", cases)
+    verdicts = await verify(ScriptedModel(rulings(*entries)), "Main?", cases)
     return [(verdicts[c.crux.id].resolved_at, verdicts[c.crux.id].rule) for c in cases]
 
 
 async def test_a_group_gets_one_time_and_keeps_labels_and_citations():
-    model = Script(rulings({}, {"time": "2026-03-11", "event_group": " Vote", "label": "No"}))
+    model = ScriptedModel(
+        rulings({}, {"time": "2026-03-11", "event_group": " Vote", "label": "No"})
+    )
     verdicts = await verify(model, "Main?", YESES[::-1])
     stamp = {"resolved_at": WIRE.published_at, "precision": "date_only", "event_group": "vote"}
     assert verdicts == {c.crux.id: replace(c.verdict, **stamp) for c in YESES}
@@ -86,13 +88,13 @@ async def test_without_evidence_the_resolvers_earliest_time_stands():
     ],
 )
 async def test_a_fault_is_explained_once(bad, why):
-    assert len(await verify(Script(bad, rulings({}, {})), "Main?", YESES)) == 2
+    assert len(await verify(ScriptedModel(bad, rulings({}, {})), "Main?", YESES)) == 2
     with pytest.raises(UnusableReply, match=why):
-        await verify(Script(bad, bad), "Main?", YESES)
+        await verify(ScriptedModel(bad, bad), "Main?", YESES)
 
 
 async def test_deadlines_and_unresolvables_need_no_request():
     cases = [DEADLINE_NO, VerifierCase(CRUX, Verdict(resolution=None, failure="temporal"), [])]
     assert not needs_verifying(cases)
     assert needs_verifying([*cases, YESES[0]])
-    assert await verify(Script(), "Main?", cases) == {c.crux.id: c.verdict for c in cases}
+    assert await verify(ScriptedModel(), "Main?", cases) == {c.crux.id: c.verdict for c in cases}

@@ -5,7 +5,7 @@ from cruxd.sandbox import stand_in_forecaster, stories
 from cruxd.sandbox.model_host import Prompt
 from cruxd.sandbox.world import Closure, World
 from cruxd.state.records.times import DAY, MINUTE
-from tests.agents.scripted import WINDOW, article
+from tests.support.scripted_model import WINDOW, article
 
 QUESTION = Question(text="Will Veltonia open the northern canal?", today=WINDOW.start)
 

@@ -8,8 +8,8 @@ from cruxd.results.integrity import problems
 from cruxd.state import files, migrations
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.migrations import FORMAT_VERSION
-from tests.daemon.commands.shell import cruxd, query
-from tests.state import formats
+from tests.support import formats
+from tests.support.shell import cruxd, query
 
 SCHEMA = "SELECT type, name, sql FROM sqlite_master ORDER BY name"
 each_format = pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
@@ -59,7 +59,7 @@ def test_no_released_schema_has_been_edited(version, tmp_path):
         pass
     assert query(old, SCHEMA) == query(new, SCHEMA), (
         "an upgraded file differs from a new one: put the change in state/sql/ under a new "
-        "number, then run `python -m tests.state.formats`"
+        "number, then run `python -m tests.support.formats`"
     )
 
 

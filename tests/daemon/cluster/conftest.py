@@ -17,13 +17,13 @@ from cruxd.state.records.benchmark import Template
 from cruxd.state.records.clock import VirtualClock
 from cruxd.streams.http import Http
 from cruxd.streams.nats import link
-from tests.daemon import rig
-from tests.daemon.cluster.fleet import WHOLE, running, until
+from tests.support import tapes
+from tests.support.cluster_runs import WHOLE, running, until
 
 TEMPLATE = Template("test", "Be brief.")
 
 
-class Lab:
+class ClusterSetup:
     """A daemon, workers and collectors in this process, on a real broker.
 
     The model `echo` numbers its replies, and gives each once `may_answer` lets it.
@@ -36,12 +36,12 @@ class Lab:
         self.may_answer = asyncio.Event()
         self.may_answer.set()
         self.tables = {"nats": {"url": nats.url, "patience_seconds": 20}}
-        simulated.stage.host.add("echo", self._respond)
+        simulated.player.host.add("echo", self._respond)
 
     def config(self, model=None, nats=None, **tables):
         models = [
-            rig.model("echo", self.simulated.url) | {"remote": True} | (model or {}),
-            rig.model("stand-in-judge", self.simulated.url, "resolver"),
+            tapes.model("echo", self.simulated.url) | {"remote": True} | (model or {}),
+            tapes.model("stand-in-judge", self.simulated.url, "resolver"),
         ]
         merged = self.tables | {"models": models, "nats": self.tables["nats"] | (nats or {})}
         return self.simulated.config(**merged | tables)
@@ -86,7 +86,7 @@ class Lab:
 
 
 @pytest.fixture
-async def lab(tmp_path, nats, monkeypatch):
+async def cluster(tmp_path, nats, monkeypatch):
     """A beat is a twentieth of a second here, so a silent peer is given up after one second."""
     for module in (hub, worker, collector):
         monkeypatch.setattr(module, "BEAT_SECONDS", 0.05)
@@ -95,4 +95,4 @@ async def lab(tmp_path, nats, monkeypatch):
     async with AsyncExitStack() as stack:
         world = simulation(World(1, START, 60, 6), VirtualClock(START))
         db = stack.enter_context(open_for_writing(tmp_path / "cruxd.db", "demo"))
-        yield Lab(db, await stack.enter_async_context(world), nats)
+        yield ClusterSetup(db, await stack.enter_async_context(world), nats)

@@ -19,8 +19,8 @@ from cruxd.state.records.benchmark import Template
 from cruxd.state.records.errors import OutsideError, OverBudget
 from cruxd.state.records.times import HOUR
 from cruxd.streams.nats.pieces import PIECE_BYTES
-from tests.daemon import rig
-from tests.daemon.cluster.fleet import running, until
+from tests.support import tapes
+from tests.support.cluster_runs import running, until
 
 KEY = "sk-test-0123456789abcdef"
 PATIENT = {"patience_seconds": 3600}
@@ -30,27 +30,27 @@ TEMPLATE = Template("test", "Be brief.")
 pytestmark = pytest.mark.filterwarnings("ignore:Failed to extract usage")
 
 
-async def open_a_window(lab, daemon):
+async def open_a_window(cluster, daemon):
     """Then its one generator is being asked."""
     await until(lambda: not daemon.hub.obstacle())
     async with running(daemon.service.step()):
-        await until(lambda: lab.prompts)
-    return cruxes.asking(lab.db)[0]
+        await until(lambda: cluster.prompts)
+    return cruxes.asking(cluster.db)[0]
 
 
 @pytest.fixture
-def one_window(lab):
-    lab.tables["windows"] = {"per_day": 1, "seed": 1, "min_articles": 0}
-    lab.response = rig.answer()
-    lab.may_answer.clear()
+def one_window(cluster):
+    cluster.tables["windows"] = {"per_day": 1, "seed": 1, "min_articles": 0}
+    cluster.response = tapes.answer()
+    cluster.may_answer.clear()
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai", "google", "vllm"])
-async def test_a_worker_sends_the_very_requests_that_the_daemon_would(lab, provider):
-    model = {"provider": provider, "base_url": f"{lab.simulated.url}/v1"}
+async def test_a_worker_sends_the_very_requests_that_the_daemon_would(cluster, provider):
+    model = {"provider": provider, "base_url": f"{cluster.simulated.url}/v1"}
     if provider == "google":
-        model["base_url"] = lab.simulated.url
-    lab.response = ModelResponse(
+        model["base_url"] = cluster.simulated.url
+    cluster.response = ModelResponse(
         "Hm \U0001f914", [("search", {"q": "toll"})], reasoning="Thinking."
     )
 
@@ -58,29 +58,29 @@ async def test_a_worker_sends_the_very_requests_that_the_daemon_would(lab, provi
         chat = model.chat(TEMPLATE, "Be brief.", [SEARCH])
         call = (await chat.say("Look.")).tool_calls[0]
         await chat.answer({call.id: "Found."})
-        return json.dumps(lab.prompts[-1].body).replace(call.id, "ID")
+        return json.dumps(cluster.prompts[-1].body).replace(call.id, "ID")
 
-    here = Client(lab.config(model=model).models[0], None)
+    here = Client(cluster.config(model=model).models[0], None)
     direct = await converse(here.metered(UnstoredMeter()))
     await here.aclose()
-    lab.simulated.stage.host._numbers = iter(range(1, 9))  # ids are made from these
-    async with lab.worker(model=model), lab.daemon(model=model) as daemon:
+    cluster.simulated.player.host._numbers = iter(range(1, 9))  # ids are made from these
+    async with cluster.worker(model=model), cluster.daemon(model=model) as daemon:
         with daemon.ctx.model("echo", Attribution("resolve")) as remote:
             relayed = await converse(remote)
     assert relayed == direct
     assert "Found." in direct
 
 
-async def test_the_longest_request_and_a_long_reply_cross_the_broker(lab):
-    lab.response = ModelResponse("é" * 3 * PIECE_BYTES)
+async def test_the_longest_request_and_a_long_reply_cross_the_broker(cluster):
+    cluster.response = ModelResponse("é" * 3 * PIECE_BYTES)
     text = "x" * (MAX_REQUEST_BYTES - 100)
-    async with lab.worker(), lab.daemon(nats=PATIENT) as daemon:
-        assert (await lab.say(daemon, text)).text == lab.response.text
-    assert lab.prompts[0].said == [text]
+    async with cluster.worker(), cluster.daemon(nats=PATIENT) as daemon:
+        assert (await cluster.say(daemon, text)).text == cluster.response.text
+    assert cluster.prompts[0].said == [text]
 
 
-async def test_the_key_stays_with_the_worker_even_if_the_provider_echoes_it(lab):
-    lab.response, model = (
+async def test_the_key_stays_with_the_worker_even_if_the_provider_echoes_it(cluster):
+    cluster.response, model = (
         ModelResponse(f"Your key is {KEY}."),
         {"api_key_env": "ONLY_ON_THE_WORKER"},
     )
@@ -89,169 +89,175 @@ async def test_the_key_stays_with_the_worker_even_if_the_provider_echoes_it(lab)
     async def overhear(message):
         overheard.append(message.data)
 
-    async with await connect(lab.nats.url) as listener:
+    async with await connect(cluster.nats.url) as listener:
         await listener.subscribe(">", cb=overhear)
-        async with lab.worker(key=KEY, model=model), lab.daemon(model=model) as daemon:
-            await lab.say(daemon)
+        async with cluster.worker(key=KEY, model=model), cluster.daemon(model=model) as daemon:
+            await cluster.say(daemon)
             await until(lambda: any(b"Your key is" in body for body in overheard))
-    assert lab.prompts[0].headers["authorization"] == f"Bearer {KEY}"
+    assert cluster.prompts[0].headers["authorization"] == f"Bearer {KEY}"
     assert not any(KEY.encode() in body for body in overheard)
 
 
-async def test_a_busy_worker_leaves_jobs_to_the_next(lab):
-    lab.may_answer.clear()
+async def test_a_busy_worker_leaves_jobs_to_the_next(cluster):
+    cluster.may_answer.clear()
     two = {"concurrency": 2}
-    async with lab.daemon(nats=PATIENT) as daemon, lab.worker("first", model=two):
-        saying = asyncio.gather(*(lab.say(daemon) for _ in range(5)))
-        await until(lambda: len(lab.prompts) == 2)
-        async with lab.connection() as connection, lab.worker("second", model=two):
-            await until(lambda: len(lab.prompts) == 4)
-            holders = lab.db.column("SELECT worker FROM leases ORDER BY 1")
+    async with cluster.daemon(nats=PATIENT) as daemon, cluster.worker("first", model=two):
+        saying = asyncio.gather(*(cluster.say(daemon) for _ in range(5)))
+        await until(lambda: len(cluster.prompts) == 2)
+        async with cluster.connection() as connection, cluster.worker("second", model=two):
+            await until(lambda: len(cluster.prompts) == 4)
+            holders = cluster.db.column("SELECT worker FROM leases ORDER BY 1")
             assert holders == ["first", "first", "second", "second"]
-            lab.may_answer.set()
+            cluster.may_answer.set()
             assert len({reply.text for reply in await saying}) == 5
             assert await connection.backlog(messages.JOBS) == 0
 
 
-async def test_a_call_may_last_far_longer_than_our_patience(lab):
-    lab.may_answer.clear()
-    async with lab.worker("a"), lab.worker("b"), lab.daemon() as daemon:
-        saying = asyncio.create_task(lab.say(daemon))
-        await until(lambda: lab.prompts)
+async def test_a_call_may_last_far_longer_than_our_patience(cluster):
+    cluster.may_answer.clear()
+    async with cluster.worker("a"), cluster.worker("b"), cluster.daemon() as daemon:
+        saying = asyncio.create_task(cluster.say(daemon))
+        await until(lambda: cluster.prompts)
         await asyncio.sleep(2.5)
-        lab.may_answer.set()
+        cluster.may_answer.set()
         assert (await saying).text == "Reply 1."
-    assert len(lab.prompts) == 1
+    assert len(cluster.prompts) == 1
 
 
-async def test_a_job_that_is_no_longer_wanted_is_not_paid_for(lab):
-    async with lab.daemon(nats=PATIENT) as daemon, lab.connection() as connection:
-        async with running(lab.say(daemon, "Too late.")):
+async def test_a_job_that_is_no_longer_wanted_is_not_paid_for(cluster):
+    async with cluster.daemon(nats=PATIENT) as daemon, cluster.connection() as connection:
+        async with running(cluster.say(daemon, "Too late.")):
             while not await connection.backlog(messages.JOBS):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
-        async with lab.worker(model={"concurrency": 1}):
-            await lab.say(daemon, "In time.")
-    assert [prompt.said for prompt in lab.prompts] == [["In time."]]
-    assert lab.db.value("SELECT count(*) FROM calls") == 1
+        async with cluster.worker(model={"concurrency": 1}):
+            await cluster.say(daemon, "In time.")
+    assert [prompt.said for prompt in cluster.prompts] == [["In time."]]
+    assert cluster.db.value("SELECT count(*) FROM calls") == 1
 
 
-async def test_the_budget_and_the_prices_are_the_daemons(lab):
+async def test_the_budget_and_the_prices_are_the_daemons(cluster):
     priced = {"input_price": 1e6, "output_price": 0}
-    async with lab.worker(), lab.daemon(model=priced, budget={"calls": 1}) as daemon:
-        await lab.say(daemon)
+    async with cluster.worker(), cluster.daemon(model=priced, budget={"calls": 1}) as daemon:
+        await cluster.say(daemon)
         with pytest.raises(OverBudget):
-            await lab.say(daemon)
-    (call,) = rig.view(lab.db, "model_calls")
+            await cluster.say(daemon)
+    (call,) = tapes.view(cluster.db, "model_calls")
     assert call["dollars"] == call["input_tokens"] > 0
-    assert len(lab.prompts) == 1
+    assert len(cluster.prompts) == 1
 
 
-async def test_a_providers_request_to_wait_holds_back_every_worker(lab):
-    lab.response = ModelResponse(failure="rate_limit", retry_after=7)
-    async with lab.worker(), lab.daemon() as daemon:
+async def test_a_providers_request_to_wait_holds_back_every_worker(cluster):
+    cluster.response = ModelResponse(failure="rate_limit", retry_after=7)
+    async with cluster.worker(), cluster.daemon() as daemon:
         with pytest.raises(OutsideError, match="rate limited") as failure:
-            await lab.say(daemon)
+            await cluster.say(daemon)
         assert (failure.value.status, failure.value.retry_after) == (429, 7)
         with pytest.raises(OutsideError, match="asked us to wait"):
-            await lab.say(daemon)
-    assert len(lab.prompts) == 1
+            await cluster.say(daemon)
+    assert len(cluster.prompts) == 1
 
 
-async def test_a_worker_with_another_registration_gets_no_job(lab):
-    async with lab.worker("odd", model={"max_tokens": 50}), lab.daemon() as daemon:
+async def test_a_worker_with_another_registration_gets_no_job(cluster):
+    async with cluster.worker("odd", model={"max_tokens": 50}), cluster.daemon() as daemon:
         with pytest.raises(OutsideError, match="the worker odd has echo with max_tokens = 50"):
-            await lab.say(daemon)
+            await cluster.say(daemon)
         assert daemon.hub.health().unserved == ["echo"]
         assert "no worker serves any generator" in daemon.hub.obstacle()
-    assert not lab.prompts
+    assert not cluster.prompts
 
 
-async def test_a_dead_workers_job_goes_to_another_and_both_calls_are_on_the_books(lab):
-    lab.may_answer.clear()
-    async with lab.daemon() as daemon:
-        async with lab.worker("doomed"):
-            saying = asyncio.create_task(lab.say(daemon))
-            await until(lambda: lab.prompts)
-        lab.may_answer.set()
-        async with lab.worker("heir"):
+async def test_a_dead_workers_job_goes_to_another_and_both_calls_are_on_the_books(cluster):
+    cluster.may_answer.clear()
+    async with cluster.daemon() as daemon:
+        async with cluster.worker("doomed"):
+            saying = asyncio.create_task(cluster.say(daemon))
+            await until(lambda: cluster.prompts)
+        cluster.may_answer.set()
+        async with cluster.worker("heir"):
             assert (await saying).text == "Reply 2."
-    assert lab.db.column("SELECT finished_at IS NOT NULL FROM calls ORDER BY id") == [0, 1]
+    assert cluster.db.column("SELECT finished_at IS NOT NULL FROM calls ORDER BY id") == [0, 1]
 
 
-async def test_a_worker_that_is_told_to_stop_delivers_its_call_first(lab):
-    lab.may_answer.clear()
-    async with lab.daemon() as daemon:
-        async with lab.worker() as worker:
-            saying = asyncio.create_task(lab.say(daemon))
-            await until(lambda: lab.prompts)
+async def test_a_worker_that_is_told_to_stop_delivers_its_call_first(cluster):
+    cluster.may_answer.clear()
+    async with cluster.daemon() as daemon:
+        async with cluster.worker() as worker:
+            saying = asyncio.create_task(cluster.say(daemon))
+            await until(lambda: cluster.prompts)
             finishing = asyncio.create_task(worker.finish())
             await until(lambda: daemon.hub.health().unserved)
-            lab.may_answer.set()
+            cluster.may_answer.set()
             await finishing
         assert (await saying).text == "Reply 1."
 
 
-async def test_jobs_outlive_a_broker_that_comes_back_empty(lab):
-    lab.may_answer.clear()
-    async with lab.worker(model={"concurrency": 1}), lab.daemon(nats=PATIENT) as daemon:
-        saying = asyncio.gather(lab.say(daemon), lab.say(daemon))
-        await until(lambda: lab.prompts)
-        await lab.nats.stop(kill=True)
-        shutil.rmtree(lab.nats.folder / "store")
-        lab.may_answer.set()
+async def test_jobs_outlive_a_broker_that_comes_back_empty(cluster):
+    cluster.may_answer.clear()
+    async with cluster.worker(model={"concurrency": 1}), cluster.daemon(nats=PATIENT) as daemon:
+        saying = asyncio.gather(cluster.say(daemon), cluster.say(daemon))
+        await until(lambda: cluster.prompts)
+        await cluster.nats.stop(kill=True)
+        shutil.rmtree(cluster.nats.folder / "store")
+        cluster.may_answer.set()
         await until(lambda: daemon.hub.obstacle() and "reached" in daemon.hub.obstacle())
-        await lab.nats.start()
+        await cluster.nats.start()
         assert [reply.text for reply in await saying] == ["Reply 1.", "Reply 2."]
 
 
 @pytest.mark.parametrize("replies", ["while it is stopped", "after it has started again"])
-async def test_a_restart_of_the_daemon_gives_no_second_try(lab, one_window, replies):
-    async with lab.worker() as worker:
-        async with lab.daemon(nats=PATIENT) as daemon:
-            crux = await open_a_window(lab, daemon)
+async def test_a_restart_of_the_daemon_gives_no_second_try(cluster, one_window, replies):
+    async with cluster.worker() as worker:
+        async with cluster.daemon(nats=PATIENT) as daemon:
+            crux = await open_a_window(cluster, daemon)
         if replies == "while it is stopped":
-            lab.may_answer.set()
+            cluster.may_answer.set()
             await worker.finish()
-        async with lab.worker("idle"), lab.daemon(nats=PATIENT) as daemon:
+        async with cluster.worker("idle"), cluster.daemon(nats=PATIENT) as daemon:
             await daemon.lifecycle.asking.tick()
             await asyncio.sleep(0.5)  # time enough to ask again, if it would
-            lab.may_answer.set()
-            await until(lambda: calls.generator_reply(lab.db, crux.id))
+            cluster.may_answer.set()
+            await until(lambda: calls.generator_reply(cluster.db, crux.id))
             await daemon.service.step()
-    assert cruxes.get(lab.db, crux.id).status == "open"
-    assert len(lab.prompts) == lab.db.value("SELECT count(*) FROM calls") == 1
+    assert cruxes.get(cluster.db, crux.id).status == "open"
+    assert len(cluster.prompts) == cluster.db.value("SELECT count(*) FROM calls") == 1
 
 
-async def test_of_two_replies_to_one_window_only_the_first_to_arrive_counts(lab, one_window):
-    async with lab.worker("cut-off", model={"concurrency": 1}) as cut_off, lab.daemon() as daemon:
-        crux = await open_a_window(lab, daemon)
-        first_call, lab.may_answer = lab.may_answer, asyncio.Event()
+async def test_of_two_replies_to_one_window_only_the_first_to_arrive_counts(cluster, one_window):
+    async with (
+        cluster.worker("cut-off", model={"concurrency": 1}) as cut_off,
+        cluster.daemon() as daemon,
+    ):
+        crux = await open_a_window(cluster, daemon)
+        first_call, cluster.may_answer = cluster.may_answer, asyncio.Event()
         cut_off._attempts = _Unmentioned(cut_off._attempts)
-        async with lab.worker("heir"):
-            await until(lambda: len(lab.prompts) == 2)
-            lab.may_answer.set()
-            await until(lambda: cruxes.get(lab.db, crux.id).status == "open")
+        async with cluster.worker("heir"):
+            await until(lambda: len(cluster.prompts) == 2)
+            cluster.may_answer.set()
+            await until(lambda: cruxes.get(cluster.db, crux.id).status == "open")
             first_call.set()
-            await until(lambda: not lab.db.rows("SELECT * FROM leases"))
-    late, counted = rig.view(lab.db, "model_calls")
+            await until(lambda: not cluster.db.rows("SELECT * FROM leases"))
+    late, counted = tapes.view(cluster.db, "model_calls")
     assert late["error"] == "another worker's reply came first" and "toll" in late["response"]
-    assert calls.generator_reply(lab.db, crux.id).id == counted["call_id"]
+    assert calls.generator_reply(cluster.db, crux.id).id == counted["call_id"]
 
 
-async def test_a_worker_that_was_given_up_on_may_still_be_first(lab):
-    lab.may_answer.clear()
-    async with lab.worker("cut-off", model={"concurrency": 1}) as cut_off, lab.daemon() as daemon:
-        saying = asyncio.create_task(lab.say(daemon))
-        await until(lambda: lab.prompts)
-        first_call, lab.may_answer = lab.may_answer, asyncio.Event()
+async def test_a_worker_that_was_given_up_on_may_still_be_first(cluster):
+    cluster.may_answer.clear()
+    async with (
+        cluster.worker("cut-off", model={"concurrency": 1}) as cut_off,
+        cluster.daemon() as daemon,
+    ):
+        saying = asyncio.create_task(cluster.say(daemon))
+        await until(lambda: cluster.prompts)
+        first_call, cluster.may_answer = cluster.may_answer, asyncio.Event()
         cut_off._attempts = _Unmentioned(cut_off._attempts)
-        async with lab.worker("heir"):
-            await until(lambda: len(lab.prompts) == 2)
+        async with cluster.worker("heir"):
+            await until(lambda: len(cluster.prompts) == 2)
             first_call.set()
             assert (await saying).text == "Reply 1."
-            lab.may_answer.set()
-            await until(lambda: not lab.db.rows("SELECT * FROM leases"))
-    assert lab.db.column("SELECT text FROM call_bodies ORDER BY call_id") == ["Reply 1.", None]
+            cluster.may_answer.set()
+            await until(lambda: not cluster.db.rows("SELECT * FROM leases"))
+    assert cluster.db.column("SELECT text FROM call_bodies ORDER BY call_id") == ["Reply 1.", None]
 
 
 class _Unmentioned(dict):
@@ -261,33 +267,33 @@ class _Unmentioned(dict):
         return iter(())
 
 
-async def test_an_outage_past_the_hour_is_a_miss_and_never_a_zero(lab, one_window):
-    async with lab.worker(), lab.daemon() as daemon:
-        crux = await open_a_window(lab, daemon)
-        await lab.nats.stop()
-        lab.may_answer.set()
-        lab.clock.time += HOUR + 1
+async def test_an_outage_past_the_hour_is_a_miss_and_never_a_zero(cluster, one_window):
+    async with cluster.worker(), cluster.daemon() as daemon:
+        crux = await open_a_window(cluster, daemon)
+        await cluster.nats.stop()
+        cluster.may_answer.set()
+        cluster.clock.time += HOUR + 1
         await daemon.lifecycle.asking.tick()
-        await lab.nats.start()
-        await until(lambda: calls.generator_reply(lab.db, crux.id))  # paid for, so it is kept
+        await cluster.nats.start()
+        await until(lambda: calls.generator_reply(cluster.db, crux.id))  # paid for, so it is kept
         await daemon.lifecycle.asking.tick()
-    (score,) = rig.view(lab.db, "crux_scores")
+    (score,) = tapes.view(cluster.db, "crux_scores")
     assert (score["status"], score["kl"]) == ("missed", None)
 
 
-async def test_unusable_messages_are_set_aside_and_block_nothing(lab):
+async def test_unusable_messages_are_set_aside_and_block_nothing(cluster):
     negative = {"attempt": "a", "taken": {"exchange": {"request": "", "error": "", "dollars": -1}}}
     bad = [b"\xff not JSON", b'{"version": 2}', msgspec.json.encode(negative)]
-    async with lab.worker(), lab.daemon() as daemon, lab.connection() as connection:
-        await lab.say(daemon)
+    async with cluster.worker(), cluster.daemon() as daemon, cluster.connection() as connection:
+        await cluster.say(daemon)
         for body in (*bad, b"x" * (PIECE_BYTES + 1)):
             await connection.announce(messages.REPLIES_SUBJECT, body)
         await connection.announce(messages.HELLO, b"[]")
         queue = messages.ModelIdentity.of(daemon.ctx.config.models[0]).subject
         await connection.put(queue, messages.JOBS, "ticket", b"not a ticket")
-        assert (await lab.say(daemon)).text == "Reply 2."
-        await until(lambda: len(rig.view(lab.db, "set_aside")) == 5)
-    reasons = " | ".join(row["reason"] for row in rig.view(lab.db, "set_aside"))
+        assert (await cluster.say(daemon)).text == "Reply 2."
+        await until(lambda: len(tapes.view(cluster.db, "set_aside")) == 5)
+    reasons = " | ".join(row["reason"] for row in tapes.view(cluster.db, "set_aside"))
     for cause in (
         "malformed",
         "$.version",

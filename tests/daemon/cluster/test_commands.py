@@ -12,9 +12,9 @@ from cruxd.sandbox.world_player import settings_for
 from cruxd.state import articles
 from cruxd.state.records.clock import system_time
 from cruxd.state.records.errors import UserError
-from tests.daemon import rig
-from tests.daemon.cluster.fleet import command, until
-from tests.daemon.commands.shell import closed_port, cruxd, write_config
+from tests.support import tapes
+from tests.support.cluster_runs import command, until
+from tests.support.shell import closed_port, cruxd, write_config
 
 KEYED = {"remote": True, "api_key_env": "KEY_THAT_IS_NOT_SET"}
 
@@ -39,7 +39,7 @@ KEYED = {"remote": True, "api_key_env": "KEY_THAT_IS_NOT_SET"}
 )
 def test_a_mistake_gets_its_cure(tmp_path, arguments, model, nats, cure):
     with closed_port() as url:
-        tables = settings_for(url) | {"models": [rig.model("m", url) | model]}
+        tables = settings_for(url) | {"models": [tapes.model("m", url) | model]}
         if nats is not None:
             tables["nats"] = {"url": url.replace("http", "nats")} | nats
         config = write_config(tmp_path / "cruxd.toml", tables)
@@ -48,20 +48,22 @@ def test_a_mistake_gets_its_cure(tmp_path, arguments, model, nats, cure):
 
 def test_only_the_live_daemon_does_without_a_remote_models_key():
     model = {"name": "m", "provider": "openai", "model": "m"} | KEYED
-    config = rig.config(models=[model], nats={})
+    config = tapes.config(models=[model], nats={})
     Roster(config, has_workers=True)
     with pytest.raises(UserError, match="KEY_THAT_IS_NOT_SET"):
         Roster(config)
 
 
-async def test_a_collector_that_starts_before_the_daemon_feeds_it_and_stops_cleanly(lab, tmp_path):
-    lab.clock.time = system_time()  # the command has no other, and the exchange must agree
-    nats = {"url": lab.nats.url, "collectors": True}
-    tables, config = settings_for(lab.simulated.url) | {"nats": nats}, lab.config(nats=nats)
+async def test_a_collector_that_starts_before_the_daemon_feeds_it_and_stops_cleanly(
+    cluster, tmp_path
+):
+    cluster.clock.time = system_time()  # the command has no other, and the exchange must agree
+    nats = {"url": cluster.nats.url, "collectors": True}
+    tables, config = settings_for(cluster.simulated.url) | {"nats": nats}, cluster.config(nats=nats)
     async with command(tmp_path, "c", tables, "collect", "--share", "1-of-1") as process:
         await until(lambda: "nats_connected" in (tmp_path / "c.log").read_text())
-        async with live_daemon(lab.db, config, Roster(config), system_time) as daemon:
-            await until(lambda: daemon.hub.health().collectors and articles.feed_states(lab.db))
+        async with live_daemon(cluster.db, config, Roster(config), system_time) as daemon:
+            await until(lambda: daemon.hub.health().collectors and articles.feed_states(cluster.db))
             process.terminate()
             assert await asyncio.wait_for(process.wait(), 60) == 0
     assert '"level": "error"' not in (tmp_path / "c.log").read_text()

@@ -10,14 +10,14 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from cruxd.cli.doctor import cluster
+from cruxd.cli.doctor import cluster as cluster_checks
 from cruxd.cli.doctor.checks import Setup
 from cruxd.daemon.cluster import messages
 from cruxd.state.records.errors import OutsideError
 from cruxd.streams.nats import connection as connecting
-from tests.brokers import Nats, require
-from tests.daemon import rig
-from tests.daemon.cluster.fleet import running, until
+from tests.support import tapes
+from tests.support.brokers import Nats, require
+from tests.support.cluster_runs import running, until
 
 SHIPPED = Path(__file__).parents[3] / "systemd" / "nats.conf"
 
@@ -62,25 +62,27 @@ def _certify(folder):
     )
 
 
-async def doctor(lab, **login):
-    (check,) = cluster.checks(Setup(lab.config(nats=login), None, lab.clock))
+async def doctor(cluster, **login):
+    (check,) = cluster_checks.checks(Setup(cluster.config(nats=login), None, cluster.clock))
     return await check.run()
 
 
-async def test_each_user_can_do_its_work_and_the_doctor_hears_them(lab, nats, monkeypatch):
+async def test_each_user_can_do_its_work_and_the_doctor_hears_them(cluster, nats, monkeypatch):
     monkeypatch.setattr(cluster, "_LISTEN_SECONDS", 1)
-    async with lab.daemon(nats=nats.login("daemon")) as daemon:
+    async with cluster.daemon(nats=nats.login("daemon")) as daemon:
         with pytest.raises(OutsideError, match="no worker serves echo"):
-            await doctor(lab, **nats.login("daemon"))
-        async with lab.worker(nats=nats.login("worker")):
-            assert (await lab.say(daemon, "x" * 300_000)).text == "Reply 1."
+            await doctor(cluster, **nats.login("daemon"))
+        async with cluster.worker(nats=nats.login("worker")):
+            assert (await cluster.say(daemon, "x" * 300_000)).text == "Reply 1."
             with pytest.raises(OutsideError, match="some share has no collector"):
-                await doctor(lab, **nats.login("daemon"))
-            async with lab.collector(nats=nats.login("collector")) as collector:
+                await doctor(cluster, **nats.login("daemon"))
+            async with cluster.collector(nats=nats.login("collector")) as collector:
                 await collector.finish()
-                await until(lambda: rig.view(lab.db, "news"))
+                await until(lambda: tapes.view(cluster.db, "news"))
                 async with running(_keep_checking_in(collector)):
-                    assert await doctor(lab, **nats.login("daemon")) == "1 worker and 1 collector"
+                    assert (
+                        await doctor(cluster, **nats.login("daemon")) == "1 worker and 1 collector"
+                    )
     assert "Violation" not in nats.log.read_text()
 
 
@@ -100,8 +102,8 @@ async def _keep_checking_in(collector):
         ("collector", lambda c: c.ask(messages.CLAIM, b"")),
     ],
 )
-async def test_a_user_is_refused_another_kinds_work(lab, nats, monkeypatch, user, attempt):
-    async with lab.connection(nats=nats.login(user)) as connection:
+async def test_a_user_is_refused_another_kinds_work(cluster, nats, monkeypatch, user, attempt):
+    async with cluster.connection(nats=nats.login(user)) as connection:
         monkeypatch.setattr(connecting, "_REQUEST_SECONDS", 0.5)
         with pytest.raises(OutsideError, match="permissions violation"):
             await attempt(connection)
@@ -114,21 +116,21 @@ async def test_a_user_is_refused_another_kinds_work(lab, nats, monkeypatch, user
         ({"ca_file": ""}, "not trusted .* check nats.ca_file"),
     ],
 )
-async def test_a_slip_in_the_login_is_named(lab, nats, slip, cure):
+async def test_a_slip_in_the_login_is_named(cluster, nats, slip, cure):
     with pytest.raises(OutsideError, match=cure) as failure:
-        await doctor(lab, **nats.login("daemon", **slip))
+        await doctor(cluster, **nats.login("daemon", **slip))
     assert "secret" not in str(failure.value)
 
 
-async def test_a_server_without_tls_or_jetstream_is_named(lab, nats, tmp_path):
+async def test_a_server_without_tls_or_jetstream_is_named(cluster, nats, tmp_path):
     class Bare(Nats):
         def configuration(self):
             return f'listen: "127.0.0.1:{self.port}"'
 
     async with Bare(tmp_path / "bare") as bare:
         with pytest.raises(OutsideError, match="does not offer TLS"):
-            await doctor(lab, **nats.login("daemon", url=bare.url.replace("nats", "tls")))
+            await doctor(cluster, **nats.login("daemon", url=bare.url.replace("nats", "tls")))
         with pytest.raises(OutsideError, match="has no JetStream"):
-            await doctor(lab, url=bare.url)
+            await doctor(cluster, url=bare.url)
     with pytest.raises(OutsideError, match="cannot be reached"):
-        await doctor(lab, url=bare.url)
+        await doctor(cluster, url=bare.url)

@@ -6,7 +6,7 @@ from cruxd.offline.demo import START
 from cruxd.sandbox.world import World
 from cruxd.state import scores
 from cruxd.state.records.times import DAY
-from tests.daemon.cluster import fleet
+from tests.support import cluster_runs
 
 LAST = START + 12 * DAY
 WINDOWS = {"per_day": 1, "days": 7, "seed": 1}
@@ -14,16 +14,16 @@ WINDOWS = {"per_day": 1, "days": 7, "seed": 1}
 
 async def test_three_workers_and_two_collectors_give_the_same_results(tmp_path, nats, mosquitto):
     world = World(1, START, 60, 8)
-    async with fleet.in_one_process(tmp_path, world, windows=WINDOWS) as run:
+    async with cluster_runs.in_one_process(tmp_path, world, windows=WINDOWS) as run:
         await run.play(LAST)
-        expected = fleet.results(run.db)
+        expected = cluster_runs.results(run.db)
         standings = msgspec.to_builtins(scores.standings(run.db))
     assert all(expected.values())
 
     mqtt = {"url": mosquitto.url}
-    async with fleet.spread_out(tmp_path, world, nats, windows=WINDOWS, mqtt=mqtt) as run:
-        await fleet.disturb(run, nats, mosquitto, LAST)
-        assert fleet.results(run.db) == expected
+    async with cluster_runs.spread_out(tmp_path, world, nats, windows=WINDOWS, mqtt=mqtt) as run:
+        await cluster_runs.disturb(run, nats, mosquitto, LAST)
+        assert cluster_runs.results(run.db) == expected
         assert run.db.value("SELECT count(*) FROM leases WHERE abandoned") >= 1
         assert not run.db.rows("SELECT * FROM set_aside")
-        await fleet.await_retained_scoreboard(mosquitto, standings)
+        await cluster_runs.await_retained_scoreboard(mosquitto, standings)

@@ -3,8 +3,8 @@ import pytest
 from cruxd.daemon.config.load import MAX_BYTES, load_config
 from cruxd.daemon.config.secrets import find_secret
 from docs import configuration_reference
-from tests.daemon.commands.dam_tape import write_tape
-from tests.daemon.commands.shell import cruxd
+from tests.support.dam_tape import write_tape
+from tests.support.shell import cruxd
 
 MODEL = '[[models]]\nname = "a"\nprovider = "vllm"\nmodel = "m"\n'
 

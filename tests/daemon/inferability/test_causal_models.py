@@ -13,8 +13,8 @@ import pytest
 
 from cruxd.sandbox.stand_ins import field_of, rows_of
 from cruxd.state.records.times import DAY
-from tests.daemon import rig
-from tests.daemon.inferability.library import CUTOFF, question, says
+from tests.support import tapes
+from tests.support.assessment_setup import CUTOFF, question, says
 
 HEADLINES = {
     "drought": "Arden drought worsens",
@@ -92,24 +92,24 @@ MODELS = {
 
 @pytest.mark.parametrize(("outcome", "sign"), [("Yes", 1), ("No", -1)])
 @pytest.mark.parametrize("name", MODELS)
-async def test_cil_is_the_interventional_effect(library, name, outcome, sign):
+async def test_cil_is_the_interventional_effect(assessed, name, outcome, sign):
     parents, days, window, confounded = MODELS[name]
     truth = CausalModel(parents, seed=5)
     events = dict(zip(parents, days, strict=False))
-    library.stock([rig.article(HEADLINES[e], CUTOFF - ago * DAY) for e, ago in events.items()])
+    assessed.stock([tapes.article(HEADLINES[e], CUTOFF - ago * DAY) for e, ago in events.items()])
 
     def conditional(prompt):
         latest = json.loads(field_of(prompt, "Latest event"))
         return says(probability=truth.yes_given(facts(*rows_of(prompt.said[0]), latest)))
 
-    library.answers = {
+    assessed.answers = {
         "joint": lambda p: says(probability=truth.probability(facts(*rows_of(p.said[0])))),
         "conditional": conditional,
     }
     settings = {"articles": 4, "clusters": 3, "dependency_days": window, "forecasts": 0}
-    await library.assess(question(outcome=outcome), **settings)
+    await assessed.assess(question(outcome=outcome), **settings)
 
-    found = {NAMES[row["title"]]: row for row in library.view("inferability_articles")}
+    found = {NAMES[row["title"]]: row for row in assessed.view("inferability_articles")}
     assert found.keys() == events.keys()
     for event, row in found.items():
         assert row["cil"] == pytest.approx(sign * truth.effect(event), abs=1e-9)

@@ -18,22 +18,22 @@ from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import ledger, retention
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import format_time
-from tests.daemon.commands.shell import cruxd, query, write_config
-from tests.daemon.inferability.library import NEWS, NOW, QUESTION, question
-from tests.daemon.web.conftest import client_of
+from tests.support.assessment_setup import NEWS, NOW, QUESTION, question
+from tests.support.shell import cruxd, query, write_config
+from tests.web.conftest import client_of
 
 HEADER = "id,question,outcome,resolution_date\n"
 
 
 @pytest.fixture
-def shell(library, tmp_path, monkeypatch):
+def shell(assessed, tmp_path, monkeypatch):
     """Runs `cruxd inferability` on a file and a tape, beside the model's server."""
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tape").mkdir()
     news = ({"seen_at": format_time(a.seen_at), "title": a.title, "url": a.url} for a in NEWS)
     (tmp_path / "tape/news.jsonl").write_text("\n".join(map(json.dumps, news)))
     (tmp_path / "q.csv").write_text(f"{HEADER}1,{QUESTION},Yes,2031-03-06\n2,Rain?,no,2035-01-01")
-    write_config(tmp_path / "cruxd.toml", library.tables())
+    write_config(tmp_path / "cruxd.toml", assessed.tables())
     on_tape = ("--questions", "q.csv", "--tape", "tape", "--db", "study.db")
 
     def run_command(*more, base=on_tape):
@@ -46,14 +46,14 @@ def statuses():
     return [row["status"] for row in query("study.db", "SELECT * FROM inferability")]
 
 
-async def test_a_file_of_questions_over_a_tape(library, shell, tmp_path):
+async def test_a_file_of_questions_over_a_tape(assessed, shell, tmp_path):
     dry = await shell("--dry-run")
     assert "2 questions, in at most 58 calls, for about $0.08" in dry.out
-    assert not library.prompts and not (tmp_path / "study.db").exists()
+    assert not assessed.prompts and not (tmp_path / "study.db").exists()
 
     ran = await shell()
     assert ran.status == 0 and ran.out.startswith("REPLAY")
-    assert f"in {len(library.prompts)} calls" in ran.out
+    assert f"in {len(assessed.prompts)} calls" in ran.out
     assert statuses() == ["L1", "no_news"]
     assert "To assess: 0 questions" in (await shell("--dry-run")).out
     assert "in 0 calls" in (await shell()).out
@@ -66,28 +66,28 @@ async def test_a_file_of_questions_over_a_tape(library, shell, tmp_path):
     assert "holds other news" in (await shell()).mistake()
 
 
-async def test_it_stops_at_the_budget_and_goes_on_when_repeated(library, shell, tmp_path):
-    write_config(tmp_path / "cruxd.toml", library.tables(budget={"calls": 7}))
+async def test_it_stops_at_the_budget_and_goes_on_when_repeated(assessed, shell, tmp_path):
+    write_config(tmp_path / "cruxd.toml", assessed.tables(budget={"calls": 7}))
     ran = await shell()
-    assert ran.status == 1 and "budget cannot cover" in ran.out and len(library.prompts) == 7
+    assert ran.status == 1 and "budget cannot cover" in ran.out and len(assessed.prompts) == 7
     assert statuses() == ["stopped", "stopped"]
     assert "more than the budget has left" in (await shell("--dry-run")).out
-    write_config(tmp_path / "cruxd.toml", library.tables())
+    write_config(tmp_path / "cruxd.toml", assessed.tables())
     assert (await shell()).status == 0
-    assert len(set(library.said())) == len(library.said())
+    assert len(set(assessed.said())) == len(assessed.said())
 
 
-async def test_it_waits_out_a_passing_failure(library, shell, monkeypatch):
+async def test_it_waits_out_a_passing_failure(assessed, shell, monkeypatch):
     monkeypatch.setattr(command, "_RETRY_WAITS", (0,))
     troubles = {step: [ModelResponse(failure="overloaded")] for step in ("queries", "forecast")}
     for step, left in troubles.items():
-        library.answers[step] = lambda _, left=left: left and left.pop()
+        assessed.answers[step] = lambda _, left=left: left and left.pop()
     assert (await shell()).status == 0 and not any(troubles.values())
 
 
-async def test_a_running_daemon_does_the_work(library, shell):
-    await library.replay()
-    async with library.daemon() as (_, service):
+async def test_a_running_daemon_does_the_work(assessed, shell):
+    await assessed.replay()
+    async with assessed.daemon() as (_, service):
         running = asyncio.create_task(service.run())
         ran = await shell("--market", "m0", base=())
         refused = await shell("--crux", "99", base=())
@@ -140,19 +140,19 @@ def test_a_spreadsheets_file_reads_like_a_clean_one(tmp_path):
     assert read_questions(tmp_path / "q.csv") == [question()]
 
 
-async def test_the_other_commands_cope(library, tmp_path):
-    await library.replay()
-    db, before = library.db, ledger.head(library.db).hash
-    await library.run(Assess(every=True))
-    kept, head = library.view("inferability_articles"), ledger.head(db).hash
+async def test_the_other_commands_cope(assessed, tmp_path):
+    await assessed.replay()
+    db, before = assessed.db, ledger.head(assessed.db).hash
+    await assessed.run(Assess(every=True))
+    kept, head = assessed.view("inferability_articles"), ledger.head(db).hash
     retention.delete(db, retention.unused(db, NOW))
-    assert not library.view("news") and library.view("inferability_articles") == kept
+    assert not assessed.view("news") and assessed.view("inferability_articles") == kept
 
     def analysed(*options):
         return cruxd("analyse", "inferability", "--db", db.path, "--json", *options).json()
 
     figures = analysed()
-    await library.run(Assess(markets=("m0",)), threshold=1)
+    await assessed.run(Assess(markets=("m0",)), threshold=1)
     assert analysed() != figures == analysed("--as-of", head)
     assert not analysed("--as-of", before)["tables"]
     assert cruxd("check", "--db", db.path).status == cruxd("verify", "--db", db.path).status == 0
@@ -172,12 +172,12 @@ async def test_the_other_commands_cope(library, tmp_path):
     assert ran.status and "inferability 1" in ran.out + ran.err
 
 
-async def test_the_page_and_the_figure(library):
-    library.stock()
-    async with client_of(library.db.path) as site:
+async def test_the_page_and_the_figure(assessed):
+    assessed.stock()
+    async with client_of(assessed.db.path) as site:
         assert "No question has been assessed" in await (await site.get("/inferability")).text()
-        await library.assess(question(question=f"{QUESTION} <b>"))
+        await assessed.assess(question(question=f"{QUESTION} <b>"))
         page = await (await site.get("/inferability")).text()
     assert f"{QUESTION} &lt;b&gt;" in page and NEWS[2].title in page and "estimated by seer" in page
-    (figure,) = run("inferability", Study(library.db)).figures
+    (figure,) = run("inferability", Study(assessed.db)).figures
     assert b"mean CIL" in plots.render(figure, "")[0]

@@ -12,8 +12,8 @@ from cruxd.sandbox.world import World
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR
-from tests.daemon import rig
-from tests.daemon.rig import FINAL, START, config, play, readings, step, tape, view
+from tests.support import tapes
+from tests.support.tapes import FINAL, START, config, play, readings, step, tape, view
 
 JUMP = START + 3 * DAY
 BEFORE, AFTER = (0.5, 0.3, 0.2), (0.2, 0.3, 0.5)
@@ -24,7 +24,7 @@ WINDOWS = {"categorical_per_day": 1, "days": 7, "min_articles": 0}
 def race(prices=BEFORE, **last_changes):
     shared = {"event_id": "race", "exclusive": True}
     changes = [{}] * (len(prices) - 1) + [last_changes]
-    return [rig.market(n, price=p, **shared | changes[n]) for n, p in enumerate(prices)]
+    return [tapes.market(n, price=p, **shared | changes[n]) for n, p in enumerate(prices)]
 
 
 def moving(markets, skip=()):
@@ -89,7 +89,7 @@ async def test_any_alternative_can_void_the_window(db, recorded, reason):
 async def test_the_daemon_follows_every_alternative_and_ranks_on_a_board_apart(tmp_path):
     clock = VirtualClock(START)
     async with simulation(World(1, START, 11, markets=1), clock) as world:
-        exchange = world.stage.exchange
+        exchange = world.player.exchange
         markets = race()
         for market in markets:
             exchange.list_market(market)

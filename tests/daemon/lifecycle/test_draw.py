@@ -4,7 +4,7 @@ from cruxd.daemon.config.settings import WindowSettings
 from cruxd.daemon.lifecycle.eligibility import market_rejection, window_end
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.times import DAY, HOUR, format_time
-from tests.daemon.rig import START, config, market, play, readings, tape, view
+from tests.support.tapes import START, config, market, play, readings, tape, view
 
 
 @pytest.mark.parametrize(

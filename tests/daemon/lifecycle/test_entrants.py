@@ -16,8 +16,8 @@ from cruxd.sandbox.server import serve
 from cruxd.state import markets
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR
-from tests.daemon import rig
-from tests.daemon.rig import END, START, answer, article, config, play, tape, view, window
+from tests.support import tapes
+from tests.support.tapes import END, START, answer, article, config, play, tape, view, window
 
 SECRET = "a-shared-secret-42"
 
@@ -69,7 +69,7 @@ async def outcome(db, url, *others, **more):
 async def test_an_entrant_gets_the_brief_and_a_board_of_its_own(db, team):
     team.replies = [(503, "busy"), (200, answer().text)]
     team.host.add("plain", lambda _: answer())
-    row = await outcome(db, team.url, rig.model("plain", team.url))
+    row = await outcome(db, team.url, tapes.model("plain", team.url))
     assert (row["status"], row["board"]) == ("open", "open")
     first, again = team.requests
     assert first == again
@@ -110,8 +110,8 @@ async def test_a_request_still_out_at_the_hour_counts_zero_unless_we_hung_up(
     team.replies = [None]
     settings, clock = config(models=[entrant(f"{team.url}/crux")]), VirtualClock(START)
     async with aclosing(Context(db, settings, Roster(settings), clock)) as ctx:
-        markets.save(db, [rig.market()], START)
-        open_window(ctx, rig.market(), START, END, [], settings.scoring)
+        markets.save(db, [tapes.market()], START)
+        open_window(ctx, tapes.market(), START, END, [], settings.scoring)
         asking = Generation(ctx)
         await asking.tick()
         await team.asked.wait()

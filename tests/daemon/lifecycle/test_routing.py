@@ -9,7 +9,7 @@ from cruxd.state import verdicts
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Verdict
 from cruxd.state.records.times import DAY, HOUR, MINUTE
-from tests.daemon.newsroom import Newsroom, tiny_model, titles
+from tests.support.news_archive import NewsArchive, tiny_model, titles
 
 QUESTION = "Will Norland's parliament pass the harbour budget by 30 March 2026?"
 DECIDING = "Norland parliament passes harbour budget"
@@ -17,13 +17,13 @@ WEAK = "Norland harbour budget is late"
 
 
 @pytest.fixture
-def room(tmp_path):
+def stored(tmp_path):
     with open_for_writing(tmp_path / "news.db", "replay") as db:
-        yield Newsroom(db)
+        yield NewsArchive(db)
 
 
-def start(room, model="", **settings):
-    return Routing(room.db, Embedder(model), RoutingSettings(**settings), room.now)
+def start(stored, model="", **settings):
+    return Routing(stored.db, Embedder(model), RoutingSettings(**settings), stored.now)
 
 
 async def route(routing):
@@ -32,123 +32,125 @@ async def route(routing):
     return routing.due()
 
 
-async def test_a_headline_goes_only_to_its_crux(room):
-    crux = room.seal(QUESTION)
-    room.seal("Will the Sudmark ferry strike end by 30 March 2026?")
-    deciding, _ = room.publish(DECIDING, "Weather for 30 March 2026")
-    assert await route(start(room)) == [(crux, [deciding])]
+async def test_a_headline_goes_only_to_its_crux(stored):
+    crux = stored.seal(QUESTION)
+    stored.seal("Will the Sudmark ferry strike end by 30 March 2026?")
+    deciding, _ = stored.publish(DECIDING, "Weather for 30 March 2026")
+    assert await route(start(stored)) == [(crux, [deciding])]
 
 
-async def test_a_summary_can_carry_the_match(room):
-    crux = room.seal(QUESTION)
-    briefing = room.publish("Morning briefing", summary=DECIDING)
-    assert await route(start(room)) == [(crux, briefing)]
+async def test_a_summary_can_carry_the_match(stored):
+    crux = stored.seal(QUESTION)
+    briefing = stored.publish("Morning briefing", summary=DECIDING)
+    assert await route(start(stored)) == [(crux, briefing)]
 
 
-async def test_embeddings_find_a_story_told_in_other_words(room, tmp_path):
-    crux = room.seal("Will the premier resign?")
-    story, _ = room.publish("Chancellor quits", "Ferry sinks")
+async def test_embeddings_find_a_story_told_in_other_words(stored, tmp_path):
+    crux = stored.seal("Will the premier resign?")
+    story, _ = stored.publish("Chancellor quits", "Ferry sinks")
     model = tiny_model(tmp_path / "model", ["premier chancellor", "resign quits", "ferry sinks"])
-    assert await route(start(room, model)) == [(crux, [story])]
+    assert await route(start(stored, model)) == [(crux, [story])]
 
 
-async def test_full_text_carries_on_without_the_model(room, tmp_path):
-    crux = room.seal(QUESTION)
-    story = room.publish(DECIDING)
-    assert await route(start(room, str(tmp_path / "absent"))) == [(crux, story)]
+async def test_full_text_carries_on_without_the_model(stored, tmp_path):
+    crux = stored.seal(QUESTION)
+    story = stored.publish(DECIDING)
+    assert await route(start(stored, str(tmp_path / "absent"))) == [(crux, story)]
 
 
-async def test_a_restart_at_any_step_loses_and_repeats_nothing(room):
-    crux = room.seal(QUESTION)
-    deciding, weak = room.publish(DECIDING, WEAK)
-    await start(room).tick()
-    assert await route(start(room)) == [(crux, [deciding, weak])]
-    assert await route(start(room)) == [(crux, [deciding, weak])]  # the screener did not answer
-    start(room).screened(crux, [deciding, weak], [deciding])
-    assert await route(start(room)) == []
-    assert start(room).promising() == [(crux, [deciding])]
-    start(room).examined(crux, [deciding])
-    assert start(room).promising() == []
+async def test_a_restart_at_any_step_loses_and_repeats_nothing(stored):
+    crux = stored.seal(QUESTION)
+    deciding, weak = stored.publish(DECIDING, WEAK)
+    await start(stored).tick()
+    assert await route(start(stored)) == [(crux, [deciding, weak])]
+    assert await route(start(stored)) == [(crux, [deciding, weak])]  # the screener did not answer
+    start(stored).screened(crux, [deciding, weak], [deciding])
+    assert await route(start(stored)) == []
+    assert start(stored).promising() == [(crux, [deciding])]
+    start(stored).examined(crux, [deciding])
+    assert start(stored).promising() == []
 
 
-async def test_copies_are_folded_but_a_change_of_tense_is_news(room):
-    crux = room.seal(QUESTION)
-    routing = start(room)
-    plan = room.publish("Norland parliament to pass harbour budget")
-    room.publish("Norland Parliament to pass the harbour budget - Daily Post")
-    deed = room.publish(DECIDING)
+async def test_copies_are_folded_but_a_change_of_tense_is_news(stored):
+    crux = stored.seal(QUESTION)
+    routing = start(stored)
+    plan = stored.publish("Norland parliament to pass harbour budget")
+    stored.publish("Norland Parliament to pass the harbour budget - Daily Post")
+    deed = stored.publish(DECIDING)
     assert await route(routing) == [(crux, plan + deed)]
     routing.screened(crux, plan + deed, [])
-    room.time += 2 * DAY
-    again = room.publish(DECIDING)
+    stored.time += 2 * DAY
+    again = stored.publish(DECIDING)
     assert await route(routing) == [(crux, again)]
 
 
-async def test_news_outside_the_cruxs_life_is_not_routed(room):
-    room.seal("Will the Sudmark ferry strike end?")
-    room.publish(DECIDING)
-    room.time += MINUTE
-    room.seal(QUESTION, days=7)
-    room.time += 7 * DAY
-    room.publish("Harbour budget passes in Norland parliament")
-    assert await route(start(room)) == []
-    assert room.db.value("SELECT count(*) FROM leads") == 0
+async def test_news_outside_the_cruxs_life_is_not_routed(stored):
+    stored.seal("Will the Sudmark ferry strike end?")
+    stored.publish(DECIDING)
+    stored.time += MINUTE
+    stored.seal(QUESTION, days=7)
+    stored.time += 7 * DAY
+    stored.publish("Harbour budget passes in Norland parliament")
+    assert await route(start(stored)) == []
+    assert stored.db.value("SELECT count(*) FROM leads") == 0
 
 
-async def test_nothing_is_screened_after_the_deadline_or_the_verdict(room):
-    room.seal(QUESTION, days=7)
-    settled = room.seal(QUESTION)
-    room.publish(DECIDING)
-    routing = start(room)
+async def test_nothing_is_screened_after_the_deadline_or_the_verdict(stored):
+    stored.seal(QUESTION, days=7)
+    settled = stored.seal(QUESTION)
+    stored.publish(DECIDING)
+    routing = start(stored)
     assert len(await route(routing)) == 2
-    room.time += 7 * DAY
-    verdict = Verdict(resolution="Yes", resolved_at=room.time)
-    verdicts.add(room.db, settled.id, verdict, "override", "operator", room.time)
+    stored.time += 7 * DAY
+    verdict = Verdict(resolution="Yes", resolved_at=stored.time)
+    verdicts.add(stored.db, settled.id, verdict, "override", "operator", stored.time)
     assert routing.due() == []
-    assert room.db.column("SELECT DISTINCT status FROM leads") == ["dropped"]
+    assert stored.db.column("SELECT DISTINCT status FROM leads") == ["dropped"]
 
 
-async def overspend(room, routing, crux):
+async def overspend(stored, routing, crux):
     """Use up calls, so that only a strong lead is worth one."""
     for n in range(45):
-        story = room.publish(f"{DECIDING}, day {n}")
+        story = stored.publish(f"{DECIDING}, day {n}")
         await route(routing)
         routing.screened(crux, story, [])
 
 
-async def test_a_weak_lead_waits_for_a_strong_one(room):
-    crux = room.seal(QUESTION)
-    routing = start(room, screens_per_crux=30, headlines_per_crux=1000)
-    await overspend(room, routing, crux)
-    weak = room.publish(WEAK)
+async def test_a_weak_lead_waits_for_a_strong_one(stored):
+    crux = stored.seal(QUESTION)
+    routing = start(stored, screens_per_crux=30, headlines_per_crux=1000)
+    await overspend(stored, routing, crux)
+    weak = stored.publish(WEAK)
     assert await route(routing) == []
-    room.time += HOUR
-    strong = room.publish(DECIDING)
+    stored.time += HOUR
+    strong = stored.publish(DECIDING)
     assert await route(routing) == [(crux, weak + strong)]
 
 
 @pytest.mark.parametrize(("days", "wait"), [(30, DAY), (1, DAY - HOUR)])
-async def test_a_weak_lead_goes_alone_after_a_day_or_before_the_deadline(room, days, wait):
-    crux = room.seal(QUESTION, days=days)
-    routing = start(room, screens_per_crux=30, headlines_per_crux=1000)
-    await overspend(room, routing, crux)
-    weak = room.publish(WEAK)
+async def test_a_weak_lead_goes_alone_after_a_day_or_before_the_deadline(stored, days, wait):
+    crux = stored.seal(QUESTION, days=days)
+    routing = start(stored, screens_per_crux=30, headlines_per_crux=1000)
+    await overspend(stored, routing, crux)
+    weak = stored.publish(WEAK)
     assert await route(routing) == []
-    room.time += wait
+    stored.time += wait
     assert routing.due() == [(crux, weak)]
 
 
-async def test_a_subject_that_fills_the_news_keeps_near_its_allowance_and_is_still_caught(room):
-    crux = room.seal(QUESTION)
-    routing = start(room)
+async def test_a_subject_that_fills_the_news_keeps_near_its_allowance_and_is_still_caught(stored):
+    crux = stored.seal(QUESTION)
+    routing = start(stored)
     settings = RoutingSettings()
     rng = random.Random(1)
     words = ["Norland", "parliament", "harbour", "budget", "pass"]
     shown, calls = [], 0
     for turn in range(29 * 8):
-        room.time += 3 * HOUR
-        room.publish(*(f"{' '.join(rng.sample(words, rng.randint(1, 4)))} {turn}{n}" for n in "ab"))
-        room.publish(*(f"{' '.join(rng.sample(words, 3))} {turn}{n}" for n in "cde"))
+        stored.time += 3 * HOUR
+        stored.publish(
+            *(f"{' '.join(rng.sample(words, rng.randint(1, 4)))} {turn}{n}" for n in "ab")
+        )
+        stored.publish(*(f"{' '.join(rng.sample(words, 3))} {turn}{n}" for n in "cde"))
         for _, batch in await route(routing):
             routing.screened(crux, batch, [])
             shown += batch
@@ -156,15 +158,15 @@ async def test_a_subject_that_fills_the_news_keeps_near_its_allowance_and_is_sti
     # A bar passes the best possible score once 1.6 allowances are overdrawn.
     assert settings.headlines_per_crux / 2 < len(shown) < 2.6 * settings.headlines_per_crux
     assert calls < 2.6 * settings.screens_per_crux
-    room.publish(DECIDING)
+    stored.publish(DECIDING)
     [(_, batch)] = await route(routing)
     assert DECIDING in titles(batch)
 
 
-async def test_a_backlog_is_taken_in_bounded_steps(room):
-    crux = room.seal(QUESTION)
-    room.publish(*(f"{DECIDING} {n}" for n in range(450)))
-    routing = start(room)
+async def test_a_backlog_is_taken_in_bounded_steps(stored):
+    crux = stored.seal(QUESTION)
+    stored.publish(*(f"{DECIDING} {n}" for n in range(450)))
+    routing = start(stored)
     assert [await routing.tick() for _ in range(3)] == [True, True, False]
     [(_, first)] = routing.due()
     routing.screened(crux, first, [])
@@ -173,25 +175,25 @@ async def test_a_backlog_is_taken_in_bounded_steps(room):
     assert not set(first) & set(second)
 
 
-async def test_a_crux_sealed_later_is_matched_too(room):
-    room.seal("Will the Sudmark ferry strike end?")
-    routing = start(room)
-    room.publish("Rain tomorrow")
+async def test_a_crux_sealed_later_is_matched_too(stored):
+    stored.seal("Will the Sudmark ferry strike end?")
+    routing = start(stored)
+    stored.publish("Rain tomorrow")
     await route(routing)
-    wordless = room.seal("Will it?")
-    crux = room.seal(QUESTION)
-    story = room.publish(DECIDING)
+    wordless = stored.seal("Will it?")
+    crux = stored.seal(QUESTION)
+    story = stored.publish(DECIDING)
     assert await route(routing) == [(crux, story)]
     assert wordless not in dict(routing.due())
 
 
 async def test_while_the_screener_is_down_each_call_is_bounded_and_no_crux_is_starved(
-    room, monkeypatch
+    stored, monkeypatch
 ):
     monkeypatch.setattr("cruxd.daemon.lifecycle.routing._BATCHES_A_CALL", 2)
-    sealed = {room.seal(QUESTION) for _ in range(5)}
-    room.publish(DECIDING)
-    routing = start(room)
+    sealed = {stored.seal(QUESTION) for _ in range(5)}
+    stored.publish(DECIDING)
+    routing = start(stored)
     await routing.tick()
     calls = [routing.due() for _ in range(3)]
     assert [len(batches) for batches in calls] == [2, 2, 2]

@@ -9,7 +9,7 @@ from cruxd.daemon.ops.webhook import Webhook
 from cruxd.state import windows
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR, MINUTE
-from tests.daemon.rig import config
+from tests.support.tapes import config
 
 SPENT = Symptom("budget_spent", "budget", "spent")
 
@@ -31,7 +31,7 @@ async def test_a_healthy_daemon_says_nothing(running, world, hook, db):
 async def test_a_dead_model_is_told_of_once_across_a_restart_and_so_is_its_return(
     running, world, hook
 ):
-    world.stage.host.down = True
+    world.player.host.down = True
     async with running() as daemon:
         await watch(world, daemon, 10 * MINUTE, 5 * MINUTE)
         assert hook.posts == []
@@ -41,7 +41,7 @@ async def test_a_dead_model_is_told_of_once_across_a_restart_and_so_is_its_retur
     async with running() as daemon:
         await watch(world, daemon, 10 * MINUTE, 5 * MINUTE)
         assert hook.posts == [post]
-        world.stage.host.down = False
+        world.player.host.down = False
         await watch(world, daemon, 20 * MINUTE, 5 * MINUTE)
     told = hook.told("model_down")
     assert [status for status, model in told if model == "stand-in-dull"] == ["firing", "resolved"]
@@ -50,7 +50,7 @@ async def test_a_dead_model_is_told_of_once_across_a_restart_and_so_is_its_retur
 async def test_dead_sources_and_the_window_that_they_put_at_risk(running, world, hook, db):
     async with running(polymarket={"discovery_minutes": 60}) as daemon:
         await watch(world, daemon, 2 * HOUR, HOUR)
-        world.stage.exchange.down = world.stage.newsroom.down = True
+        world.player.exchange.down = world.player.publisher.down = True
         await watch(world, daemon, 11 * HOUR, HOUR)
     assert hook.told("window_at_risk") == [("firing", "1")]
     assert len(hook.told("feed_down")) == len(daemon.ctx.config.feeds)

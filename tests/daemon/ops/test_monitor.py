@@ -74,7 +74,7 @@ async def test_metrics_follow_the_daemon_through_an_outage(running, world, db):
     async with running(budget={"dollars": 5, "calls": 10_000}) as daemon:
         await world.run(daemon, world.clock.time + 2 * HOUR)
         well = await scrape(daemon)
-        world.stage.exchange.down = world.stage.newsroom.down = True
+        world.player.exchange.down = world.player.publisher.down = True
         await world.run(daemon, world.clock.time + 9 * HOUR)
         ill = await scrape(daemon)
     assert (well["cruxd_windows open"], well["cruxd_blind_hours"]) == (1, 0)

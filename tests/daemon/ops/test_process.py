@@ -21,8 +21,8 @@ from cruxd.sandbox.world_player import settings_for
 from cruxd.state import articles
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.clock import VirtualClock, system_time
-from tests.daemon import rig
-from tests.daemon.commands.shell import PROGRAM, closed_port, cruxd, query, write_config
+from tests.support import tapes
+from tests.support.shell import PROGRAM, closed_port, cruxd, query, write_config
 
 UNITS = Path(__file__).parents[3] / "systemd"
 # The real command, with a job that ignores being cancelled and a thread that never returns.
@@ -41,7 +41,7 @@ async def poll(*_):
             if not {deaf}:
                 raise
 
-Feeds._poll, process.STOP_SECONDS = poll, {timeout}
+Feeds._poll, process.STOP_SECONDS = poll, {wait}
 main()
 """
 
@@ -108,9 +108,9 @@ async def test_it_starts_serves_reloads_prunes_and_stops_with_a_call_hanging(fol
         await asyncio.Future()
 
     with open_for_writing(folder / "x.db", "live") as db:
-        articles.add(db, [rig.article("Long ago", 1000)])
+        articles.add(db, [tapes.article("Long ago", 1000)])
     async with simulation(World(1, now, 60, 8), VirtualClock(now)) as world:
-        world.stage.host.add("hung", hang)
+        world.player.host.add("hung", hang)
         tables = settings_for(world.url) | {"web": {"listen": "127.0.0.1:0"}, "models": []}
         tables["windows"] = {"per_day": 1, "min_articles": 0}
         async with supervised(folder, tables) as daemon, aiohttp.ClientSession() as session:
@@ -121,7 +121,10 @@ async def test_it_starts_serves_reloads_prunes_and_stops_with_a_call_hanging(fol
             assert (await session.get(f"{url}/{'x' * 8200}")).status == 400
             assert (await session.post(url, data=b"x")).status == 405
 
-            tables["models"] = [rig.model("hung", world.url), rig.model("j", world.url, "resolver")]
+            tables["models"] = [
+                tapes.model("hung", world.url),
+                tapes.model("j", world.url, "resolver"),
+            ]
             write_config(folder / "c.toml", tables | {"database": "x.db"})
             daemon.process.send_signal(signal.SIGHUP)
             await daemon.hears("RELOADING=1")
@@ -138,9 +141,9 @@ async def test_it_starts_serves_reloads_prunes_and_stops_with_a_call_hanging(fol
     assert (folder / "x.db-wal").stat().st_size == 0
 
 
-@pytest.mark.parametrize(("deaf", "timeout"), [(False, 60), (True, 0.1)])
-async def test_work_that_cannot_be_interrupted_does_not_hold_up_a_stop(folder, deaf, timeout):
-    program = [sys.executable, "-c", STUBBORN.format(deaf=deaf, timeout=timeout)]
+@pytest.mark.parametrize(("deaf", "wait"), [(False, 60), (True, 0.1)])
+async def test_work_that_cannot_be_interrupted_does_not_hold_up_a_stop(folder, deaf, wait):
+    program = [sys.executable, "-c", STUBBORN.format(deaf=deaf, wait=wait)]
     with closed_port() as url:
         async with supervised(folder, settings_for(url), program) as daemon:
             await daemon.process.stdout.readline()
@@ -169,7 +172,7 @@ def test_the_group_can_read_but_not_write_while_it_runs_and_after_a_clean_stop(f
     before = os.umask(0o027)
     try:
         with open_for_writing(folder / "x.db", "live") as db:
-            articles.add(db, [rig.article("Readable", 1000)])
+            articles.add(db, [tapes.article("Readable", 1000)])
             assert as_member("SELECT title FROM news").stdout == "Readable\n"
             assert "readonly" in as_member("DELETE FROM meta").stderr
     finally:

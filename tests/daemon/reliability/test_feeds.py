@@ -3,8 +3,8 @@
 from cruxd.offline.demo import START
 from cruxd.sandbox.publisher import Canned
 from cruxd.state.records.times import format_time
-from tests.daemon.reliability.scene import scene
-from tests.streams.news.desk import item, rss
+from tests.support.news_setup import item, rss
+from tests.support.one_window import one_window
 
 MONDAY, TUESDAY = "Mon, 31 Dec 2029 08:00:00 GMT", "Tue, 01 Jan 2030 05:00:00 GMT"
 SITE = "https://paper.example"
@@ -30,20 +30,20 @@ STORIES = [
 
 
 async def test_a_story_that_comes_back_changed_keeps_its_one_row_and_its_times(tmp_path):
-    async with scene(tmp_path) as s:
+    async with one_window(tmp_path) as s:
         first, again = zip(*STORIES, strict=True)
-        s.rig.newsroom.canned["/feeds/world.xml"] = Canned(rss(*first).encode())
-        await s.rig.work()
-        stored = s.rig.view("news", "source = 'paper.example'")
+        s.sim.publisher.canned["/feeds/world.xml"] = Canned(rss(*first).encode())
+        await s.sim.work()
+        stored = s.sim.view("news", "source = 'paper.example'")
         assert [row["seen_at"] for row in stored] == [format_time(START)] * len(STORIES)
 
-        await s.rig.crash()
+        await s.sim.crash()
         new_with_an_old_date = item("The envoy has resigned", f"{SITE}/envoy", pubDate=MONDAY)
         feed = rss(*again, new_with_an_old_date)
-        s.rig.newsroom.canned["/feeds/world.xml"] = Canned(feed.encode())
-        await s.rig.run_for(s.rig.step_seconds)
-        await s.rig.start()
-        await s.rig.work()
-        *kept, added = s.rig.view("news", "source = 'paper.example'")
+        s.sim.publisher.canned["/feeds/world.xml"] = Canned(feed.encode())
+        await s.sim.run_for(s.sim.step_seconds)
+        await s.sim.start()
+        await s.sim.work()
+        *kept, added = s.sim.view("news", "source = 'paper.example'")
         assert kept == stored
-        assert (added["url"], added["seen_at"]) == (f"{SITE}/envoy", format_time(s.rig.time))
+        assert (added["url"], added["seen_at"]) == (f"{SITE}/envoy", format_time(s.sim.time))

@@ -7,34 +7,34 @@ import pytest
 
 from cruxd.offline.demo import START
 from cruxd.state.records.times import DAY, HOUR, MINUTE
-from tests.daemon.reliability.rig import close
-from tests.daemon.reliability.scene import END, FINAL, MARKET, scene, world_with_ruling
+from tests.support.one_window import END, FINAL, MARKET, one_window, world_with_ruling
+from tests.support.simulated_daemon import close
 
 
 async def test_01_hours_that_a_mute_socket_passed_for_seen_are_fetched_again(tmp_path):
-    async with scene(tmp_path, step=HOUR) as s:
-        await s.rig.run_until(START + 2 * HOUR)
-        await s.rig.exchange.quote(MARKET, 0.30, 0.32)
-        await s.rig.run_for(MINUTE)
-        s.rig.exchange.faults.mute = True
-        await s.rig.exchange.quote(MARKET, 0.69, 0.71)
-        await s.rig.exchange.trade(MARKET, 0.7, 1000)
-        await s.rig.run_until(START + 3 * HOUR + 10 * MINUTE)
+    async with one_window(tmp_path, step=HOUR) as s:
+        await s.sim.run_until(START + 2 * HOUR)
+        await s.sim.exchange.quote(MARKET, 0.30, 0.32)
+        await s.sim.run_for(MINUTE)
+        s.sim.exchange.faults.mute = True
+        await s.sim.exchange.quote(MARKET, 0.69, 0.71)
+        await s.sim.exchange.trade(MARKET, 0.7, 1000)
+        await s.sim.run_until(START + 3 * HOUR + 10 * MINUTE)
         [hour] = s.hours(START + 2 * HOUR, START + 3 * HOUR)
         assert (hour["source"], hour["volume"]) == ("stream", 0)
-        await s.rig.run_until(START + 5 * HOUR)
+        await s.sim.run_until(START + 5 * HOUR)
         first, second = s.hours(START + 2 * HOUR, START + 4 * HOUR)
         assert (first["source"], first["volume"], second["price"]) == ("backfill", 700, 0.7)
 
 
 async def test_05_19_a_dropped_socket_and_repeated_trades_leave_the_true_volume(tmp_path):
-    async with scene(tmp_path) as s:
-        s.rig.exchange.faults.stutter = True
-        await s.rig.run_until(START + DAY)
-        await s.rig.exchange.drop_connections(1013, "slow consumer")
-        s.rig.exchange.down = True
-        await s.rig.run_for(DAY)
-        s.rig.exchange.down = False
+    async with one_window(tmp_path) as s:
+        s.sim.exchange.faults.stutter = True
+        await s.sim.run_until(START + DAY)
+        await s.sim.exchange.drop_connections(1013, "slow consumer")
+        s.sim.exchange.down = True
+        await s.sim.run_for(DAY)
+        s.sim.exchange.down = False
         await s.ends_well()
         hours = s.hours(START, END)
         assert {hour["source"] for hour in hours if hour["volume"]} == {"stream", "backfill"}
@@ -46,60 +46,60 @@ async def test_05_19_a_dropped_socket_and_repeated_trades_leave_the_true_volume(
 async def test_06_14_an_unannounced_closure_is_found_and_voids_the_window(tmp_path, outcome):
     world = world_with_ruling()
     close(world, MARKET, START + DAY + 30 * MINUTE, outcome)
-    async with scene(tmp_path, world) as s:
-        s.rig.exchange.faults.silent_resolution = True
-        await s.rig.run_until(START + 2 * DAY)
+    async with one_window(tmp_path, world) as s:
+        s.sim.exchange.faults.silent_resolution = True
+        await s.sim.run_until(START + 2 * DAY)
         window = s.window()
         assert (window["void_reason"], window["market_outcome"]) == ("market_closed", outcome)
-        assert s.rig.view("scoreboard_live") == [] and s.rig.exchange.clients == []
-        assert not {0, 0.5, 1} & {row["price"] for row in s.rig.view("prices")}
+        assert s.sim.view("scoreboard_live") == [] and s.sim.exchange.clients == []
+        assert not {0, 0.5, 1} & {row["price"] for row in s.sim.view("prices")}
 
 
 async def test_a_market_that_is_unresolved_keeps_its_void_window_and_can_have_another(tmp_path):
-    async with scene(tmp_path) as s:
-        await s.rig.run_for(6 * HOUR)
-        await s.rig.exchange.close(MARKET, "Yes")
-        await s.rig.run_for(6 * HOUR)
-        s.rig.exchange.reopen(MARKET)
-        await s.rig.exchange.quote(MARKET, 0.4, 0.42)
-        await s.rig.run_until(START + 2 * DAY)
-        windows = [(w["status"], w["market_outcome"]) for w in s.rig.view("window_scores")]
+    async with one_window(tmp_path) as s:
+        await s.sim.run_for(6 * HOUR)
+        await s.sim.exchange.close(MARKET, "Yes")
+        await s.sim.run_for(6 * HOUR)
+        s.sim.exchange.reopen(MARKET)
+        await s.sim.exchange.quote(MARKET, 0.4, 0.42)
+        await s.sim.run_until(START + 2 * DAY)
+        windows = [(w["status"], w["market_outcome"]) for w in s.sim.view("window_scores")]
         assert windows == [("void", None), ("open", None)]
         assert s.events("market_reopened")
 
 
 async def test_an_outcome_that_changes_after_a_window_is_final_changes_no_score(tmp_path):
-    async with scene(tmp_path) as s:
+    async with one_window(tmp_path) as s:
         await s.ends_well()
-        board = s.rig.view("scoreboard")
+        board = s.sim.view("scoreboard")
         for outcome in ("Yes", "split"):
-            await s.rig.exchange.close(MARKET, outcome)
-            await s.rig.run_for(DAY)
+            await s.sim.exchange.close(MARKET, outcome)
+            await s.sim.run_for(DAY)
             assert (s.window()["status"], s.window()["market_outcome"]) == ("final", outcome)
-        assert s.rig.view("scoreboard") == board
+        assert s.sim.view("scoreboard") == board
 
 
 async def test_12_16_20_a_failing_catalogue_is_asked_sparingly_and_drops_no_market(tmp_path):
-    async with scene(tmp_path, step=MINUTE) as s:
-        await s.rig.work()
-        await s.rig.stop()
-        await s.rig.run_until(START + 2 * HOUR)
-        s.rig.exchange.faults.statuses["/markets/keyset"] = 410
-        s.rig.exchange.requests.clear()
-        await s.rig.start()
-        await s.rig.run_for(2 * HOUR)
+    async with one_window(tmp_path, step=MINUTE) as s:
+        await s.sim.work()
+        await s.sim.stop()
+        await s.sim.run_until(START + 2 * HOUR)
+        s.sim.exchange.faults.statuses["/markets/keyset"] = 410
+        s.sim.exchange.requests.clear()
+        await s.sim.start()
+        await s.sim.run_for(2 * HOUR)
         assert "retired" in s.events("gamma_failed")[0]["error"]
-        assert s.rig.exchange.requests["/markets/keyset"] < 40  # three jobs, 120 chances each
+        assert s.sim.exchange.requests["/markets/keyset"] < 40  # three jobs, 120 chances each
         assert s.hours(START + 3 * HOUR, START + 4 * HOUR)[0]["source"] == "stream"
 
 
 async def test_17_hours_with_no_history_void_the_window_and_score_nobody(tmp_path):
-    async with scene(tmp_path) as s:
-        await s.rig.run_until(START + DAY)
-        s.rig.exchange.down = s.rig.exchange.faults.empty_history = True
-        await s.rig.run_for(12 * HOUR)
-        s.rig.exchange.down = False
-        await s.rig.run_until(FINAL)
+    async with one_window(tmp_path) as s:
+        await s.sim.run_until(START + DAY)
+        s.sim.exchange.down = s.sim.exchange.faults.empty_history = True
+        await s.sim.run_for(12 * HOUR)
+        s.sim.exchange.down = False
+        await s.sim.run_until(FINAL)
         assert s.window()["void_reason"] == "price_gap"
-        assert s.rig.view("scoreboard") == []
+        assert s.sim.view("scoreboard") == []
         assert {hour["source"] for hour in s.hours(START + DAY, START + 36 * HOUR)} == {"blind"}

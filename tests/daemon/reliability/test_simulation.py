@@ -6,15 +6,19 @@ import copy
 import pytest
 
 from cruxd.state.files import open_for_writing
-from tests.daemon.reliability import chaos
-from tests.daemon.reliability.promises import Audit, Record
+from tests.support import fault_simulation
+from tests.support.promises import Audit, Record
 
-SEEDS = (1, 1 + chaos.WORLDS, 1 + 2 * chaos.WORLDS)  # one world, so one undisturbed run
+SEEDS = (
+    1,
+    1 + fault_simulation.WORLDS,
+    1 + 2 * fault_simulation.WORLDS,
+)  # one world, so one undisturbed run
 
 
 @pytest.fixture(scope="module")
 def calm(tmp_path_factory):
-    return asyncio.run(chaos.calm_record(SEEDS[0], tmp_path_factory.mktemp("calm")))
+    return asyncio.run(fault_simulation.calm_record(SEEDS[0], tmp_path_factory.mktemp("calm")))
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +28,7 @@ def runs(tmp_path_factory):
     def run(seed):
         path = folder / f"{seed}.db"
         if seed not in done:
-            done[seed] = path, *asyncio.run(chaos.disturbed_run(seed, path))
+            done[seed] = path, *asyncio.run(fault_simulation.disturbed_run(seed, path))
         return done[seed]
 
     return run
@@ -33,7 +37,7 @@ def runs(tmp_path_factory):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_ninety_disturbed_days_break_no_promise(runs, calm, seed):
     path, journal, truth, trouble = runs(seed)
-    audit = Audit(chaos.read(path), journal, truth, calm)
+    audit = Audit(fault_simulation.read(path), journal, truth, calm)
     assert audit.broken == {}, f"python -m benchmarks.simulation --first {seed} --runs 1"
     assert trouble["crashes"] and trouble["outages"]
     assert audit.compared["final scores"] and audit.compared["articles in prompts"]
@@ -109,7 +113,7 @@ def move_a_verdict(record, journal):
 )
 def test_a_planted_fault_breaks_its_promise(runs, calm, fault, promise):
     path, journal, truth, _ = runs(SEEDS[0])
-    record, journal = chaos.read(path), copy.deepcopy(journal)
+    record, journal = fault_simulation.read(path), copy.deepcopy(journal)
     fault(record, journal)
     assert promise in Audit(record, journal, truth, calm).broken
 

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.streams.news.desk import open_desk
+from tests.support.news_setup import open_news_setup
 
 
 @pytest.fixture
-async def desk():
-    async with open_desk() as opened:
+async def news():
+    async with open_news_setup() as opened:
         yield opened

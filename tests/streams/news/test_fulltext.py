@@ -16,11 +16,11 @@ def own_server(address):
     return address == "127.0.0.1"
 
 
-async def test_an_articles_text_is_extracted_after_a_redirect(desk):
-    story = desk.publish("Dam", text=TEXT)
-    desk.room.canned["/articles/old"] = Canned(status=301, headers={"Location": story.url})
-    async with FullText(desk.now, "", allowed=own_server) as pages:
-        text = await pages.fetch(f"{desk.url}/articles/old")
+async def test_an_articles_text_is_extracted_after_a_redirect(news):
+    story = news.publish("Dam", text=TEXT)
+    news.publisher.canned["/articles/old"] = Canned(status=301, headers={"Location": story.url})
+    async with FullText(news.now, "", allowed=own_server) as pages:
+        text = await pages.fetch(f"{news.url}/articles/old")
     assert TEXT in text and "Subscribe" not in text
 
 
@@ -38,31 +38,31 @@ async def test_an_articles_text_is_extracted_after_a_redirect(desk):
         (Canned(status=302, headers={"Location": "mailto:nobody"}), "not a web address"),
     ],
 )
-async def test_what_is_no_article_gives_none(desk, reply, cause):
-    desk.room.canned["/articles/a"] = reply
-    async with FullText(desk.now, "", allowed=own_server) as pages:
+async def test_what_is_no_article_gives_none(news, reply, cause):
+    news.publisher.canned["/articles/a"] = reply
+    async with FullText(news.now, "", allowed=own_server) as pages:
         with capture_logs() as logs:
-            assert await pages.fetch(f"{desk.url}/articles/a") is None
+            assert await pages.fetch(f"{news.url}/articles/a") is None
     assert cause in logs[0]["error"]
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
-async def test_loopback_is_refused_by_number_and_by_name(desk, host):
-    story = desk.publish("Dam", text=TEXT)
-    async with FullText(desk.now, "") as pages:
+async def test_loopback_is_refused_by_number_and_by_name(news, host):
+    story = news.publish("Dam", text=TEXT)
+    async with FullText(news.now, "") as pages:
         with capture_logs() as logs:
             assert await pages.fetch(story.url.replace("127.0.0.1", host)) is None
     assert "not a public address" in logs[0]["error"]
-    assert not desk.room.answered
+    assert not news.publisher.answered
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
-async def test_each_redirect_is_checked(desk, host):
-    target = desk.publish("Dam", text=TEXT).url.replace("127.0.0.1", host)
-    desk.room.canned["/articles/old"] = Canned(status=302, headers={"Location": target})
-    async with FullText(desk.now, "", allowed=lambda _: not desk.room.answered) as pages:
-        assert await pages.fetch(f"{desk.url}/articles/old") is None
-    assert desk.room.answered == {("/articles/old", 302): 1}
+async def test_each_redirect_is_checked(news, host):
+    target = news.publish("Dam", text=TEXT).url.replace("127.0.0.1", host)
+    news.publisher.canned["/articles/old"] = Canned(status=302, headers={"Location": target})
+    async with FullText(news.now, "", allowed=lambda _: not news.publisher.answered) as pages:
+        assert await pages.fetch(f"{news.url}/articles/old") is None
+    assert news.publisher.answered == {("/articles/old", 302): 1}
 
 
 def test_which_addresses_are_public():

@@ -17,7 +17,7 @@ from cruxd.streams.news.parse import (
     MAX_TITLE_CHARS,
     parse_feed,
 )
-from tests.streams.news.desk import NOW, item, rss
+from tests.support.news_setup import NOW, item, rss
 
 URL = "https://me:hunter2@paper.example/feed?key=hunter2"
 GOOD = item("Second story", "https://paper.example/2")

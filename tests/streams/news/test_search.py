@@ -14,39 +14,39 @@ from cruxd.streams.news.asknews import AskNews
 from cruxd.streams.news.gdelt import Gdelt, clean_query
 from cruxd.streams.news.search import RateLimiter
 from cruxd.streams.news.settings import AskNewsSettings, GdeltSettings
-from tests.streams.news.desk import NOW
+from tests.support.news_setup import NOW
 
 ASKNEWS, GDELT = "/v1/news/search", "/api/v2/doc/doc"
 
 
-def asknews(desk, key="sandbox-key"):
-    return AskNews(desk.http, AskNewsSettings(url=desk.url, spacing_seconds=0), key, desk.now)
+def asknews(news, key="sandbox-key"):
+    return AskNews(news.http, AskNewsSettings(url=news.url, spacing_seconds=0), key, news.now)
 
 
-def gdelt(desk):
-    return Gdelt(desk.http, GdeltSettings(url=desk.url, spacing_seconds=0), desk.now)
+def gdelt(news):
+    return Gdelt(news.http, GdeltSettings(url=news.url, spacing_seconds=0), news.now)
 
 
 @pytest.mark.parametrize("service", [asknews, gdelt])
-async def test_results_are_filtered_by_date_again(desk, service):
-    desk.room.asknews.ignores_dates = desk.room.gdelt.illegal_json = True
+async def test_results_are_filtered_by_date_again(news, service):
+    news.publisher.asknews.ignores_dates = news.publisher.gdelt.illegal_json = True
     until = NOW - 5 * DAY
-    desk.publish("Dam planned", until - 11 * 60)
-    wanted = desk.publish("Dam opens, at last", until)
-    desk.publish("Dam bursts", until + 1)
-    [found] = await service(desk).search("Will the dam?", until - 10 * 60, until, 5)
+    news.publish("Dam planned", until - 11 * 60)
+    wanted = news.publish("Dam opens, at last", until)
+    news.publish("Dam bursts", until + 1)
+    [found] = await service(news).search("Will the dam?", until - 10 * 60, until, 5)
     assert (found.url, found.published_at, found.seen_at) == (wanted.url, until, NOW)
     assert found.title.endswith(wanted.title) and found.fingerprints
 
 
 @pytest.mark.parametrize("service", [asknews, gdelt])
-async def test_no_news_a_limit_and_a_query_with_no_words(desk, service):
+async def test_no_news_a_limit_and_a_query_with_no_words(news, service):
     for number in range(3):
-        desk.publish(f"Dam story {number}")
-    assert await service(desk).search("volcano", NOW - DAY, NOW, 2) == []
-    assert len(await service(desk).search("dam", NOW - DAY, NOW, 2)) == 2
+        news.publish(f"Dam story {number}")
+    assert await service(news).search("volcano", NOW - DAY, NOW, 2) == []
+    assert len(await service(news).search("dam", NOW - DAY, NOW, 2)) == 2
     with pytest.raises(OutsideError):
-        await service(desk).search("?!", NOW - DAY, NOW, 2)
+        await service(news).search("?!", NOW - DAY, NOW, 2)
 
 
 @pytest.mark.parametrize(("service", "path"), [(asknews, ASKNEWS), (gdelt, GDELT)])
@@ -61,52 +61,52 @@ async def test_no_news_a_limit_and_a_query_with_no_words(desk, service):
         Canned(status=429),
     ],
 )
-async def test_an_error_is_never_no_news(desk, service, path, reply):
-    desk.room.canned[path] = reply
+async def test_an_error_is_never_no_news(news, service, path, reply):
+    news.publisher.canned[path] = reply
     with pytest.raises(OutsideError):
-        await service(desk).search("dam", NOW - DAY, NOW, 5)
+        await service(news).search("dam", NOW - DAY, NOW, 5)
 
 
-async def test_a_bad_result_costs_only_itself(desk):
+async def test_a_bad_result_costs_only_itself(news):
     good = {"article_url": "https://a.example/1", "title": "Dam", "pub_date": "2026-06-10T11:00Z"}
     rows = [None, good | {"pub_date": None}, good | {"key_points": ["One.", "Two."]}, good]
-    desk.room.canned[ASKNEWS] = Canned(json.dumps({"as_dicts": rows}).encode())
-    [found] = await asknews(desk).search("dam", NOW - DAY, NOW, 5)
+    news.publisher.canned[ASKNEWS] = Canned(json.dumps({"as_dicts": rows}).encode())
+    [found] = await asknews(news).search("dam", NOW - DAY, NOW, 5)
     assert found.summary == "One. Two."
 
 
 @pytest.mark.parametrize(("age", "dollars"), [(48 * HOUR, 0.025), (48 * HOUR + 1, 0.125)])
-async def test_asknews_costs_what_it_said(desk, age, dollars):
-    service = asknews(desk)
+async def test_asknews_costs_what_it_said(news, age, dollars):
+    service = asknews(news)
     await service.search("dam", NOW - age, NOW, 5)
-    assert service.dollars(NOW - age) == desk.room.asknews.credits * 0.025 == dollars
+    assert service.dollars(NOW - age) == news.publisher.asknews.credits * 0.025 == dollars
 
 
-async def test_retry_after_is_honoured_without_another_request(desk):
-    service = asknews(desk)
-    desk.room.asknews.throttled = True
+async def test_retry_after_is_honoured_without_another_request(news):
+    service = asknews(news)
+    news.publisher.asknews.throttled = True
     for _ in range(2):
         with pytest.raises(OutsideError) as caught:
             await service.search("dam", NOW - DAY, NOW, 5)
         assert caught.value.retry_after == 30
-    assert desk.room.answered[ASKNEWS, 429] == 1
-    desk.room.asknews.throttled = False
-    desk.time += 30
+    assert news.publisher.answered[ASKNEWS, 429] == 1
+    news.publisher.asknews.throttled = False
+    news.time += 30
     assert await service.search("dam", NOW - DAY, NOW, 5) == []
 
 
-async def test_gdelts_throttle_is_an_error(desk):
-    desk.room.gdelt.throttled = True
+async def test_gdelts_throttle_is_an_error(news):
+    news.publisher.gdelt.throttled = True
     with pytest.raises(OutsideError, match="429"):
-        await gdelt(desk).search("dam", NOW - DAY, NOW, 5)
+        await gdelt(news).search("dam", NOW - DAY, NOW, 5)
 
 
-async def test_a_key_is_never_quoted(desk):
+async def test_a_key_is_never_quoted(news):
     with pytest.raises(OutsideError, match="check the key in ASKNEWS_API_KEY"):
-        await asknews(desk, "hunter2").search("dam", NOW - DAY, NOW, 5)
-    desk.room.canned[ASKNEWS] = Canned(b"Failed for hunter2", status=500)
+        await asknews(news, "hunter2").search("dam", NOW - DAY, NOW, 5)
+    news.publisher.canned[ASKNEWS] = Canned(b"Failed for hunter2", status=500)
     with pytest.raises(OutsideError, match=r"Failed for \[key\]"):
-        await asknews(desk, "hunter2").search("dam", NOW - DAY, NOW, 5)
+        await asknews(news, "hunter2").search("dam", NOW - DAY, NOW, 5)
 
 
 async def test_requests_are_spaced():

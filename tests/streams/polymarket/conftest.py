@@ -1,13 +1,13 @@
 import pytest
 from structlog.testing import capture_logs
 
-from tests.streams.polymarket.rig import rigged
+from tests.support.polymarket_setup import open_polymarket_setup
 
 
 @pytest.fixture
-async def rig():
-    async with rigged() as rig:
-        yield rig
+async def setup():
+    async with open_polymarket_setup() as setup:
+        yield setup
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from cruxd.state.records.times import DAY, HOUR, floor_hour
 from cruxd.state.records.world import Bar
 from cruxd.streams.polymarket.fold import LONGEST_GAP, Fold, Watch
 from cruxd.streams.polymarket.frames import Top, Trade
-from tests.streams.polymarket.rig import NOON, at
+from tests.support.polymarket_setup import NOON, at
 
 
 def connect(fold, track, bid=0.39, ask=0.41):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY
 from cruxd.streams.polymarket.listing import read_market
-from tests.streams.polymarket.rig import NOON, Canned, events, rigged
+from tests.support.polymarket_setup import NOON, Canned, events, open_polymarket_setup
 
 RECORD = {
     "id": "1",
@@ -29,8 +29,8 @@ def read(**changes):
     return read_market(RECORD | changes, NOON)
 
 
-async def test_markets_come_back_as_they_were_listed(rig):
-    listed = rig.listed(
+async def test_markets_come_back_as_they_were_listed(setup):
+    listed = setup.listed(
         2,  # one of each protocol version
         description="Rules.",
         event_id="9",
@@ -40,51 +40,51 @@ async def test_markets_come_back_as_they_were_listed(rig):
         exclusive=True,
         label="Smith",
     )
-    assert await rig.swept() == listed
-    await rig.exchange.trade("1", 0.4, 100)
+    assert await setup.swept() == listed
+    await setup.exchange.trade("1", 0.4, 100)
     moved = replace(listed[0], volume_total=20_100, volume_month=1600)
-    assert await rig.gamma.lookup(["1", "1"]) == [moved]
+    assert await setup.gamma.lookup(["1", "1"]) == [moved]
 
 
 @pytest.mark.parametrize("fields", [{"volume_total": 9_999}, {"end": NOON - 1}])
-async def test_the_sweep_is_filtered_on_the_server(rig, fields):
-    rig.listed(**fields)
-    assert await rig.swept() == []
+async def test_the_sweep_is_filtered_on_the_server(setup, fields):
+    setup.listed(**fields)
+    assert await setup.swept() == []
 
 
-async def test_pages_shrink_until_they_are_accepted(rig):
-    rig.listed(30)
-    rig.faults.refuse_pages_over = 20
-    assert len(await rig.swept()) == 30
-    rig.faults.refuse_pages_over = 0
+async def test_pages_shrink_until_they_are_accepted(setup):
+    setup.listed(30)
+    setup.faults.refuse_pages_over = 20
+    assert len(await setup.swept()) == 30
+    setup.faults.refuse_pages_over = 0
     with pytest.raises(OutsideError, match="406"):
-        await rig.swept()
+        await setup.swept()
 
 
-async def test_a_long_lookup_is_split_and_an_empty_one_asks_nothing(rig):
-    rig.listed(130)
-    assert await rig.gamma.lookup([]) == []
-    assert len(await rig.gamma.lookup(map(str, range(200)))) == 130
+async def test_a_long_lookup_is_split_and_an_empty_one_asks_nothing(setup):
+    setup.listed(130)
+    assert await setup.gamma.lookup([]) == []
+    assert len(await setup.gamma.lookup(map(str, range(200)))) == 130
 
 
 async def test_a_lookup_never_returns_a_market_that_was_not_asked_for():
-    async with rigged(
+    async with open_polymarket_setup(
         Canned({"/markets/keyset": {"markets": [RECORD, RECORD | {"id": 2}]}})
-    ) as rig:
-        assert [market.id for market in await rig.gamma.lookup(["2"])] == ["2"]
+    ) as setup:
+        assert [market.id for market in await setup.gamma.lookup(["2"])] == ["2"]
         with pytest.raises(OutsideError, match="other than those asked for"):
-            await rig.gamma.lookup(["3"])
+            await setup.gamma.lookup(["3"])
 
 
 async def test_an_unreadable_record_costs_only_itself_but_a_page_of_them_is_a_failure(logs):
     canned = Canned({"/markets/keyset": {"markets": [RECORD, None, {"id": "2"}]}})
-    async with rigged(canned) as rig:
-        assert [market.id for market in await rig.swept()] == ["1"]
-        assert rig.gamma.unreadable == events(logs, "market_unreadable")[0]["count"] == 2
+    async with open_polymarket_setup(canned) as setup:
+        assert [market.id for market in await setup.swept()] == ["1"]
+        assert setup.gamma.unreadable == events(logs, "market_unreadable")[0]["count"] == 2
         for answer in ({"markets": [{"id": "2"}]}, [RECORD], {"data": []}):
             canned.answers["/markets/keyset"] = answer
             with pytest.raises(OutsideError, match="sent no"):
-                await rig.swept()
+                await setup.swept()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.state.records.world import Bar, Market
-from tests.streams.polymarket.rig import NOON, Canned, at, events, page, rigged
+from tests.support.polymarket_setup import NOON, Canned, at, events, open_polymarket_setup, page
 
 MARKET = Market(id="1", question="?", condition_id="0xc", yes_token="11", no_token="12")
 
@@ -20,31 +20,31 @@ def bucket(start, price, seconds=300):
 
 async def asked(route, path, answer):
     """What a route makes of this answer for the five hours from noon, by hours after noon."""
-    async with rigged(Canned({path: answer})) as rig:
-        rig.time = at(5)
-        found = await getattr(rig.history, route)(MARKET, NOON, at(4))
+    async with open_polymarket_setup(Canned({path: answer})) as setup:
+        setup.time = at(5)
+        found = await getattr(setup.history, route)(MARKET, NOON, at(4))
     return {(hour - NOON) // HOUR: value for hour, value in found.items()}
 
 
-async def test_bars_stop_at_the_running_hour_and_take_no_price_from_later(rig):
-    [market] = rig.listed()
-    rig.time = at(1.5)
-    await rig.exchange.quote("1", 0.59, 0.61, at=NOON + 1)
-    await rig.exchange.trade("1", 0.6, 10, at=at(1) - 1)
-    await rig.exchange.trade("1", 0.4, 10, at=at(1), yes=False)
-    assert await rig.history.bars(market, at(-2), at(9)) == [
+async def test_bars_stop_at_the_running_hour_and_take_no_price_from_later(setup):
+    [market] = setup.listed()
+    setup.time = at(1.5)
+    await setup.exchange.quote("1", 0.59, 0.61, at=NOON + 1)
+    await setup.exchange.trade("1", 0.6, 10, at=at(1) - 1)
+    await setup.exchange.trade("1", 0.4, 10, at=at(1), yes=False)
+    assert await setup.history.bars(market, at(-2), at(9)) == [
         Bar("1", NOON, 0.4, 6, "backfill"),
         Bar("1", at(1), 0.6, 4, "backfill", complete=False),
     ]
 
 
-async def test_a_settlement_is_not_a_price(rig):
-    rig.listed()
-    rig.time = at(1) - MINUTE
-    await rig.exchange.close("1", "split")
-    rig.time = at(6)
-    [market] = await rig.gamma.lookup(["1"])
-    assert await rig.history.bars(market, NOON, at(5)) == [Bar("1", NOON, 0.4, 0, "backfill")]
+async def test_a_settlement_is_not_a_price(setup):
+    setup.listed()
+    setup.time = at(1) - MINUTE
+    await setup.exchange.close("1", "split")
+    setup.time = at(6)
+    [market] = await setup.gamma.lookup(["1"])
+    assert await setup.history.bars(market, NOON, at(5)) == [Bar("1", NOON, 0.4, 0, "backfill")]
 
 
 async def test_only_buckets_that_ended_lately_give_a_price():
@@ -66,45 +66,45 @@ async def test_a_legacy_point_counts_up_to_a_minute_late_and_bridges_one_skipped
 
 
 @pytest.mark.parametrize("age_days", [70, 100])
-async def test_old_hours_come_from_coarser_buckets_and_then_from_the_legacy_route(rig, age_days):
-    [market] = rig.listed()
-    rig.time = NOON + age_days * DAY
-    assert len(await rig.history.bars(market, NOON, at(9))) == 10
-    assert rig.exchange.requests["/prices-history"] == (age_days > 90)
+async def test_old_hours_come_from_coarser_buckets_and_then_from_the_legacy_route(setup, age_days):
+    [market] = setup.listed()
+    setup.time = NOON + age_days * DAY
+    assert len(await setup.history.bars(market, NOON, at(9))) == 10
+    assert setup.exchange.requests["/prices-history"] == (age_days > 90)
 
 
-async def test_a_failing_price_route_is_logged_and_an_outage_is_not_an_empty_answer(rig, logs):
-    [market] = rig.listed()
-    rig.time = at(2)
-    rig.faults.statuses["/v2/prices-history"] = 429
-    assert len(await rig.history.bars(market, NOON, at(1))) == 2
+async def test_a_failing_price_route_is_logged_and_an_outage_is_not_an_empty_answer(setup, logs):
+    [market] = setup.listed()
+    setup.time = at(2)
+    setup.faults.statuses["/v2/prices-history"] = 429
+    assert len(await setup.history.bars(market, NOON, at(1))) == 2
     assert len(events(logs, "price_route_failed")) == 1
-    rig.faults.statuses["/prices-history"] = 410
+    setup.faults.statuses["/prices-history"] = 410
     with pytest.raises(OutsideError) as raised:
-        await rig.history.bars(market, NOON, at(1))
+        await setup.history.bars(market, NOON, at(1))
     assert raised.value.retry_after == 120
-    del rig.faults.statuses["/v2/prices-history"]
-    assert await rig.history.bars(market, at(-9), at(-8)) == []
+    del setup.faults.statuses["/v2/prices-history"]
+    assert await setup.history.bars(market, at(-9), at(-8)) == []
 
 
-async def test_prices_without_trades_make_no_bars(rig):
-    [market] = rig.listed(volume_total=0)
-    rig.time = at(2)
-    assert await rig.history.bars(market, NOON, at(1)) == []
+async def test_prices_without_trades_make_no_bars(setup):
+    [market] = setup.listed(volume_total=0)
+    setup.time = at(2)
+    assert await setup.history.bars(market, NOON, at(1)) == []
     with pytest.raises(OutsideError, match="lacks the trades"):
-        await rig.history.bars(replace(market, volume_total=50_000), NOON, at(1))
-    rig.faults.statuses["/v2/trades"] = 503
+        await setup.history.bars(replace(market, volume_total=50_000), NOON, at(1))
+    setup.faults.statuses["/v2/trades"] = 503
     with pytest.raises(OutsideError, match="503"):
-        await rig.history.bars(market, NOON, at(1))
+        await setup.history.bars(market, NOON, at(1))
 
 
-async def test_the_walk_through_trades_stops_once_it_is_past_the_first_hour(rig):
-    [market] = rig.listed()
-    rig.time, rig.faults.page_size = at(100), 1
+async def test_the_walk_through_trades_stops_once_it_is_past_the_first_hour(setup):
+    [market] = setup.listed()
+    setup.time, setup.faults.page_size = at(100), 1
     for hour in range(100):
-        await rig.exchange.trade("1", 0.5, 2, at=at(hour))
-    volumes = await rig.history.volumes(market, at(80), at(81))
-    assert (volumes, rig.exchange.requests["/v2/trades"]) == ({at(80): 1, at(81): 1}, 3)
+        await setup.exchange.trade("1", 0.5, 2, at=at(hour))
+    volumes = await setup.history.volumes(market, at(80), at(81))
+    assert (volumes, setup.exchange.requests["/v2/trades"]) == ({at(80): 1, at(81): 1}, 3)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from cruxd.state.records.world import Market
 from cruxd.streams.polymarket.fold import Fold, Watch
 from cruxd.streams.polymarket.frames import Pong, Refused, Resolved, Top, Unreadable, decode
 from cruxd.streams.polymarket.listing import read_market
-from tests.streams.polymarket.rig import Canned, rigged
+from tests.support.polymarket_setup import Canned, open_polymarket_setup
 
 NOW = parse_time("2026-12-01")
 
@@ -147,12 +147,12 @@ async def test_histories(folder):
     trade, points = answers["/v2/trades"]["data"][0], answers["/prices-history"]["history"]
     market = Market(id="1", question="?", condition_id=trade["condition_id"], yes_token="1")
     first, last = floor_hour(points[0]["t"]), floor_hour(points[-1]["t"])
-    async with rigged(Canned(answers)) as rig:
-        rig.time = points[-1]["t"]
-        legacy = await rig.history.legacy_prices(market, first, last)
-        prices = await rig.history.prices(market, first - 3 * HOUR, last)
-        volumes = await rig.history.volumes(market, first, last)
-        assert rig.history.unreadable == 0
+    async with open_polymarket_setup(Canned(answers)) as setup:
+        setup.time = points[-1]["t"]
+        legacy = await setup.history.legacy_prices(market, first, last)
+        prices = await setup.history.prices(market, first - 3 * HOUR, last)
+        volumes = await setup.history.volumes(market, first, last)
+        assert setup.history.unreadable == 0
     assert list(legacy.values()) == [0.365] * 5 + [0.375] * 17
     assert prices == {first - 2 * HOUR: 0.365, first - HOUR: 0.365}
     # The page has more behind it, so only the hour after its oldest trade is whole.

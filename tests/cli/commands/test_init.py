@@ -1,0 +1,24 @@
+import re
+
+from cruxd.daemon.config.load import load_config
+from tests.support.shell import cruxd
+
+
+def test_it_writes_a_configuration_that_loads_with_or_without_its_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "cruxd doctor" in cruxd("init").out
+    path = tmp_path / "cruxd.toml"
+    assert load_config(path).database_path == tmp_path / "cruxd.db"
+    path.write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", path.read_text()))
+    config = load_config(path)
+    assert config.models_in("generator") and config.models_in("resolver") and config.gdelt
+
+
+def test_it_never_overwrites(tmp_path):
+    (path := tmp_path / "mine.toml").write_text("# mine")
+    assert "exists already" in cruxd("init", "--config", path).mistake()
+    assert path.read_text() == "# mine"
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    assert "cannot write" in cruxd("init", "--config", tmp_path / "no" / "c.toml").mistake()

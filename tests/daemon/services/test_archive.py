@@ -1,0 +1,111 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from cruxd.agents.embedding import Embedder
+from cruxd.daemon.services.archive import Archive
+from cruxd.state.files import open_for_writing
+from cruxd.state.records.times import DAY, HOUR
+from tests.support.news_archive import START, NewsArchive, tiny_model, titles
+
+END = START + 14 * DAY
+
+
+@pytest.fixture
+def stored(tmp_path):
+    with open_for_writing(tmp_path / "news.db", "replay") as db:
+        stored = NewsArchive(db)
+        stored.publish(*(f"Local team wins match {n}" for n in range(50)))
+        yield stored
+
+
+@pytest.fixture
+def archive(stored):
+    return Archive(stored.db, Embedder(""))
+
+
+async def test_a_town_that_no_headline_names_is_not_covered(stored, archive):
+    named = stored.publish("Norland captures Eastby", "Fighting nears Eastby, Norland says")
+    stored.publish("Norland captures a village", "Norland captures a bridge", "Norland votes")
+    question = "Will Norland capture {} by March 31?"
+    assert await archive.relevant(question.format("Westby"), "", START, END, 10) == []
+    assert await archive.relevant(question.format("Eastby"), "", START, END, 10) == named
+
+
+async def test_a_handful_of_articles_all_on_the_subject_are_relevant(stored, archive):
+    stored.time += DAY
+    wanted = stored.publish(*(f"Norland {verb} interest rates" for verb in ("holds", "weighs")))
+    question = "Will Norland cut interest rates in March?"
+    assert await archive.relevant(question, "", START + DAY, END, 10) == wanted
+
+
+async def test_a_name_alone_does_not_make_an_article_relevant(stored, archive):
+    stored.publish("Lindqvist opens a factory")
+    wanted = stored.publish("Lindqvist tipped for the Aurora Medal")
+    stored.publish(*(f"Aurora Medal history, part {n}" for n in range(3)))
+    question = "Will Maja Lindqvist win the Aurora Medal in 2026?"
+    assert await archive.relevant(question, "", START, END, 10) == wanted
+
+
+async def test_the_brief_goes_by_when_we_saw_an_article_and_counts_a_story_once(stored, archive):
+    stored.publish("Eastby dam opens early")
+    stored.time += DAY
+    first, _ = stored.publish("Eastby dam opens", "Eastby Dam Opens")
+    stored.time += DAY
+    stored.publish("Eastby dam opens at last", published_at=START + DAY)
+    found = await archive.relevant("Will the Eastby dam open?", "", START + 1, START + DAY, 10)
+    assert found == [first]
+
+
+async def test_search_finds_what_was_published_in_range_but_stored_later(stored, archive):
+    stored.time = END + DAY
+    stored.publish("Eastby dam opens to visitors")
+    late = stored.publish("Eastby dam opens", published_at=START + DAY)
+    stored.publish("Eastby dam planned", published_at=START - DAY)
+    assert await archive.search("Eastby dam", START, END) == late
+
+
+async def test_search_keeps_the_earliest_report(stored, archive):
+    stored.time += DAY
+    stored.publish("Eastby dam opens")
+    stored.time += HOUR
+    earliest = stored.publish("Eastby Dam opens", published_at=START + HOUR)
+    assert await archive.search("Eastby dam opens", START, END) == earliest
+
+
+@pytest.mark.parametrize(
+    ("query", "title"),
+    [
+        ("Zelenskyy", "Zelensky speaks"),
+        ("Ukraine", "Ukrainian troops advance"),
+        ("Iranian", "Iran votes"),
+        ("US", "U.S. votes"),
+        ("Erdoğan's", "Erdogan speaks"),
+        ("5000", "Toll passes 5,000"),
+    ],
+)
+async def test_search_bridges_spellings(stored, archive, query, title):
+    stored.publish(title)
+    assert titles(await archive.search(query, START, END)) == [title]
+
+
+async def test_embeddings_order_the_matches(stored, tmp_path):
+    stored.publish("Eastby ferry sinks", "Eastby chancellor quits")
+    model = tiny_model(tmp_path / "model", ["premier chancellor", "resigns quits", "ferry sinks"])
+    found = await Archive(stored.db, Embedder(model)).search(
+        "Eastby premier resigns", START, END, 1
+    )
+    assert titles(found) == ["Eastby chancellor quits"]
+
+
+@pytest.mark.parametrize("noise", ['"', "NEAR(", "title:", "* ^ -", "NOT", "\x00", "\ud800"])
+async def test_query_syntax_is_only_text(stored, archive, noise):
+    story = stored.publish("Eastby dam opens")
+    assert await archive.search(f"{noise} Eastby {noise}", START, END) == story
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.text())
+async def test_any_text_is_a_query(archive, text):
+    assert len(await archive.search(f"{text} team", START, END, 3)) <= 3
+    assert await archive.relevant(text, text, END, START, 3) == []

@@ -1,0 +1,98 @@
+import pytest
+
+from cruxd.daemon.config.settings import BudgetSettings
+from cruxd.daemon.services import budget
+from cruxd.daemon.services.roster import Roster
+from cruxd.offline import plan as planning
+from cruxd.offline.plan import PAPER_SPREAD, outlook
+from cruxd.sandbox.exchange import PolymarketServer
+from cruxd.sandbox.server import serve
+from cruxd.scoring.evidence import detectable_gap
+from cruxd.state import draws
+from cruxd.state.records.clock import system_time
+from cruxd.state.records.times import DAY
+from tests.daemon.services.test_budget import WEEKS, draw, reservation
+from tests.support import tapes
+from tests.support.judged_week import CLOSING
+from tests.support.tapes import FINAL, START
+
+
+@pytest.fixture
+async def gamma(judged):
+    """Five eligible events, one with two markets, and two markets that are not eligible."""
+    now = system_time()
+    exchange = PolymarketServer(system_time)
+    changes = {5: {"event_id": "e0"}, 6: {"price": 0.95}, 7: {"volume_month": 5.0}}
+    for number in range(8):
+        dates = {"id": str(number + 1), "start": now - 100 * DAY, "end": now + 300 * DAY}
+        exchange.list_market(tapes.market(number, **dates | changes.get(number, {})))
+    async with serve(exchange) as url:
+        yield judged.tables()["polymarket"] | {"gamma_url": url}
+
+
+async def plan(judged, *arguments, **tables):
+    return await judged.cruxd("plan", "--config", judged.config_file(**tables), *arguments)
+
+
+async def test_a_plan_asks_gamma_and_spends_nothing(judged, gamma):
+    ran = await plan(judged, "--days", 70, "--budget", 1000, "--json", price=10, polymarket=gamma)
+    report, each = ran.json(), reservation(judged, price=10).dollars / 1.25
+    assert (report["eligible_events"], report["eligible_markets"]) == (5, 6)
+    # Each event has a window on days 0, 30 and 60, final 33 days later.
+    assert (report["opened"], report["final"], report["all_final_after_days"]) == (15, 10, 93)
+    assert report["cost"]["dollars"] == pytest.approx(15 * each)
+    assert report["gap_by_last_day"]["one_look"] == detectable_gap(10, PAPER_SPREAD).one_look
+    assert report["limited_by"] == "markets"
+    assert judged.host.requests == 0 and not judged.path.exists()
+
+
+async def test_a_plan_keeps_to_its_budget(judged, gamma):
+    dollars = 3.5 * reservation(judged, price=10).dollars
+    text = (await plan(judged, "--days", 20, "--budget", dollars, price=10, polymarket=gamma)).out
+    assert "3 windows, limited by the budget" in text and "0 by the last day" in text
+
+
+async def test_a_plan_says_what_it_cannot_know(judged, gamma):
+    assert (
+        "price of ada is unknown" in (await plan(judged, "--budget", 5, polymarket=gamma)).mistake()
+    )
+    assert "not an amount" in (await plan(judged, "--budget", "nan", polymarket=gamma)).mistake()
+    assert "unknown price of ada, bo, judge" in (await plan(judged, polymarket=gamma)).out
+    text = (await plan(judged, polymarket=gamma, models=[])).out
+    assert "unknown until the models are configured" in text and "$0.00" not in text
+
+
+async def test_a_plan_opens_what_the_daemon_opens(judged):
+    limit = BudgetSettings(dollars=3.5 * reservation(judged, price=10).dollars, days=2)
+    tables = {"price": 10, "budget": {"dollars": limit.dollars, "days": 2}}
+    async with judged.running(windows=WEEKS | {"per_day": 2}, **tables):
+        for day in range(4):
+            await judged.go_to(START + day * DAY)
+            await draw(judged)
+        assert "budget" in draws.latest(judged.db).tally
+        config, catalogue = judged.ctx.config, judged.catalogue()
+    estimate = budget.estimate(config, Roster(config), {})
+    assert outlook(config, catalogue, estimate, [limit], START, 4).opened == 6
+    assert len(judged.statuses()) == 6
+    report = (await plan(judged, "--db", judged.path, "--json", **tables)).json()
+    assert (report["mode"], report["eligible_events"]) == ("demo", 8)
+
+
+async def test_measured_figures_replace_the_assumed_once_enough_windows_are_final(
+    judged, monkeypatch
+):
+    async with judged.running(price=10):
+        await judged.open(0)
+        judged.price_jumps_at = START  # so that here the same crux scores nothing
+        await judged.open(1)
+        judged.report()
+        await judged.go_to(CLOSING, FINAL)
+        judged.catalogue()
+    report = (await plan(judged, "--db", judged.path, "--json", price=10)).json()
+    assert not report["cost_is_measured"] and report["spread"] == PAPER_SPREAD
+    monkeypatch.setattr(budget, "MEASURED_OVER_WINDOWS", 2)
+    monkeypatch.setattr(planning, "MIN_WINDOWS", 2)
+    report = (await plan(judged, "--db", judged.path, "--json", price=10)).json()
+    (spent,) = judged.column("SELECT total(dollars) FROM model_calls WHERE purpose = 'close'")
+    assert report["window_cost"]["close"]["dollars"] == pytest.approx(spent / 2, rel=0.01)
+    assert report["spread"] == pytest.approx(judged.crux()["kl"] / 2**0.5)

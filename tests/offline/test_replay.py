@@ -1,0 +1,60 @@
+import pytest
+from msgspec.structs import replace
+
+from cruxd.offline import replay
+from cruxd.state.files import open_for_writing
+from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
+from tests.support.tapes import (
+    START,
+    article,
+    config,
+    market,
+    play,
+    readings,
+    step,
+    tape,
+    view,
+    window,
+)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"prices": readings(price=lambda time: 0.9 if time == START else 0.4)},
+        {"news": [article("Arden delays the vote", START)]},
+    ],
+    ids=["one price", "one headline"],
+)
+async def test_a_corrected_tape_is_not_answered_with_the_old_scores(db, change):
+    parts = {"windows": [window()], "news": [article("Arden votes", START)]}
+    await play(db, tape(**parts), until=START)
+    with pytest.raises(UserError, match="before it was changed"):
+        await play(db, tape(**parts | change))
+
+
+@pytest.mark.parametrize("before_midnight", [0, 30 * MINUTE])
+async def test_a_closure_frees_its_event_for_the_very_next_draw(db, before_midnight):
+    closing, heir = market(closed_at=START - before_midnight), market(1, event_id="e0")
+    prices = readings() + readings(heir.id, first=START - 2 * DAY)
+    await play(db, tape([closing, heir], prices), until=START)
+    found = view(db, "window_scores", "market_id")
+    assert found[closing.id]["void_reason"] == "market_closed"
+    assert found[heir.id]["window_start"] == format_time(START)
+
+
+async def test_playing_a_day_at_a_time_changes_nothing(db, tmp_path, monkeypatch):
+    markets = [market(), market(1, closed_at=START + 5 * HOUR + MINUTE), market(2)]
+    gap = range(START, START + DAY, HOUR)
+    hourly = readings(price=step(START + HOUR)) + readings("m1") + readings("m2", skip=gap)
+    recorded = tape(markets, [replace(each, time=each.time + MINUTE) for each in hourly])
+    settings = config(windows={"days": 7})
+    await play(db, recorded, settings)
+    monkeypatch.setattr(replay, "_needs_every_hour", lambda *_: True)
+    with open_for_writing(tmp_path / "hourly.db", "replay") as other:
+        await play(other, recorded, settings)
+        for name in ("window_scores", "window_changes", "market_choices", "prices"):
+            assert view(db, name) == view(other, name)
+    endings = {row["void_reason"] or row["status"] for row in view(db, "window_scores")}
+    assert endings >= {"final", "market_closed", "price_gap"}

@@ -15,11 +15,12 @@ from cruxd.agents.llm.chat import Model, Reply
 from cruxd.daemon.config.forecasts import ForecastSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.forecasts.past_news import PastNews
-from cruxd.daemon.runtime.jobs import Backoff, Postponed
+from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.scoring.forecasts import predicted_voi
 from cruxd.state import cruxes, forecasts, leases, models, schedule, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.forecasts import Sealed, StoredReply, Task
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.times import MINUTE, Instant
 

@@ -17,8 +17,8 @@ from cruxd.daemon.lifecycle import categorical, eligibility
 from cruxd.daemon.lifecycle.eligibility import Holds
 from cruxd.daemon.lifecycle.news_search import relevant_articles
 from cruxd.daemon.lifecycle.opening import open_window
-from cruxd.daemon.runtime.jobs import Backoff
 from cruxd.state import draws, meta, prices, windows
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_day, floor_hour, format_day
 from cruxd.state.records.world import Market

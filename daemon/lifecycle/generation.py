@@ -9,12 +9,12 @@ from cruxd.agents.audit import audit
 from cruxd.agents.generator import generate, read_answer
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.entrants import Entrants
-from cruxd.daemon.runtime.jobs import Backoff
 from cruxd.results.window_scores import rescore
 from cruxd.state import calls, cruxes, forecasts, schedule, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Answer
 from cruxd.state.records.times import MINUTE, Instant, format_time
 

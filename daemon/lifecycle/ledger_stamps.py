@@ -5,8 +5,8 @@ from functools import partial
 import structlog
 
 from cruxd.daemon.context import Context
-from cruxd.daemon.runtime.jobs import Backoff
 from cruxd.state import cruxes, ledger, outbox, stamps
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.times import HOUR, MINUTE, format_time
 from cruxd.state.stamps import Stamp
 from cruxd.streams.http import Http, without_secrets

@@ -12,10 +12,11 @@ from cruxd.daemon.lifecycle import closing_run, outages
 from cruxd.daemon.lifecycle.news_search import Searches, with_text
 from cruxd.daemon.lifecycle.routing import Routing
 from cruxd.daemon.lifecycle.ruling import agree, rule
-from cruxd.daemon.runtime.jobs import Backoff, Postponed
+from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.state import cruxes, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.cruxes import StoredCrux
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OverBudget
 from cruxd.state.records.times import HOUR, MINUTE

@@ -13,6 +13,7 @@ from cruxd.daemon.ops.webhook import Webhook
 from cruxd.state import alerts
 from cruxd.state.alerts import Incident, Notice
 from cruxd.state.database import StorageError
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.state.records.times import MINUTE, Instant
 
@@ -20,7 +21,7 @@ log = structlog.get_logger()
 
 MAX_UNDELIVERED = 1000
 _CLEAR_FOR = 5 * MINUTE  # so that a flapping source is one incident
-_LONGEST_WAIT = 15 * MINUTE
+_RETRY = Backoff(30, 15 * MINUTE, jitter=0)
 
 
 class Alerts:
@@ -59,7 +60,7 @@ class Alerts:
             if webhook := Webhook.of(self._ctx.config):
                 await webhook.post(batch)
         except (OutsideError, UserError) as error:
-            self._resting = range(now, now + min(30 << min(self._failures, 10), _LONGEST_WAIT))
+            self._resting = range(now, now + _RETRY.delay(self._failures))
             self._failures += 1
             log.warning("webhook_failed", error=str(error), count=len(batch))
         else:

@@ -2,26 +2,21 @@
 
 import asyncio
 import math
-import zlib
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 
 import structlog
-from msgspec import Struct
 
 from cruxd.state import schedule
 from cruxd.state.database import Database, StorageError
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import HOUR, MINUTE, Instant, Now, format_time
 
 log = structlog.get_logger()
 
 _STORAGE_PAUSE = 30  # seconds
-
-
-class Backoff(Struct, frozen=True):
-    first: int = MINUTE
-    longest: int = 6 * HOUR
+_RETRY = Backoff(MINUTE, 6 * HOUR)
 
 
 class Postponed(OutsideError):
@@ -41,7 +36,7 @@ class Jobs:
         self,
         job: str,
         work: Callable[[], Awaitable[None]],
-        backoff: Backoff = Backoff(),  # noqa: B008
+        backoff: Backoff = _RETRY,
         fields: Mapping[str, object] | None = None,
     ) -> None:
         """Does nothing if the job is running, or is waiting after a failure."""
@@ -109,10 +104,8 @@ class Jobs:
 def record_failure(
     db: Database, job: str, error: Exception, backoff: Backoff, now: Instant
 ) -> Instant:
-    """Return when to try again. The jitter comes from the name, so a seeded run repeats itself."""
-    failures = schedule.get(db, job).failures
-    wait = min(backoff.first << min(failures, 20), backoff.longest)
-    wait -= zlib.crc32(f"{job}/{failures}".encode()) % (wait // 4 + 1)
+    """Store a failure, and return when to try again."""
+    wait = backoff.delay(schedule.get(db, job).failures, job)
     asked = error.retry_after if isinstance(error, OutsideError) else None
     retry_at = now + max(wait, math.ceil(asked or 0))
     schedule.failed(db, job, now, retry_at, str(error))

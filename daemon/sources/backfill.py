@@ -6,9 +6,10 @@ import structlog
 from msgspec import Struct
 
 from cruxd.daemon.context import Context
-from cruxd.daemon.runtime.jobs import Backoff, record_failure
+from cruxd.daemon.runtime.jobs import record_failure
 from cruxd.results.window_scores import rescore
 from cruxd.state import markets, prices, schedule, windows
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_hour, format_time

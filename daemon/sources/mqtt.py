@@ -15,6 +15,7 @@ from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.outages import BROKER_NEWS
 from cruxd.state import articles, meta, outbox, schedule, scores, set_aside, windows
 from cruxd.state.database import StorageError, to_json
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import VoidReason
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import HOUR, format_time
@@ -26,7 +27,7 @@ log = structlog.get_logger()
 VERSION = 1
 _HEALTH = "mqtt:broker"
 _POLL_SECONDS = 0.25
-_RETRY_SECONDS = (0.5, 10)
+_RETRY_MS = Backoff(500, 10_000, jitter=0)
 _QUIET_SECONDS = 5  # with nothing arriving for so long, the broker's backlog has been read
 _BATCH = 100
 # A broker that crashes forgets what it had not saved, by Mosquitto's default up to half an hour.
@@ -40,7 +41,7 @@ class MqttLink:
         self._settings = settings = ctx.config.mqtt
         password = require_secret(settings.password_env, "[mqtt]") if settings.user else None
         self._connect = partial(connect, settings, password, tls_context(settings))
-        self._wait = _RETRY_SECONDS[0]
+        self._failures = 0
 
     async def run(self) -> None:
         """Until cancelled, however long the broker is away."""
@@ -58,8 +59,8 @@ class MqttLink:
             await self._back_off()
 
     async def _back_off(self) -> None:
-        await asyncio.sleep(self._wait)
-        self._wait = min(2 * self._wait, _RETRY_SECONDS[1])
+        await asyncio.sleep(_RETRY_MS.delay(self._failures) / 1000)
+        self._failures += 1
 
     def _note_failure(self, error: Exception) -> None:
         log.warning("mqtt_failed", error=str(error))
@@ -121,7 +122,7 @@ class MqttLink:
                 self._note_failure(error)
                 await self._back_off()
                 continue
-            self._wait = _RETRY_SECONDS[0]
+            self._failures = 0
             with suppress(StorageError):  # at worst they are sent twice
                 if events:
                     outbox.mark_published(db, sent, now(), now() - _RESEND_SECONDS)

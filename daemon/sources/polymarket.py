@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import next_candidates
-from cruxd.daemon.runtime.jobs import Backoff, record_failure
+from cruxd.daemon.runtime.jobs import record_failure
 from cruxd.daemon.runtime.loops import Loop
 from cruxd.daemon.sources.backfill import Backfill
 from cruxd.state import markets, prices, schedule, windows
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time

@@ -10,11 +10,12 @@ import structlog
 from msgspec import Struct
 from msgspec.structs import replace
 
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, Now, format_time
 from cruxd.state.records.world import Article, FeedState
 from cruxd.streams.http import Http, Response, without_secrets
-from cruxd.streams.news.identity import digest, feed_key
+from cruxd.streams.news.identity import feed_key
 from cruxd.streams.news.parse import parse_feed
 from cruxd.streams.news.settings import FeedSettings
 from cruxd.streams.news.text import one_line
@@ -121,7 +122,9 @@ def _failed(feed: FeedSettings, state: FeedState, error: OutsideError, now: Inst
     if error.status:
         cause = cause.partition(": ")[0]  # the reply's body may quote the address that we asked for
     gone = error.status == 410
-    wait = _GONE_FOR if gone else _backoff(feed, state.failures)
+    interval = feed.poll_minutes * MINUTE
+    backoff = Backoff(interval, max(interval, _LONGEST_BACKOFF), jitter=0.25)
+    wait = _GONE_FOR if gone else backoff.delay(state.failures, feed.key)
     asked = math.ceil(error.retry_after or 0)
     busy = error.status == 429 or (error.status == 503 and asked > 0)
     failed = replace(
@@ -136,10 +139,3 @@ def _failed(feed: FeedSettings, state: FeedState, error: OutsideError, now: Inst
     )
     log.warning("feed_failed", feed=feed.key, error=failed.error, retry=format_time(failed.due_at))
     return failed
-
-
-def _backoff(feed: FeedSettings, earlier_failures: int) -> int:
-    interval = feed.poll_minutes * MINUTE
-    wait = min(interval << min(earlier_failures, 10), max(interval, _LONGEST_BACKOFF))
-    # Jitter from a digest spreads the feeds out, and still lets a seeded run repeat itself.
-    return wait + int(digest(feed.key, str(earlier_failures)), 16) % (wait // 4)

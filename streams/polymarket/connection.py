@@ -1,7 +1,6 @@
 """Keeps one websocket subscribed to a changing set of tokens, through every kind of drop."""
 
 import asyncio
-import random
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.frames import DATA_OPCODES, Frame
 from websockets.protocol import Event
 
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import MINUTE, Instant, Now
 from cruxd.streams.http import without_secrets
@@ -112,7 +112,8 @@ class MarketSocket:
 
     async def run(self) -> None:
         """Until cancelled. There must be a market to follow: an idle socket is closed on us."""
-        pause = 0.0
+        first, longest = round(100 * self._heartbeat), round(1000 * self._longest_pause)
+        retry_ms, failures = Backoff(first, longest, jitter=-0.5), 0
         try:
             while True:
                 began = self._now()
@@ -122,13 +123,13 @@ class MarketSocket:
                 self._on_lost(self, cause, all_resolved)
                 if not self.tracks:
                     return
-                if delivered and abs(self._now() - began) >= MINUTE:
-                    pause = 0.0
-                    continue
-                # A socket that opens proves nothing; only data resets the backoff.
-                pause = max(0.0 if delivered else pause * 2, self._heartbeat / 10)
-                pause = min(pause, self._longest_pause)
-                await self._pause(pause * random.uniform(0.5, 1))
+                if delivered:  # a socket that opens proves nothing; only data resets the backoff
+                    failures = 0
+                    if abs(self._now() - began) >= MINUTE:
+                        continue
+                token = next(iter(self.tracks)).tokens[0]  # so that each socket has its own jitter
+                await self._pause(retry_ms.delay(failures, token) / 1000)
+                failures += 1
         finally:
             _release(self._waiting)
 

@@ -28,8 +28,8 @@ UNITS = Path(__file__).parents[3] / "systemd"
 # The real command, with a job that ignores being cancelled and a thread that never returns.
 STUBBORN = """
 import asyncio, threading
-from cruxd.daemon.cli import main
-from cruxd.daemon.ops import process
+from cruxd.cli.main import main
+from cruxd.daemon import process
 from cruxd.daemon.sources.feeds import Feeds
 
 async def poll(*_):

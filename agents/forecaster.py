@@ -11,9 +11,10 @@ from typing import TypeAlias
 import msgspec
 from msgspec import Struct
 
-from cruxd.agents.llm.chat import Model, Reply, Tool, ToolCall
+from cruxd.agents.llm.chat import Model, Reply, Tool
 from cruxd.agents.llm.scrubber import one_line, storable
 from cruxd.agents.replies import json_objects
+from cruxd.agents.search_tool import QUERY_CHARACTERS, SearchTool, run_calls
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Crux
 from cruxd.state.records.times import Instant, format_day
@@ -28,7 +29,6 @@ SPARE_REQUESTS = 3
 
 _TEXT_CHARACTERS = 2_000
 _BACKGROUND_CHARACTERS = 6_000
-_QUERY_CHARACTERS = 300
 _DECIMAL = re.compile(r" *-?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20}) *")
 
 _SEARCH_ARTICLES = Tool(
@@ -97,21 +97,11 @@ async def forecast_with_search(
     model: Model, question: Question, search: Search, max_searches: int
 ) -> ForecastReply:
     """PROPHET's agentic RAG, in at most `max_searches + SPARE_REQUESTS` requests."""
-    searches_left = max_searches
 
-    async def run(call: ToolCall) -> str:
-        nonlocal searches_left
-        if call.name != _SEARCH_ARTICLES.name:
-            return f"The only tool is {_SEARCH_ARTICLES.name}."
-        if not searches_left:
-            return "No searches are left. Give your answer now."
-        try:
-            query, top_k = _read_query(call.arguments)
-        except (ValueError, RecursionError) as error:
-            return f"That search was not run: {quoted(str(error)[:200])}"
-        searches_left -= 1
-        return f"{shown(await search(query, top_k))}\nSearches left: {searches_left}"
+    async def find(query: tuple[str, int]) -> str:
+        return shown(await search(*query))
 
+    tool = SearchTool(_SEARCH_ARTICLES, _read_query, find, max_searches)
     template = builtin("forecaster_search")
     fields = question_fields(question)
     instructions, message = fill(template, **fields, max_searches=str(max_searches))
@@ -120,7 +110,7 @@ async def forecast_with_search(
     for _ in range(max_searches + SPARE_REQUESTS - 1):
         if reply.finish_reason != "tool_call":
             break
-        reply = await chat.answer({call.id: await run(call) for call in reply.tool_calls})
+        reply = await chat.answer(await run_calls(reply, tool))
     return read_probabilities(reply)
 
 
@@ -165,7 +155,7 @@ def shown(articles: Sequence[Article]) -> str:
 
 def _read_query(arguments: str) -> tuple[str, int]:
     asked = msgspec.json.decode(storable(arguments), type=_Query, strict=False)
-    query = storable(asked.query).strip()[:_QUERY_CHARACTERS]
+    query = storable(asked.query).strip()[:QUERY_CHARACTERS]
     top_k = 3 if asked.top_k is None else asked.top_k
     if not query or top_k < 1:
         raise ValueError("give a query, and a top_k of 1 or more")

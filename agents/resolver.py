@@ -7,9 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from cruxd.agents.evidence import cited_articles, event_stamp, in_period, read_stamp
-from cruxd.agents.llm.chat import Model, Reply, Tool, ToolCall
+from cruxd.agents.llm.chat import Model, Reply, Tool
 from cruxd.agents.llm.scrubber import storable
 from cruxd.agents.replies import FailedCheck, UnusableReply, correction, read_object
+from cruxd.agents.search_tool import QUERY_CHARACTERS, SearchTool, run_calls
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Citation, Crux, Failure, Precision, Verdict
 from cruxd.state.records.times import DAY, Instant, end_of_day, floor_day, format_time, parse_time
@@ -22,7 +23,6 @@ SPARE_REQUESTS = 4
 
 _ARTICLES_A_SEARCH = 20
 _TEXT_CHARACTERS = 2_000
-_QUERY_CHARACTERS = 300
 LOOK_BACK = 150 * DAY
 
 _SEARCH_NEWS = Tool(
@@ -70,7 +70,8 @@ async def resolve(
     Makes at most `max_searches + SPARE_REQUESTS` requests. Raises UnusableReply if the model
     fails a check twice or never answers. Errors of the model and of `search` pass through.
     """
-    inquiry = _Inquiry(crux, search, now, max_searches)
+    inquiry = _Inquiry(crux, search, now)
+    tool = SearchTool(_SEARCH_NEWS, inquiry.read_query, inquiry.search, max_searches)
     template = builtin("resolver")
     instructions, message = fill(
         template,
@@ -93,46 +94,36 @@ async def resolve(
                 corrected = True
                 reply = await chat.say(correction(objection))
         elif requests_left:
-            reply = await chat.answer({c.id: await inquiry.run(c) for c in reply.tool_calls})
+            reply = await chat.answer(await run_calls(reply, tool))
     raise UnusableReply("the resolver went on searching and gave no verdict")
 
 
 class _Inquiry:
     """Runs one conversation's searches, and remembers what the model was shown."""
 
-    def __init__(self, crux: Crux, search: Search, now: Instant, max_searches: int) -> None:
+    def __init__(self, crux: Crux, search: Search, now: Instant) -> None:
         self.crux = crux
         self.now = now
         self.shown: dict[int, Article] = {}
         self.spans: list[tuple[Instant, Instant]] = []
         self._search = search
-        self._max_searches = max_searches
 
     def show(self, articles: Sequence[Article]) -> str:
         self.shown.update((article.id, article) for article in articles)
         return quoted_lines(map(_as_evidence, articles))
 
-    async def run(self, call: ToolCall) -> str:
-        if call.name != _SEARCH_NEWS.name:
-            return f"The only tool is {_SEARCH_NEWS.name}."
-        if len(self.spans) >= self._max_searches:
-            return "No searches are left. Give your answer now."
-        try:
-            query, since, until = self._read_query(call.arguments)
-        except (ValueError, RecursionError) as error:
-            return f"That search was not run: {quoted(str(error)[:200])}"
-        found = await self._search(query, since, until)
-        self.spans.append((since, until))
-        left = self._max_searches - len(self.spans)
-        return f"{self.show(found[:_ARTICLES_A_SEARCH])}\nSearches left: {left}"
+    async def search(self, query: tuple[str, Instant, Instant]) -> str:
+        found = await self._search(*query)
+        self.spans.append(query[1:])
+        return self.show(found[:_ARTICLES_A_SEARCH])
 
     def searched_whole_period(self) -> bool:
         last = min(self.crux.deadline, self.now)
         return any(since <= self.crux.start and last <= until for since, until in self.spans)
 
-    def _read_query(self, arguments: str) -> tuple[str, Instant, Instant]:
+    def read_query(self, arguments: str) -> tuple[str, Instant, Instant]:
         asked = msgspec.json.decode(storable(arguments), type=_Query)
-        query = storable(asked.query).strip()[:_QUERY_CHARACTERS]
+        query = storable(asked.query).strip()[:QUERY_CHARACTERS]
         first_day = floor_day(self.crux.start)
         since = max(parse_time(asked.since), first_day - LOOK_BACK) if asked.since else first_day
         until = min(end_of_day(parse_time(asked.until)), self.now) if asked.until else self.now

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # loads a sub-package on its first use
 from numpy.typing import ArrayLike, NDArray
 
 
@@ -33,11 +34,8 @@ def adjusted_scores(scores: ArrayLike) -> list[Adjusted]:
 def connected_groups(present: NDArray[np.bool_]) -> list[int]:
     """Number, from 0, the sets of models that a chain of shared windows links."""
     counts = present.astype(float)
-    linked = (counts @ counts.T > 0) | np.eye(len(present), dtype=bool)
-    while not np.array_equal(further := linked @ linked, linked):
-        linked = further
-    numbers: dict[int, int] = {}
-    return [numbers.setdefault(int(row.argmax()), len(numbers)) for row in linked]
+    _, groups = scipy.sparse.csgraph.connected_components(counts @ counts.T, directed=False)
+    return [int(group) for group in groups]
 
 
 def _fit(table: NDArray[np.float64]) -> list[float]:

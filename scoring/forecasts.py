@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # loads `scipy.stats`, which is slow to import, on its first use
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
-from cruxd.scoring.correlation import ranks
 from cruxd.scoring.voi import Floats, kl_bits
 
 MIN_EVENTS = 10
@@ -41,7 +41,8 @@ def auc(probabilities: ArrayLike, outcomes: ArrayLike) -> float | None:
     yes, no = int(happened.sum()), int((~happened).sum())
     if not yes or not no:
         return None
-    return (float(ranks(-forecast)[happened].sum()) - yes * (yes + 1) / 2) / (yes * no)
+    ranks = scipy.stats.rankdata(forecast)
+    return (float(ranks[happened].sum()) - yes * (yes + 1) / 2) / (yes * no)
 
 
 def calibration(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # loads `scipy.stats`, which is slow to import, on its first use
 from numpy.typing import ArrayLike
 
 from cruxd.scoring.t_test import paired_p_value
@@ -39,17 +40,16 @@ def martingale_check(priors: ArrayLike, posteriors: ArrayLike) -> MartingaleChec
     before, after = np.asarray(priors, dtype=float), np.asarray(posteriors, dtype=float)
     if len(before) < 3 or np.ptp(before) < _NO_SPREAD:
         return None
-    covariance = np.cov(before, after)
-    slope = float(covariance[0, 1] / covariance[0, 0])
+    line = scipy.stats.linregress(before, after)
     varies = np.ptp(after) >= _NO_SPREAD
     upward = paired_p_value(after, before)
     bins = np.searchsorted(np.quantile(before, np.arange(1, 10) / 10), before)
     deciles = tuple(_decile(before[bins == b], after[bins == b]) for b in np.unique(bins))
     return MartingaleCheck(
         n=len(before),
-        slope=slope,
-        intercept=float(after.mean() - slope * before.mean()),
-        r_squared=float(slope * covariance[0, 1] / covariance[1, 1]) if varies else None,
+        slope=float(line.slope),
+        intercept=float(line.intercept),
+        r_squared=float(line.rvalue**2) if varies else None,
         drift=float((after - before).mean()),
         drift_p_value=None if upward is None else 2 * min(upward, 1 - upward),
         deciles=deciles,
@@ -58,5 +58,5 @@ def martingale_check(priors: ArrayLike, posteriors: ArrayLike) -> MartingaleChec
 
 
 def _decile(before: Floats, after: Floats) -> Decile:
-    error = float(after.std(ddof=1) / np.sqrt(len(after))) if len(after) > 1 else None
+    error = float(scipy.stats.sem(after)) if len(after) > 1 else None
     return Decile(len(after), float(before.mean()), float(after.mean()), error)

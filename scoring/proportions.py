@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # loads `scipy.stats`, which is slow to import, on its first use
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
@@ -25,14 +26,10 @@ class Youden:
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float] | None:
     """The 95% interval of a rate; None with no trials."""
-    if not 0 <= successes <= trials:
-        raise ValueError(f"{successes} successes cannot come from {trials} trials")
     if not trials:
         return None
-    centre = successes + _Z**2 / 2
-    margin = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4)
-    total = trials + _Z**2
-    return max(0.0, (centre - margin) / total), min(1.0, (centre + margin) / total)
+    low, high = scipy.stats.binomtest(successes, trials).proportion_ci(method="wilson")
+    return float(low), float(high)
 
 
 def youden(crux_yes: ArrayLike, market_yes: ArrayLike) -> Youden | None:

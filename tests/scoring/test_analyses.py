@@ -1,21 +1,21 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from cruxd.scoring.correlation import pearson, ranks, spearman
+from cruxd.scoring.correlation import pearson, spearman
 from cruxd.scoring.martingale import martingale_check
 from cruxd.scoring.monte_carlo import estimator_study
 from cruxd.scoring.proportions import wilson_interval, youden
 
 
-@pytest.mark.parametrize(
-    ("ours", "reference"), [(pearson, stats.pearsonr), (spearman, stats.spearmanr)]
-)
-@pytest.mark.parametrize("n", [3, 8, 50])
-def test_correlations_match_scipy_despite_ties(ours, reference, n):
-    x, y = np.random.default_rng(n).integers(10, size=(2, n))
-    result, expected = ours(x, y), reference(x, y)
-    assert (result.r, result.p_value) == pytest.approx(tuple(expected), abs=1e-7)
+def test_correlations_of_a_small_sample_with_ties():
+    x, y = [1, 2, 2, 9], [1, 3, 2, 4]
+    assert pearson(x, y).r == pytest.approx(12 / (41 * 5) ** 0.5)
+    assert spearman(x, y).r == pytest.approx(4.5 / (4.5 * 5) ** 0.5)
+    assert pearson(x, y).p_value == pytest.approx(1 - pearson(x, y).r)  # so it is, for four pairs
 
 
 def test_correlations_at_the_edges():
@@ -25,20 +25,23 @@ def test_correlations_at_the_edges():
     assert spearman([1, 2, 3, 4], [1, 10, 11, 99]).p_value == pytest.approx(0, abs=1e-12)
 
 
-def test_the_highest_value_ranks_first():
-    assert ranks([0.2, 0.9, 0.2, 0.1]).tolist() == [2.5, 1, 2.5, 4]
-
-
-@pytest.mark.parametrize(("successes", "trials"), [(0, 1), (0, 9), (4, 25), (7, 7)])
-def test_wilson_matches_scipy(successes, trials):
-    expected = stats.binomtest(successes, trials).proportion_ci(method="wilson")
-    assert wilson_interval(successes, trials) == pytest.approx(tuple(expected))
-
-
-def test_wilson_needs_possible_counts():
+def test_wilsons_interval():
+    assert wilson_interval(4, 25) == pytest.approx((0.0640, 0.3465), abs=1e-4)
+    assert wilson_interval(0, 9) == pytest.approx((0, 0.2991), abs=1e-4)
     assert wilson_interval(0, 0) is None
-    with pytest.raises(ValueError, match="cannot come from"):
+    with pytest.raises(ValueError, match="greater than"):
         wilson_interval(3, 2)
+
+
+def test_the_board_and_the_daemon_start_without_the_slow_import_of_scipy_stats():
+    code = (
+        "import sys, cruxd.daemon.process, cruxd.offline.replay, cruxd.web.site\n"
+        "import cruxd.results.analysis.scoreboard, cruxd.results.analysis.pairs\n"
+        "from cruxd.scoring.fixed_effects import adjusted_scores\n"
+        "adjusted_scores([[1, 2], [2, 4]])\n"
+        "assert 'scipy.stats' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_youden_gives_the_papers_pooled_figures():

@@ -71,8 +71,8 @@ async def test_a_collector_that_starts_before_the_daemon_feeds_it_and_stops_clea
 
 def test_one_process_loads_no_broker_library():
     script = (
-        "import sys, cruxd.daemon.ops.process, cruxd.daemon.doctor.checkup\n"
-        "import cruxd.daemon.commands.worker, cruxd.daemon.commands.collect\n"
+        "import sys, cruxd.daemon.process, cruxd.cli.doctor.run\n"
+        "import cruxd.cli.commands.worker, cruxd.cli.commands.collect\n"
         "assert not {'faststream', 'nats'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -74,7 +74,7 @@ async def test_a_download_holds_up_neither_the_caller_nor_the_exit(tmp_path, hub
     # A process of its own, since the hub's address is read at import and the exit is under test.
     script = f"""
 import asyncio
-from cruxd.daemon import embedding
+from cruxd.agents import embedding
 embedding._DOWNLOAD_WAIT_S = {0.5 if hub == "hangs" else 50}
 print(asyncio.run(embedding.Embedder("some/model").embed(["ferry"])))
 """

@@ -521,5 +521,5 @@ async def test_openrouter_states_its_own_cost(providers):
 
 
 def test_importing_the_client_loads_no_provider_library():
-    code = "import sys, cruxd.agents.client; sys.exit('pydantic' in sys.modules)"
+    code = "import sys, cruxd.agents.llm.client; sys.exit('pydantic' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

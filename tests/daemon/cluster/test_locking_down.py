@@ -68,7 +68,7 @@ async def doctor(cluster, **login):
 
 
 async def test_each_user_can_do_its_work_and_the_doctor_hears_them(cluster, nats, monkeypatch):
-    monkeypatch.setattr(cluster, "_LISTEN_SECONDS", 1)
+    monkeypatch.setattr(cluster_checks, "_LISTEN_SECONDS", 1)
     async with cluster.daemon(nats=nats.login("daemon")) as daemon:
         with pytest.raises(OutsideError, match="no worker serves echo"):
             await doctor(cluster, **nats.login("daemon"))

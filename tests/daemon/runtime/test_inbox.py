@@ -20,7 +20,7 @@ from cruxd.state.records.errors import UserError
 # Adds 1 as a stopped daemon's command would, and is killed at the step named.
 DIES = """
 import os, pathlib, signal, sys
-from cruxd.daemon import inbox
+from cruxd.daemon.runtime import inbox
 from cruxd.state import meta, requests
 
 class Add(inbox.Request, frozen=True):
@@ -82,7 +82,7 @@ def test_a_refused_or_crashing_request_is_undone_and_not_tried_again(path, amoun
 
 
 def test_a_request_that_nobody_takes_is_withdrawn(path, monkeypatch):
-    monkeypatch.setattr(inbox, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(inbox, "TIMEOUT_SECONDS", 0)
     with lock.hold(path), pytest.raises(UserError, match="nothing was changed"):
         submit(path, Add(1), int, add)
     assert not left(path)

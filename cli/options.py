@@ -1,14 +1,17 @@
 """Options that several commands share."""
 
+import os
 import re
+import socket
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from cruxd.state import cruxes
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Board
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, Instant, parse_time
 
@@ -50,6 +53,33 @@ crux_argument = click.argument("crux_id", metavar="[CRUX]", type=ROW_ID, require
 market_option = click.option("--market", metavar="ID", help="Find the crux by its market.")
 model_option = click.option("--model", metavar="NAME", help="Find the crux by its model.")
 start_option = click.option("--window-start", type=TIME, help="And by its window, if need be.")
+board_option = click.option(
+    "--board", type=click.Choice(get_args(Board)), help="By default closed, the paper's."
+)
+capability_option = click.option(
+    "--capability", type=FILE, help="A CSV file with the columns model and score."
+)
+csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+
+
+def _checked_name(_: click.Context, __: click.Parameter, name: str | None) -> str:
+    if name is None:
+        return re.sub(r"[^\w.-]", "-", f"{socket.gethostname()[:80]}-{os.getpid()}", flags=re.ASCII)
+    if not re.fullmatch(r"[\w.@-]{1,100}", name, re.ASCII):
+        raise click.BadParameter("use up to 100 letters, digits and . _ - @.")
+    return name
+
+
+name_option = click.option(
+    "--name",
+    callback=_checked_name,
+    help="Its own name, which no other may share. By default the host's and the process id.",
+)
+
+
+def refuse_both(as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise UserError("--json and --csv do not go together; give one")
 
 
 def database_path(db: Path | None, config: Path | None = None) -> Path:
@@ -67,7 +97,7 @@ def find_cruxes(
     model: str | None,
     window_start: Instant | None,
 ) -> list[StoredCrux]:
-    """At least one. A bare date finds the window that opened on it."""
+    """Return the cruxes that match, or refuse. A bare date finds the window that opened on it."""
     found = cruxes.matching(db, crux_id=crux_id, market_id=market, model=model, since=window_start)
     if window_start is not None:
         found = [crux for crux in found if crux.start < window_start + DAY]

@@ -30,7 +30,7 @@ class Head(click.ParamType[str]):
         return digits
 
 
-def citing_options(command: Callable[..., None]) -> Callable[..., None]:
+def scope_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds `--from`, `--to` and `--as-of`, and passes them as one argument, `scope`."""
 
     @click.option("--from", "since", type=TIME, help="Only windows that opened at or after this.")

@@ -11,7 +11,7 @@ RESOLUTIONS: dict[str, Resolution | None] = {"yes": "Yes", "no": "No", "unresolv
 
 
 def event_time(text: str) -> Instant:
-    """A bare date is refused: taken as midnight, it would score the wrong hours."""
+    """Read an event's time. A bare date is refused: as midnight it would score wrong hours."""
     try:
         stamp = read_stamp(text, "stated")
     except FailedCheck:

@@ -60,7 +60,7 @@ class Analysis(Struct, frozen=True):
 
 
 def analyse(db: Database, board: Board = "closed") -> Analysis:
-    """Nothing here is random, so the same windows always give the same figures."""
+    """Work out a board. Nothing is random, so the same windows always give the same figures."""
     with db.transaction():
         standings, cells = scores.standings(db, board), analysis.cells(db, board)
     ranked = [standing for standing in standings if standing.n]
@@ -107,7 +107,7 @@ def _head_to_head(leader: str, trailer: str, contest: Contest) -> HeadToHead:
 
 
 def _forecast(contest: Contest) -> int | None:
-    """A handful of windows says nothing of the next hundred."""
+    """Return the windows still needed to win, or None while too few are in to tell."""
     return contest.more_windows if contest.won or contest.n >= MIN_WINDOWS else None
 
 

@@ -45,7 +45,7 @@ def write_tape(db: Database, folder: Path, *, article_text: bool) -> dict[str, i
 
 
 def _markets(known: dict[str, Market], opened: list[Window]) -> Iterator[TapeMarket]:
-    """A closure that came to light only after a window was final must not void it in a replay."""
+    """List the markets, less any closure learned too late to void a window, as in the run."""
     needed_until: dict[str, Instant] = {}
     for window in opened:
         if window.status == "final":
@@ -58,7 +58,7 @@ def _markets(known: dict[str, Market], opened: list[Window]) -> Iterator[TapeMar
 
 
 def _readings(db: Database, market_id: str, now: Instant) -> Iterator[Reading]:
-    """One for each bar. The last is at `now`, since a replay runs as far as its readings do."""
+    """Make a reading of each bar, and a last at `now`, since a replay ends with its readings."""
     next_hour = None
     for bar in exports.bars(db, market_id, now):
         if next_hour is not None and bar.hour > next_hour:
@@ -128,5 +128,5 @@ def _crux(db: Database, crux: StoredCrux) -> TapeCrux:
 
 
 def _without_article_text(crux: TapeCrux) -> TapeCrux:
-    """A model that has read the news may quote it in any of these."""
+    """Blank the fields in which a model that has read the news may quote it."""
     return replace(crux, background="", rationale="", event_group=None, reason="")

@@ -20,7 +20,7 @@ _ROW_GROUP_CHARACTERS = 2**25  # one stored prompt can be as long as a thousand 
 
 
 class _View:
-    """Every row carries the mode, so that a simulated figure is never parted from its warning."""
+    """A view's rows, each with the mode, so that a simulated figure keeps its warning."""
 
     def __init__(self, db: Database, name: str) -> None:
         self._db, self._name = db, name
@@ -40,7 +40,7 @@ class _View:
 
 
 def write_view(db: Database, name: str, file_format: str, path: Path) -> int:
-    """Return the number of rows."""
+    """Write the view to `path`, and return its number of rows."""
     view = _View(db, name)
     WRITERS[file_format](view, path)
     return view.rows_read

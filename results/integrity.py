@@ -25,7 +25,7 @@ class Problem(Struct, frozen=True):
 
 
 def problems(db: Database) -> list[Problem]:
-    """Reads one snapshot and changes nothing, so the daemon may be running."""
+    """Find what is wrong in one snapshot. It changes nothing, so the daemon may be running."""
     try:
         with db.transaction():
             if damage := invariants.damage(db):
@@ -78,7 +78,7 @@ def _wrong_scores(db: Database, window: Window) -> Iterator[Problem]:
 
 
 def _last_firm_pivot(db: Database, window: Window, scored_at: Instant) -> float:
-    """Later pivots rest on prices that may have arrived since the window was last scored."""
+    """Return the last pivot whose prices had all arrived when the window was last scored."""
     if window.status == "final":
         return math.inf
     rules = window.rules

@@ -14,7 +14,7 @@ from cruxd.streams.timestamps import BadStamp, OtherMessage, check_stamp
 def first_fault(
     db: Database, anchors: Sequence[x509.Certificate], published: Sequence[str]
 ) -> str | None:
-    """Each check relies on those before it."""
+    """Return the first fault alone, since each check relies on those before it."""
     return (
         chain.first_fault(db)
         or next(_stamp_faults(db, anchors), None)
@@ -54,6 +54,6 @@ def _unknown_heads(db: Database, published: Sequence[str]) -> Iterator[str]:
 
 
 def _wrong_figures(db: Database) -> Iterator[str]:
-    """Scores are outside the chain, but those that are ranked follow from what is in it."""
+    """Check the ranked scores, which are outside the chain but follow from what is in it."""
     final = [window for window in windows.every(db) if window.status == "final"]
     return map(str, wrong_figures(db, final))

@@ -34,7 +34,7 @@ class ScopeNote(Struct, frozen=True):
 
 
 @contextmanager
-def open_cited(path: Path, scope: Scope) -> Iterator[Database]:
+def open_snapshot(path: Path, scope: Scope) -> Iterator[Database]:
     """One snapshot, in which every table and view holds only `scope`. The file is not changed."""
     with open_for_reading(path) as db, db.transaction():
         if scope:
@@ -49,8 +49,8 @@ def open_cited(path: Path, scope: Scope) -> Iterator[Database]:
         yield db
 
 
-def cited(db: Database, scope: Scope) -> ScopeNote:
-    """`db` comes from `open_cited`."""
+def scope_note(db: Database, scope: Scope) -> ScopeNote:
+    """Say what `db`, which comes from `open_snapshot`, holds and how to have it again."""
     head = ledger.head(db)
     options, period, notes = [], [], []
     for flag, words, time in (

@@ -19,7 +19,7 @@ _BITS = 128  # a score is held as a whole number of 2**-128 bits
 
 
 def rank(db: Database) -> None:
-    """Afresh, as is needed whenever a final score has changed."""
+    """Rank every board afresh, as is needed whenever a final score has changed."""
     for board in get_args(Board):
         _save(db, board, _added({}, scores.final_results(db, board)))
 
@@ -32,7 +32,7 @@ def rank_also(db: Database, window_ids: Sequence[int]) -> None:
 
 
 def standings(results: Iterable[Result]) -> list[Standing]:
-    """Best first."""
+    """Return each model's standing over these results, best first."""
     table = [_standing(model, sums) for model, sums in _added({}, results).items()]
     return sorted(table, key=lambda row: (row.voi_kl is None, -(row.voi_kl or 0), row.model))
 

@@ -77,21 +77,9 @@ def wordings(db: Database, crux_ids: Iterable[int]) -> dict[int, tuple[str, str]
 
 
 def window_counts(db: Database, board: Board) -> Counter[str]:
-    """By status, and the void ones by reason too. Boards of Yes/No markets share their windows."""
-    rows = db.rows(
-        """SELECT status, void_reason, coalesce(b.hours, 0) = 0, count(*)
-        FROM windows w LEFT JOIN baselines b ON b.window_id = w.id
-        WHERE (alternatives != '[]') = ? GROUP BY 1, 2, 3""",
-        board == "categorical",
-    )
-    counts: Counter[str] = Counter()
-    for status, void_reason, unpriced, count in rows:
-        counts[status] += count
-        if void_reason:
-            counts[void_reason] += count
-        elif status == "final" and unpriced:
-            counts["unpriced"] += count
-    return counts
+    """Count windows by status. Boards of Yes/No markets share their windows."""
+    sql = "SELECT status, count(*) FROM windows WHERE (alternatives != '[]') = ? GROUP BY 1"
+    return Counter({row[0]: row[1] for row in db.rows(sql, board == "categorical")})
 
 
 def crux_counts(db: Database, board: Board) -> dict[str, Counter[str]]:

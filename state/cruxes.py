@@ -1,6 +1,7 @@
 """Cruxes: one row for each model and window, from the opening on."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 import msgspec
 
@@ -165,7 +166,7 @@ def counts(db: Database) -> dict[str, int]:
         """SELECT c.status, count(*) FROM cruxes c JOIN windows w ON w.id = c.window_id
         WHERE w.status != 'void' GROUP BY 1"""
     )
-    return {row[0]: row[1] for row in rows}
+    return dict.fromkeys(get_args(CruxStatus), 0) | {row[0]: row[1] for row in rows}
 
 
 def _select(db: Database, condition: str, *params: object) -> list[StoredCrux]:

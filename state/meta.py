@@ -3,6 +3,7 @@
 from typing import Any, Literal, TypeAlias
 
 from cruxd.state.database import Database
+from cruxd.state.records.clock import system_time
 from cruxd.state.records.times import Instant
 
 Mode: TypeAlias = Literal["live", "demo", "replay"]
@@ -23,3 +24,8 @@ def mode(db: Database) -> Mode:
 def clock(db: Database) -> Instant:
     """The writer's time at its last tick, which in a replay or a demo is virtual."""
     return int(get(db, "clock") or 0)
+
+
+def now(db: Database) -> Instant:
+    """Return the file's present: where a replay or a demo stopped, or the time, never set back."""
+    return max(system_time(), clock(db)) if mode(db) == "live" else clock(db)

@@ -1,13 +1,13 @@
 """Windows and their briefs."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from cruxd.state import articles, ledger, prices
 from cruxd.state.database import Database, to_json
-from cruxd.state.records.benchmark import Alternative, VoidReason, Window, WindowStatus
+from cruxd.state.records.benchmark import Alternative, Board, VoidReason, Window, WindowStatus
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article
 
@@ -142,12 +142,18 @@ def awaiting_verifier(db: Database) -> list[Window]:
 
 
 def counts(db: Database) -> dict[str, int]:
-    return {row[0]: row[1] for row in db.rows("SELECT status, count(*) FROM windows GROUP BY 1")}
+    rows = db.rows("SELECT status, count(*) FROM windows GROUP BY 1")
+    return dict.fromkeys(get_args(WindowStatus), 0) | {row[0]: row[1] for row in rows}
 
 
-def void_counts(db: Database) -> dict[str, int]:
-    sql = "SELECT void_reason, count(*) FROM windows WHERE status = 'void' GROUP BY 1"
-    return {row[0]: row[1] for row in db.rows(sql)}
+def void_counts(db: Database, board: Board | None = None) -> dict[str, int]:
+    """Count void windows by reason: all of them, or those of the board's kind of market."""
+    rows = db.rows(
+        """SELECT void_reason, count(*) FROM windows WHERE status = 'void'
+        AND (?1 IS NULL OR (alternatives != '[]') = (?1 = 'categorical')) GROUP BY 1""",
+        board,
+    )
+    return dict.fromkeys(get_args(VoidReason), 0) | {row[0]: row[1] for row in rows}
 
 
 def _select(db: Database, condition: str, *params: object) -> list[Window]:

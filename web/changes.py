@@ -4,21 +4,15 @@ from typing import Literal, TypeAlias
 
 from cruxd.state import freshness, meta
 from cruxd.state.database import Database
-from cruxd.state.records.clock import system_time
-from cruxd.state.records.times import MINUTE, Instant
+from cruxd.state.records.times import MINUTE
 
 # Every page depends on `clock`, which moves once a minute.
 Topic: TypeAlias = Literal["results", "prices", "health", "clock"]
 Stamps: TypeAlias = dict[Topic, object]
 
 
-def present(db: Database) -> Instant:
-    """A demo or a replay has its own time."""
-    return system_time() if meta.mode(db) == "live" else meta.clock(db)
-
-
 class Changes:
-    """Belongs to one connection."""
+    """Tells which topics have changed. It belongs to one connection."""
 
     def __init__(self) -> None:
         self._commits: object = None
@@ -26,7 +20,7 @@ class Changes:
 
     def stamps(self, db: Database) -> Stamps:
         with db.transaction():
-            minute = present(db) // MINUTE
+            minute = meta.now(db) // MINUTE
             if (commits := freshness.commits(db)) != self._commits:
                 self._stamps = {
                     "results": freshness.results(db),

@@ -23,7 +23,7 @@ _QUIET_POLLS = 15  # then write anyway, since proxies close a silent stream
 
 
 class Events:
-    """Nothing is queued: a stream that falls behind is told once of all that it missed."""
+    """Tells browsers what changed. One that falls behind is told once of all that it missed."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 import msgspec
 from markupsafe import Markup
 
-from cruxd.results.output.terminal import counted, printable, when
+from cruxd.results.output.terminal import printable
+from cruxd.results.output.wording import counted, figure, formatted, from_now, significance
 
 NOTHING = "\N{EN DASH}"
 
@@ -39,22 +41,10 @@ _PHRASES = {
 
 
 def printable_value(value: object) -> object:
-    """Escaping leaves control codes alone, and some of those reverse the text that follows."""
+    """Replace control codes, which escaping leaves alone and which can reverse later text."""
     if type(value) is str and not (value.isascii() and value.isprintable()):
         return printable(value)
     return value
-
-
-def fixed(value: float | None, places: int = 4) -> str:
-    return NOTHING if value is None else f"{value:,.{places}f}"
-
-
-def p_value(value: float | None) -> str:
-    return "<0.001" if value is not None and value < 0.001 else fixed(value, 3)
-
-
-def percent(value: float | None) -> str:
-    return NOTHING if value is None else f"{value:.0%}"
 
 
 def day(time: datetime | None) -> str:
@@ -62,7 +52,7 @@ def day(time: datetime | None) -> str:
 
 
 def last_day(end: datetime) -> str:
-    """Of a window, which ends at the midnight after it."""
+    """Word the last day of a window, which ends at the midnight after it."""
     return day(end - timedelta(seconds=1))
 
 
@@ -71,10 +61,10 @@ def minute(time: datetime | None) -> str:
 
 
 def relative(time: datetime, now: datetime) -> str:
-    """Such as `in 3 days`."""
-    if abs((time - now).total_seconds()) < 120:
-        return "just now" if time <= now else "shortly"
-    return when(int(time.timestamp()), int(now.timestamp())).partition("(")[2].rstrip(")")
+    """Word a time as `in 3 days`, and more vaguely within two minutes, since pages are cached."""
+    if abs(seconds := (time - now).total_seconds()) < 120:
+        return "just now" if seconds <= 0 else "shortly"
+    return from_now(seconds)
 
 
 def letter(position: int) -> str:
@@ -96,24 +86,14 @@ def ticks(values: Iterable[float | None]) -> list[float]:
 
 
 def script_json(value: object) -> Markup:
-    """For a script element, which nothing but a `<` can end."""
+    """Encode JSON for a script element, which nothing but a `<` can end."""
     return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
-    function.__name__: function
-    for function in (
-        counted,
-        day,
-        fixed,
-        last_day,
-        letter,
-        minute,
-        p_value,
-        percent,
-        phrase,
-        relative,
-        script_json,
-        ticks,
-    )
+    **{f.__name__: f for f in (counted, day, last_day, letter, minute, phrase, script_json, ticks)},
+    "fixed": partial(figure, none=NOTHING),
+    "p_value": partial(significance, none=NOTHING),
+    "percent": partial(formatted, form=".0%", none=NOTHING),
+    "relative": relative,
 }

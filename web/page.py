@@ -63,7 +63,7 @@ class Page:
     topics: tuple[Topic, ...] = ("results",)
     parameters: tuple[str, ...] = ()
     addresses: Callable[[Database], Iterable[Address]] = lambda db: [Address()]  # to publish
-    prepare: Callable[[PageRequest], object] = lambda visit: (
+    prepare: Callable[[PageRequest], object] = lambda request: (
         None
     )  # fills the memo before anyone asks
 

@@ -35,7 +35,7 @@ def article(stored: Article) -> Data:
 
 
 def web_link(url: str) -> str | None:
-    """None unless it is http or https."""
+    """Return the address if it is http or https, and otherwise None."""
     if not is_web_address(url):
         return None
     parts = urlsplit(url)
@@ -44,5 +44,5 @@ def web_link(url: str) -> str | None:
 
 
 def model_label(model: str) -> str:
-    """A local server's models are often named by their files."""
+    """Name a model without its path, since a local server often names models by their files."""
     return re.split(r"[/\\]", model.rstrip("/\\"))[-1] if _LOCAL_PATH.match(model) else model

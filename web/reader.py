@@ -20,7 +20,7 @@ _BURST_SECONDS = 0.5
 
 
 class Reader:
-    """Past a short burst it works only `share` of the time, since the loop needs the same GIL."""
+    """Renders on a thread, past a burst only `share` of the time, as the loop needs the GIL."""
 
     def __init__(self, path: Path, share: float = 1.0) -> None:
         self._path = path

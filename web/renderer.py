@@ -15,7 +15,7 @@ from cruxd.state import freshness, ledger, meta
 from cruxd.state.database import Database
 from cruxd.state.records.times import MINUTE
 from cruxd.web import filters
-from cruxd.web.changes import Changes, present
+from cruxd.web.changes import Changes
 from cruxd.web.page import Address, Cache, Data, Page, PageError, PageRequest, moment
 from cruxd.web.pages import PAGES
 
@@ -78,7 +78,7 @@ class Links:
 
 
 class Renderer:
-    """Reads the database from one thread only."""
+    """Makes and caches the pages. It reads the database from one thread only."""
 
     def __init__(self, *, published: bool = False) -> None:
         self._published = published
@@ -113,10 +113,10 @@ class Renderer:
         self._prepared_at = commits
         with db.transaction():
             for page in PAGES:
-                page.prepare(PageRequest(db, present(db), Address(), self._memo))
+                page.prepare(PageRequest(db, meta.now(db), Address(), self._memo))
 
     def cached(self, db: Database, page: Page, address: Address, as_json: bool) -> Document:
-        """However many readers ask, a page is made once for each change."""
+        """Return a page, which is made once for each change however many readers ask."""
         stamps = self._changes.stamps(db)
         stamp = [stamps[topic] for topic in page.topics], stamps["clock"]
         key = page.path, address.id, frozenset(address.query.items()), as_json
@@ -130,7 +130,7 @@ class Renderer:
 
     def load(self, db: Database, page: Page, address: Address) -> Data:
         with db.transaction():
-            now, clock, head = present(db), meta.clock(db), ledger.head(db)
+            now, clock, head = meta.now(db), meta.clock(db), ledger.head(db)
             return {
                 "mode": meta.mode(db),
                 "as_of": moment(clock or None),
@@ -141,7 +141,7 @@ class Renderer:
             }
 
     def json(self, data: Data) -> Document:
-        """Names that start with an underscore are for the template alone."""
+        """Encode a page's data, less the names with a leading underscore, which are private."""
         public = {name: value for name, value in data.items() if not name.startswith("_")}
         return Document(msgspec.json.encode(public), _JSON)
 

@@ -36,7 +36,7 @@ _HEADERS = {
 
 
 def add_site(app: web.Application, database: Path, *, alone: bool = False) -> None:
-    """`alone` says that no daemon shares the process, so that pages may take all of its time."""
+    """Add the site's routes. If `alone`, with no daemon, pages may take all of the time."""
     site = _Site(database, 1.0 if alone else _SHARE_BESIDE_DAEMON)
     routes: dict[str, Handler] = {"/api/events": site.events}
     for page in PAGES:
@@ -135,7 +135,7 @@ def _address(page: Page, request: web.Request) -> Address:
 
 
 def _check_host(request: web.Request) -> None:
-    """A web page elsewhere can point its own name at 127.0.0.1, and so read a loopback site."""
+    """Refuse other host names, since a page elsewhere can point its own at 127.0.0.1."""
     local = request.get_extra_info("sockname")
     if not isinstance(local, tuple) or not ipaddress.ip_address(local[0]).is_loopback:
         return

@@ -12,7 +12,7 @@ MANIFEST = ".cruxd-files"  # what we wrote, so that nothing else is ever replace
 
 
 def publish(db: Database, out: Path) -> int:
-    """Return the number of files."""
+    """Write the site as files, and return their number."""
     try:
         before = _claim(out)
         written = set()
@@ -48,7 +48,7 @@ def _claim(out: Path) -> set[str]:
 
 
 def _documents(db: Database) -> Iterator[tuple[str, Document]]:
-    """The front page comes last, so that a folder being served links to nothing unwritten."""
+    """Yield every file, the front page last, so that a served folder has no broken link."""
     yield from assets().items()
     renderer = Renderer(published=True)
     for page in reversed(PAGES):

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from cruxd.cli.options import config_option, database_path, db_option
-from cruxd.results.output.terminal import counted, say, say_mode
+from cruxd.results.output.terminal import say, say_mode
+from cruxd.results.output.wording import counted
 from cruxd.state import backups
 from cruxd.state.records.clock import system_time
 from cruxd.state.records.errors import UserError

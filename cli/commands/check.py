@@ -6,7 +6,8 @@ import click
 
 from cruxd.cli.options import database_path, db_option
 from cruxd.results.integrity import problems
-from cruxd.results.output.terminal import counted, plain, say, say_mode
+from cruxd.results.output.terminal import plain, say, say_mode
+from cruxd.results.output.wording import counted
 from cruxd.state import meta, windows
 from cruxd.state.files import open_for_reading
 

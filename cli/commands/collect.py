@@ -7,8 +7,7 @@ from pathlib import Path
 import click
 import structlog
 
-from cruxd.cli.commands.worker import name_option
-from cruxd.cli.options import config_option
+from cruxd.cli.options import config_option, name_option
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import Config
 from cruxd.state.records.clock import system_time

@@ -1,18 +1,18 @@
 """`cruxd costs`: what has been spent, what is promised to open windows, and what is left."""
 
-import json
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import click
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 
 from cruxd.cli.options import TIME, config_option, database_path, db_option, json_option
 from cruxd.daemon.config.load import load_config
 from cruxd.daemon.config.settings import BudgetSettings
-from cruxd.daemon.runtime.inbox import clock_of
 from cruxd.daemon.services import budget
-from cruxd.results.output.terminal import counted, say, say_fields, say_mode, say_table
+from cruxd.results.output.terminal import print_json, say, say_fields, say_mode, say_table
+from cruxd.results.output.wording import counted, money, money_and_calls
 from cruxd.state import heartbeat, meta, spending, windows
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
@@ -54,13 +54,13 @@ def costs(db: Path | None, config: Path | None, since: Instant | None, as_json: 
         limits = load_config(config).budget if config else _last_limits(database)
         found = _gather(database, limits, since or 0)
     if as_json:
-        print(json.dumps(to_builtins(found), indent=2))
+        print_json(found)
     else:
         _print(found, since)
 
 
 def _last_limits(db: Database) -> BudgetSettings:
-    """Those that the daemon last ran under, which an edited file may no longer show."""
+    """Return the limits that the daemon last ran under, which an edited file may no longer show."""
     beat = heartbeat.last(db)
     if beat is None:
         return BudgetSettings()
@@ -70,7 +70,7 @@ def _last_limits(db: Database) -> BudgetSettings:
 
 
 def _gather(db: Database, limits: BudgetSettings, since: Instant) -> _Costs:
-    now = clock_of(db)()
+    now = meta.now(db)
     bills = spending.bills(db, since)
     start, left = budget.period_start(limits, now), budget.remaining(db, limits, now)
     return _Costs(
@@ -106,14 +106,15 @@ def _print(found: _Costs, since: Instant | None) -> None:
     held_for = counted(found.unfinished_windows, "unfinished window")
     limits = []
     if period.dollars is not None:
-        limits.append(_used(f"${period.dollars:,.2f}", period.dollars_left, "${:,.2f}"))
+        limits.append(_used(money(period.dollars), period.dollars_left, money))
     if period.calls is not None:
-        limits.append(_used(counted(period.calls, "call"), period.calls_left, "{:,.0f}"))
+        limits.append(_used(counted(period.calls, "call"), period.calls_left, "{:,.0f}".format))
+    spent, committed, charged = map(money_and_calls, (found.spent, found.committed, period.charged))
     say_fields(
         (
-            ("Spent", _amount(found.spent) + (f", since {format_time(since)}" if since else "")),
-            ("Committed", f"{_amount(found.committed)} more, reserved for {held_for}"),
-            ("Charged", f"{_amount(period.charged)} to the {period.days} days from {period.since}"),
+            ("Spent", spent + (f", since {format_time(since)}" if since else "")),
+            ("Committed", f"{committed} more, reserved for {held_for}"),
+            ("Charged", f"{charged} to the {period.days} days from {period.since}"),
             ("Budget", "; ".join(limits) or "none; set one under [budget]"),
         )
     )
@@ -126,17 +127,13 @@ def _print(found: _Costs, since: Instant | None) -> None:
 
 
 def _row(bill: Bill) -> tuple[str, ...]:
-    cost = f"${bill.dollars:,.2f}"
+    cost = money(bill.dollars)
     if bill.unpriced:
         cost = f"{cost} + unknown" if bill.dollars else "unknown"
     counts = bill.calls, bill.failed, bill.input_tokens, bill.output_tokens
     return bill.name, bill.purpose, *(f"{count:,}" for count in counts), cost
 
 
-def _amount(cost: Cost) -> str:
-    return f"${cost.dollars:,.2f} and {counted(round(cost.calls), 'call')}"
-
-
-def _used(limit: str, left: float | None, style: str) -> str:
-    amount = style.format(abs(left or 0))
+def _used(limit: str, left: float | None, word: Callable[[float], str]) -> str:
+    amount = word(abs(left or 0))
     return f"{limit}, overrun by {amount}" if (left or 0) < 0 else f"{limit}, with {amount} left"

@@ -9,8 +9,7 @@ from tempfile import TemporaryDirectory
 import click
 import structlog
 
-from cruxd.cli.commands.forecasts import print_briers
-from cruxd.cli.commands.scoreboard import print_board
+from cruxd.cli.board_text import print_board, print_briers
 from cruxd.cli.commands.serve import listen_option
 from cruxd.cli.options import FILE
 from cruxd.daemon.runtime import logs

@@ -12,7 +12,8 @@ from cruxd.cli.doctor.run import checkup
 from cruxd.cli.options import config_option
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import Config
-from cruxd.results.output.terminal import console, counted, plain, say
+from cruxd.results.output.terminal import console, plain, say
+from cruxd.results.output.wording import counted
 from cruxd.state.records.clock import system_time
 
 _STYLES: dict[Result, str] = {

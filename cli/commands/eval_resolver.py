@@ -4,7 +4,6 @@ import asyncio
 from pathlib import Path
 
 import click
-import msgspec
 import structlog
 
 from cruxd.cli.options import FILE, json_option
@@ -13,8 +12,8 @@ from cruxd.daemon.runtime import logs
 from cruxd.offline.evaluation.cases import check_against, read_cases
 from cruxd.offline.evaluation.report import PURPOSES, CaseResult, Report
 from cruxd.offline.evaluation.runner import Evaluation
-from cruxd.results.output.terminal import counted, plain, say, say_fields, say_mode, say_table
-from cruxd.state.records.times import HOUR, MINUTE
+from cruxd.results.output.terminal import plain, print_json, say, say_fields, say_mode, say_table
+from cruxd.results.output.wording import counted, duration, money
 from cruxd.streams.tapes.reader import read_news
 
 log = structlog.get_logger()
@@ -54,7 +53,7 @@ def eval_resolver(
     with logs.progress(trial.first, trial.last) as reached:
         report = asyncio.run(trial.run(news, reached))
     if as_json:
-        print(msgspec.json.format(msgspec.json.encode(report)).decode())
+        print_json(report)
     else:
         _print(report)
     if report.stopped:
@@ -111,7 +110,7 @@ def _times(report: Report) -> str | None:
         return None
     return (
         f"{report.timed_within_hour} of {report.timed} within an hour of the first deciding "
-        f"headline; median gap {_span(report.median_time_error_s)}"
+        f"headline; median gap {duration(report.median_time_error_s, 1)}"
     )
 
 
@@ -125,7 +124,8 @@ def _caught(report: Report) -> str:
 def _delay(report: Report) -> str | None:
     if report.median_delay_s is None:
         return None
-    return f"median {_span(report.median_delay_s)}, longest {_span(report.max_delay_s or 0)}"
+    longest = duration(report.max_delay_s or 0, 1)
+    return f"median {duration(report.median_delay_s, 1)}, longest {longest}"
 
 
 def _premature(report: Report) -> str:
@@ -141,7 +141,7 @@ def _use(mean: float, most: int, by_purpose: dict[str, float]) -> str:
 def _cost(report: Report) -> str:
     if report.dollars is None:
         return "unknown; set each model's input_price and output_price"
-    return f"${report.dollars:,.2f} in all, ${report.dollars_per_crux:,.4f} a crux"
+    return f"{money(report.dollars)} in all, {money(report.dollars_per_crux, 4)} a crux"
 
 
 def _fault(outcome: CaseResult) -> str | None:
@@ -150,7 +150,3 @@ def _fault(outcome: CaseResult) -> str | None:
     if outcome.premature:
         return "premature"
     return "left to the closing run" if outcome.decidable and not outcome.caught else None
-
-
-def _span(seconds: float) -> str:
-    return f"{seconds / MINUTE:.0f} min" if seconds < 2 * HOUR else f"{seconds / HOUR:.1f} h"

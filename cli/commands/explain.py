@@ -7,17 +7,9 @@ from pathlib import Path
 import click
 
 from cruxd.cli import options
-from cruxd.cli.commands.explain_score import explain_score
-from cruxd.results.output.terminal import (
-    counted,
-    figure,
-    plain,
-    say,
-    say_fields,
-    say_heading,
-    say_mode,
-    say_quoted,
-)
+from cruxd.cli.score_text import explain_score
+from cruxd.results.output.terminal import plain, say, say_fields, say_heading, say_mode, say_quoted
+from cruxd.results.output.wording import counted, figure
 from cruxd.state import activity, articles, calls, deliveries, meta, scores, verdicts, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database

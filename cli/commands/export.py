@@ -9,11 +9,11 @@ from urllib.parse import quote
 import click
 
 from cruxd.cli.options import database_path, db_option
-from cruxd.cli.scope_options import citing_options
+from cruxd.cli.scope_options import scope_options
 from cruxd.results.export_views import WRITERS, write_view
 from cruxd.results.output.atomic_path import new_output
 from cruxd.results.output.terminal import MODE_LABELS, say, say_mode, say_table
-from cruxd.results.snapshot import Scope, cited, open_cited
+from cruxd.results.snapshot import Scope, open_snapshot, scope_note
 from cruxd.state import exports, meta
 from cruxd.state.database import Database
 from cruxd.state.records.errors import UserError
@@ -42,17 +42,17 @@ _MAIN_VIEW = "crux_scores"
     is_flag=True,
     help="Leave out publishers' words: headlines, quotations, reasons and prompts.",
 )
-@citing_options
+@scope_options
 def export(
     db: Path | None, file_format: str, out: Path, no_article_text: bool, scope: Scope
 ) -> None:
     """Write every view as a file, or the run as a tape."""
     one_file = _names_a_file(out, file_format)
     with (
-        open_cited(database_path(db), scope) as database,
+        open_snapshot(database_path(db), scope) as database,
         new_output(out, folder=not one_file) as draft,
     ):
-        mode, citation = meta.mode(database), cited(database, scope)
+        mode, citation = meta.mode(database), scope_note(database, scope)
         if file_format == "tape":
             from cruxd.results.export_tape import write_tape  # slow to import
 

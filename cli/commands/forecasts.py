@@ -1,32 +1,28 @@
 """`cruxd forecasts`: how the forecasts have done, or what they would cost."""
 
-import json
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 
 import click
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from cruxd.cli.commands.analyse import open_study
+from cruxd.cli.analyses import open_study, print_analysis
 from cruxd.cli.options import config_option, db_option, json_option
-from cruxd.cli.scope_options import citing_options
-from cruxd.results.analysis.catalogue import run
-from cruxd.results.output import table_formats
-from cruxd.results.output.terminal import counted, say, say_fields, say_mode, say_table
-from cruxd.results.snapshot import Scope, cited
+from cruxd.cli.scope_options import scope_options
+from cruxd.results.output.table_formats import print_table
+from cruxd.results.output.tables import Column, Table, count, number, text
+from cruxd.results.output.terminal import print_json, say, say_fields, say_mode
+from cruxd.results.output.wording import counted, money, money_and_calls
+from cruxd.results.snapshot import Scope
 from cruxd.state import meta, spending
-from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.errors import UserError
-from cruxd.state.spending import Cost
 
 
 @click.command()
 @db_option
 @config_option
-@citing_options
+@scope_options
 @json_option
 @click.option("--dry-run", is_flag=True, help="State the calls and cost of [forecasts] instead.")
 def forecasts(
@@ -39,32 +35,11 @@ def forecasts(
         _dry_run(db, config, as_json)
         return
     with open_study(db, config, None, None, scope) as study:
-        section = run("forecasts", study)
-        if as_json:
-            print(json.dumps(study.about() | table_formats.as_data(section), indent=2))
-            return
-        say_mode(meta.mode(study.db))
-        table_formats.print_section(section)
-        for note in cited(study.db, scope).notes:
-            table_formats.print_prose(note, "dim")
-
-
-def print_briers(db: Database) -> None:
-    """One line for each forecaster that has been scored."""
-    from cruxd.results.analysis.forecast_figures import Results
-    from cruxd.results.analysis.forecasts import MODE_NAMES  # slow to import
-
-    scored = (row for row in Results(db).modes() if row["n"])
-    for (name, n), rows in groupby(scored, itemgetter("forecaster", "n")):
-        scores = (f"{MODE_NAMES[r['forecast_mode']].strip('()')} {r['brier']:.3f}" for r in rows)
-        table_formats.print_prose(
-            f"Brier scores of {name} on {counted(n, 'resolved window')}: {', '.join(scores)}. "
-            "`cruxd forecasts` has the rest."
-        )
+        print_analysis("forecasts", study, as_json)
 
 
 def _dry_run(db: Path | None, path: Path | None, as_json: bool) -> None:
-    """Without a [forecasts] table, it states what an empty one would cost."""
+    """State what [forecasts] would cost, or an empty table if there is none."""
     from cruxd.daemon.config.forecasts import ForecastSettings
     from cruxd.daemon.config.load import find_config, load_config
     from cruxd.daemon.services import budget  # these are slow to import
@@ -101,39 +76,19 @@ def _dry_run(db: Path | None, path: Path | None, as_json: bool) -> None:
             "cost_is_measured": is_measured,
             "unpriced_models": estimate.unpriced,
         }
-        print(json.dumps(to_builtins(report), indent=2))
+        print_json(report)
         return
     say_mode(mode or "live")
-    say(f"The forecasts of one window of {counted(config.windows.days, 'day')}", "bold")
-    say_table(
-        ("forecaster", "mode", "forecasts", "calls", "cost"),
-        (
-            (
-                name,
-                kind,
-                count,
-                f"{calls:,.0f}",
-                "unknown" if dollars is None else f"${dollars:.4f}",
-            )
-            for name, kind, count, dollars, calls in (line.values() for line in lines)
-        ),
-        left=2,
-    )
+    caption = f"The forecasts of one window of {counted(config.windows.days, 'day')}"
+    names = text("forecaster"), text("forecast_mode", "mode")
+    cost = Column("cost", ("dollars",), lambda dollars: money(dollars, 4))
+    columns = *names, count("forecasts"), number("calls", form=",.0f"), cost
+    print_table(Table("cost", caption, columns, lines))
     say()
-    say_fields(
-        (
-            ("One window", _amount(estimate.total, estimate.unpriced)),
-            ("One day", daily and f"{_amount(daily, estimate.unpriced)}, at {per_day} a day"),
-        )
-    )
+    a_day = daily and f"{money_and_calls(daily, estimate.unpriced)}, at {per_day} a day"
+    a_window = money_and_calls(estimate.total, estimate.unpriced)
+    say_fields((("One window", a_window), ("One day", a_day)))
     basis = "measured" if is_measured else "assumed"
     say(f"From {basis} numbers of calls and tokens. Nothing was asked.", "dim")
     if written.forecasts is None:
         say("Forecasts are off. To turn them on, add a [forecasts] table.", "yellow")
-
-
-def _amount(cost: Cost, unpriced: list[str]) -> str:
-    amount = f"${cost.dollars:,.2f} and {counted(round(cost.calls), 'call')}"
-    if unpriced:
-        amount += f", leaving out the unknown price of {', '.join(unpriced)}"
-    return amount

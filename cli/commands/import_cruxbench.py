@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from cruxd.results.output.atomic_path import new_output
-from cruxd.results.output.terminal import counted, say, say_table
+from cruxd.results.output.terminal import say, say_table
+from cruxd.results.output.wording import counted
 from cruxd.streams.tapes import writer
 from cruxd.streams.tapes.cruxbench import Difference, Release
 

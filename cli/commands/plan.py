@@ -1,22 +1,21 @@
 """`cruxd plan`: what a run would buy, before anything is spent."""
 
 import asyncio
-import json
 import math
 from pathlib import Path
 
 import click
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from cruxd.cli.options import FILE, config_option, json_option
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import BudgetSettings, Config
-from cruxd.daemon.runtime.inbox import clock_of
 from cruxd.daemon.services import budget
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.plan import PAPER_SPREAD, Outlook, measured_spread, outlook
-from cruxd.results.output.terminal import counted, say, say_fields, say_mode, say_table
+from cruxd.results.output.terminal import print_json, say, say_fields, say_mode, say_table
+from cruxd.results.output.wording import counted, money, money_and_calls
 from cruxd.scoring.evidence import DetectableGap, detectable_gap
 from cruxd.state import markets, meta, spending
 from cruxd.state.files import open_for_reading
@@ -97,7 +96,7 @@ def plan(
             "gap_by_last_day": gaps[0],
             "gap_when_all_final": gaps[1],
         }
-        print(json.dumps(to_builtins(report), indent=2))
+        print_json(report)
         return
     say_mode(basis.mode)
     say(f"A new run of {counted(days, 'day')} from {format_day(basis.now)}", "bold")
@@ -121,7 +120,7 @@ def _from_database(path: Path) -> _Basis:
         if not catalogue:
             raise UserError(f"{path} lists no recent markets; leave out --db to ask Gamma")
         usage = spending.measured_usage(db, budget.MEASURED_OVER_WINDOWS)
-        return _Basis(meta.mode(db), clock_of(db)(), catalogue, usage, measured_spread(db))
+        return _Basis(meta.mode(db), meta.now(db), catalogue, usage, measured_spread(db))
 
 
 async def _from_gamma(config: Config) -> _Basis:
@@ -137,22 +136,17 @@ async def _from_gamma(config: Config) -> _Basis:
 def _print_outlook(
     found: Outlook, estimate: budget.Estimate, limit: BudgetSettings, incomplete: bool
 ) -> None:
-    events = counted(found.eligible_events, "event")
-    cost = f"${found.cost.dollars:,.2f} and {counted(round(found.cost.calls), 'call')}"
-    if estimate.unpriced:
-        cost += f", leaving out the unknown price of {', '.join(estimate.unpriced)}"
-    parts = ", ".join(f"{name} ${part.dollars:,.2f}" for name, part in estimate.parts.items())
+    events, opened = counted(found.eligible_events, "event"), counted(found.opened, "window")
+    cost = money_and_calls(found.cost, estimate.unpriced)
+    parts = ", ".join(f"{name} {money(part.dollars)}" for name, part in estimate.parts.items())
     basis = "measured" if estimate.measured else "assumed"
-    each = f"${estimate.total.dollars:,.2f} ({parts}), from {basis} numbers of calls and tokens"
-    allowed = limit.dollars is not None and f"${limit.dollars:,.2f} in any {limit.days} days"
+    each = f"{money(estimate.total.dollars)} ({parts}), from {basis} numbers of calls and tokens"
+    allowed = limit.dollars is not None and f"{money(limit.dollars)} in any {limit.days} days"
     say_fields(
         (
             ("Eligible", f"{events}, with {counted(found.eligible_markets, 'market')}"),
             ("Budget", allowed or None),
-            (
-                "Opened",
-                f"{counted(found.opened, 'window')}, limited by {_LIMITS[found.limited_by]}",
-            ),
+            ("Opened", f"{opened}, limited by {_LIMITS[found.limited_by]}"),
             ("Final", f"{found.final:,} by the last day"),
             ("Cost", "unknown until the models are configured" if incomplete else cost),
             ("One window", None if incomplete else each),

@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 
 from cruxd.cli.options import config_option, database_path, db_option
-from cruxd.daemon.ops import prune as pruning
-from cruxd.daemon.ops.prune import Prune, Pruned
-from cruxd.daemon.runtime.inbox import clock_of, submit
-from cruxd.results.output.terminal import counted, say, say_mode
+from cruxd.daemon.ops.prune import BATCH, Prune, Pruned, cut_off, prune_batch
+from cruxd.daemon.runtime.inbox import submit
+from cruxd.results.output.terminal import say, say_mode
+from cruxd.results.output.wording import counted
 from cruxd.state import meta
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import format_day
@@ -35,7 +35,7 @@ def prune(db: Path | None, config: Path | None, keep_days: int, apply: bool) -> 
     path = database_path(db, config)
     with open_for_reading(path) as database:
         say_mode(meta.mode(database))
-        before = pruning.cut_off(database, keep_days, clock_of(database)())
+        before = cut_off(database, keep_days, meta.now(database))
         count = len(unused(database, before))
     which = f"first seen before {format_day(before)} that nothing rests on"
     if not count:
@@ -50,7 +50,7 @@ def _delete(path: Path, keep_days: int) -> int:
     total = last_id = 0
     while True:
         request = Prune(keep_days=keep_days, after_id=last_id)
-        batch = submit(path, request, Pruned, pruning.prune_batch)
+        batch = submit(path, request, Pruned, prune_batch)
         total, last_id = total + batch.count, batch.last_id
-        if batch.count < pruning.BATCH:
+        if batch.count < BATCH:
             return total

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from cruxd.cli.options import database_path, db_option
-from cruxd.results.output.terminal import counted, say, say_mode
+from cruxd.results.output.terminal import say, say_mode
+from cruxd.results.output.wording import counted
 from cruxd.state import meta
 from cruxd.state.files import open_for_reading
 

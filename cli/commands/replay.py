@@ -5,14 +5,15 @@ from pathlib import Path
 
 import click
 
-from cruxd.cli.commands.scoreboard import print_board
+from cruxd.cli.board_text import print_board
 from cruxd.cli.options import FILE, TIME
 from cruxd.daemon.config.load import load_config
 from cruxd.daemon.runtime import logs
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline import replay as player
 from cruxd.offline.tape_script import check_script
-from cruxd.results.output.terminal import counted, say
+from cruxd.results.output.terminal import say
+from cruxd.results.output.wording import counted
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import Instant

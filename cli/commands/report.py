@@ -4,10 +4,11 @@ from pathlib import Path
 
 import click
 
-from cruxd.cli.commands.analyse import board_option, capability_option, open_study
-from cruxd.cli.options import config_option, db_option
-from cruxd.cli.scope_options import citing_options
-from cruxd.results.output.terminal import counted, say, say_mode
+from cruxd.cli.analyses import open_study
+from cruxd.cli.options import board_option, capability_option, config_option, db_option
+from cruxd.cli.scope_options import scope_options
+from cruxd.results.output.terminal import say, say_mode
+from cruxd.results.output.wording import counted
 from cruxd.results.snapshot import Scope
 from cruxd.state import meta
 from cruxd.state.records.benchmark import Board
@@ -24,7 +25,7 @@ from cruxd.state.records.benchmark import Board
 @config_option
 @board_option
 @capability_option
-@citing_options
+@scope_options
 def report(
     db: Path | None,
     out: Path,

@@ -10,13 +10,14 @@ import click
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cruxd.cli.commands.review_answers import ReviewAnswer, add_answer, read_answers
 from cruxd.cli.options import config_option, database_path, db_option
+from cruxd.cli.review_answers import ReviewAnswer, add_answer, read_answers
 from cruxd.cli.verdict_text import RESOLUTIONS, event_time, in_words, rate
 from cruxd.daemon.corrections.override import Override, verdict_for
 from cruxd.daemon.lifecycle.ruling import agree
 from cruxd.daemon.runtime.inbox import clock_of
-from cruxd.results.output.terminal import counted, plain, say, say_fields, say_mode
+from cruxd.results.output.terminal import plain, say, say_fields, say_mode
+from cruxd.results.output.wording import counted
 from cruxd.state import articles, cruxes, meta, verdicts
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database

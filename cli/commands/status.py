@@ -1,6 +1,5 @@
 """`cruxd status`: what the daemon is doing, what is failing and what comes next."""
 
-import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,8 @@ import click
 from msgspec.structs import asdict
 
 from cruxd.cli.options import config_option, database_path, db_option, json_option
-from cruxd.results.output.terminal import counted, plain, say, say_fields, say_mode, when
+from cruxd.results.output.terminal import plain, print_json, say, say_fields, say_mode
+from cruxd.results.output.wording import counted, when
 from cruxd.results.status import FailureGroup, NextStep, Overview, gather
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import Instant, format_day, format_time
@@ -24,14 +24,14 @@ def status(db: Path | None, config: Path | None, as_json: bool) -> None:
     with open_for_reading(database_path(db, config)) as database:
         overview = gather(database)
     if as_json:
-        print(json.dumps(_as_data(overview), indent=2))
+        print_json(_as_data(overview))
         return
     say_mode(overview.mode)
     say_fields(_facts(overview))
     if overview.failing:
         say("\nFailing", "bold red")
-        for trouble in overview.failing:
-            say(f"  {plain(_trouble(trouble, overview.now))}")
+        for failure in overview.failing:
+            say(f"  {plain(_failure(failure, overview.now))}")
         if overview.mode == "live":
             say("  `cruxd doctor` tries each source and model, and names the cure.", "dim")
     if overview.coming:
@@ -81,12 +81,12 @@ def _state(view: Overview) -> str:
     }[view.state]
 
 
-def _trouble(trouble: FailureGroup, now: Instant) -> str:
-    subject = trouble.subject + (f" ({trouble.count} jobs)" if trouble.count > 1 else "")
-    since = f"; since {when(trouble.since, now)}" if trouble.since else ""
-    retry_at = trouble.retry_at or 0
+def _failure(failure: FailureGroup, now: Instant) -> str:
+    subject = failure.subject + (f" ({failure.count} jobs)" if failure.count > 1 else "")
+    since = f"; since {when(failure.since, now)}" if failure.since else ""
+    retry_at = failure.retry_at or 0
     retry = f"; next try {when(retry_at, now)}" if retry_at > now else ""
-    return f"{subject}: {trouble.error}{since}{retry}"
+    return f"{subject}: {failure.error}{since}{retry}"
 
 
 def _step(coming: NextStep, now: Instant) -> str:
@@ -116,7 +116,7 @@ def _tally(counts: Mapping[str, int]) -> str:
 
 
 def _as_data(view: Overview) -> dict[str, Any]:
-    """Spelled out, since these names are a contract and the records' are not."""
+    """Spell out the JSON, since these names are a contract and the records' are not."""
     beat = view.pulse if view.state != "stopped" else None
     draw = view.draw
     return {

@@ -19,6 +19,7 @@ from cruxd.daemon.config.secrets import find_secret, require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.services.roster import template_for
 from cruxd.results.output.terminal import plain, say, say_fields
+from cruxd.results.output.wording import money
 from cruxd.state import models
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import Answer, Window
@@ -39,15 +40,14 @@ def try_model(name: str, config: Path | None) -> None:
     settings = load_config(find_config(config))
     model = _find(settings, name)
     window, brief = sample_window(system_time(), settings.windows.days)
-    receipt, began = UnstoredMeter(), time.monotonic()
+    meter, began = UnstoredMeter(), time.monotonic()
     say(f"Asking {name} about a made-up market: {window.question}")
     say(f"The window runs from {format_day(window.start)} to {format_day(window.last_day)}.\n")
     try:
-        answer = asyncio.run(_ask(settings, model, window, brief, receipt))
+        answer = asyncio.run(_ask(settings, model, window, brief, meter))
     except OutsideError as error:
         say(f"No reply: {plain(str(error))}", "red")
         raise SystemExit(1) from None
-    dollars = receipt.exchange.dollars
     flags = audit(answer.question, answer.criteria, window.question)
     say_fields(
         [
@@ -59,9 +59,9 @@ def try_model(name: str, config: Path | None) -> None:
             ("Background", answer.background),
             ("Rationale", answer.rationale),
             ("Flags", ", ".join(flags) or "none"),
-            ("Reply", receipt.exchange.text if answer.invalid else None),
+            ("Reply", meter.exchange.text if answer.invalid else None),
             ("Took", f"{time.monotonic() - began:.1f} s"),
-            ("Cost", "unknown" if dollars is None else f"${dollars:.4f}"),
+            ("Cost", money(meter.exchange.dollars, 4)),
         ]
     )
     say("\nNothing was stored.", "dim")
@@ -83,7 +83,7 @@ async def _ask(
     model: ModelSettings,
     window: Window,
     brief: list[Article],
-    receipt: UnstoredMeter,
+    meter: UnstoredMeter,
 ) -> Answer:
     key_name = model.key_name or ""
     key = require_secret(key_name, model.name) if model.key_required else find_secret(key_name)
@@ -93,13 +93,11 @@ async def _ask(
         seconds = config.windows.answer_minutes * MINUTE
         due_at = window.start + seconds
         body = entrant.request_body(f"trial-{window.start}", window, brief, due_at, trial=True)
-        return read_answer(
-            await entrant.ask(model, key or "", receipt, body, seconds), None, window
-        )
+        return read_answer(await entrant.ask(model, key or "", meter, body, seconds), None, window)
     registered = None
     if config.database_path.exists():
         with open_for_reading(config.database_path) as db:
             registered = models.registered(db).get(model.name)
     async with aclosing(Client(model, key)) as client:
         template = template_for(model, registered)
-        return await generate(client.metered(receipt), template, window, brief)
+        return await generate(client.metered(meter), template, window, brief)

@@ -1,6 +1,5 @@
 """`cruxd verify`: whether the record is as it was written, and how soon each crux was stamped."""
 
-import json
 import sys
 from pathlib import Path
 from statistics import median_low
@@ -10,11 +9,12 @@ from msgspec.structs import asdict
 
 from cruxd.cli.options import FILE, database_path, db_option, json_option
 from cruxd.cli.scope_options import Head
-from cruxd.results.output.terminal import counted, plain, say, say_fields, say_mode
+from cruxd.results.output.terminal import plain, print_json, say, say_fields, say_mode
+from cruxd.results.output.wording import counted, duration
 from cruxd.state import ledger, meta, stamps
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
-from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
+from cruxd.state.records.times import format_time
 from cruxd.state.stamps import StampedCrux
 
 _UNFORGEABLE_DIGITS = 32  # fewer will do to find a head, but a forger could match them
@@ -47,7 +47,7 @@ def verify(
     with open_for_reading(database_path(db)) as database, database.transaction():
         fault = first_fault(database, anchors, published)
         if as_json:
-            _print_json(database, fault, trusted=bool(anchors))
+            _print_report(database, fault, trusted=bool(anchors))
         else:
             say_mode(meta.mode(database))
             if fault:
@@ -96,13 +96,13 @@ def _delays(cruxes: list[StampedCrux]) -> list[tuple[str, str]]:
     delays = {c.crux_id: c.stamped_at - c.sealed_at for c in cruxes if c.stamped_at is not None}
     if not delays:
         return []
-    slowest = max(delays, key=delays.__getitem__)
+    slowest, median = max(delays, key=delays.__getitem__), median_low(delays.values())
     resolved = [crux for crux in cruxes if crux.resolved_at is not None]
     late = [crux.crux_id for crux in resolved if not _stamped_in_time(crux)]
     return [
         (
             "Seal to stamp",
-            f"median {_span(median_low(delays.values()))}, longest {_span(delays[slowest])} "
+            f"median {duration(median, 1)}, longest {duration(delays[slowest], 1)} "
             f"(crux {slowest}); {len(delays):,} of {len(cruxes):,} cruxes are stamped",
         ),
         (
@@ -119,14 +119,7 @@ def _stamped_in_time(crux: StampedCrux) -> bool | None:
     return crux.stamped_at is not None and crux.stamped_at < crux.resolved_at
 
 
-def _span(seconds: int) -> str:
-    for unit, name in ((DAY, "days"), (HOUR, "hours"), (MINUTE, "minutes")):
-        if abs(seconds) >= 2 * unit:
-            return f"{seconds / unit:,.1f} {name}"
-    return counted(seconds, "second")
-
-
-def _print_json(db: Database, fault: str | None, *, trusted: bool) -> None:
+def _print_report(db: Database, fault: str | None, *, trusted: bool) -> None:
     report: dict[str, object] = {"mode": meta.mode(db), "ok": not fault, "fault": fault}
     if not fault:
         head = ledger.head(db)
@@ -137,7 +130,7 @@ def _print_json(db: Database, fault: str | None, *, trusted: bool) -> None:
             "signatures_checked": trusted,
             "cruxes": [_crux_json(crux) for crux in stamps.sealed_cruxes(db)],
         }
-    print(json.dumps(report, indent=2))
+    print_json(report)
 
 
 def _crux_json(crux: StampedCrux) -> dict[str, object]:

@@ -1,9 +1,6 @@
 """`cruxd worker`: makes model calls for a daemon on another machine."""
 
 import asyncio
-import os
-import re
-import socket
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +9,7 @@ import click
 import structlog
 
 from cruxd.agents.llm.client import Client
-from cruxd.cli.options import config_option
+from cruxd.cli.options import config_option, name_option
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.secrets import find_secret, require_secret
 from cruxd.daemon.config.settings import Config
@@ -24,21 +21,6 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 _DELIVERY_SECONDS = 30
-
-
-def _checked_name(_: click.Context, __: click.Parameter, name: str | None) -> str:
-    if name is None:
-        return re.sub(r"[^\w.-]", "-", f"{socket.gethostname()[:80]}-{os.getpid()}", flags=re.ASCII)
-    if not re.fullmatch(r"[\w.@-]{1,100}", name, re.ASCII):
-        raise click.BadParameter("use up to 100 letters, digits and . _ - @.")
-    return name
-
-
-name_option = click.option(
-    "--name",
-    callback=_checked_name,
-    help="Its own name, which no other may share. By default the host's and the process id.",
-)
 
 
 @click.command()

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from cruxd.cli.doctor.checks import Check, CheckWarning, Setup
 from cruxd.daemon.config.settings import Config
-from cruxd.results.output.terminal import counted
+from cruxd.results.output.wording import counted
 from cruxd.state.records.errors import OutsideError
 
 _LISTEN_SECONDS = 3

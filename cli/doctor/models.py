@@ -14,7 +14,7 @@ from cruxd.cli.doctor.sample_window import UnstoredMeter
 from cruxd.daemon.config.secrets import find_secret, require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.services.roster import Roster
-from cruxd.results.output.terminal import counted
+from cruxd.results.output.wording import counted
 from cruxd.state.records.benchmark import Role, Template
 from cruxd.state.records.errors import OutsideError
 
@@ -30,7 +30,11 @@ _TOOL = Tool(
 def checks(setup: Setup) -> Iterator[Check]:
     yield Check("roles", partial(_roles, setup.config))
     for model in setup.config.models:
-        trial = partial(_knock, model) if model.is_entrant else partial(_ask, setup.config, model)
+        trial = (
+            partial(_reach_entrant, model)
+            if model.is_entrant
+            else partial(_ask, setup.config, model)
+        )
         yield Check(f"model {model.name}", trial)
 
 
@@ -73,8 +77,8 @@ async def _ask(config: Config, model: ModelSettings) -> str:
     return answered + (", and called a tool" if tools else "")
 
 
-async def _knock(entrant: ModelSettings) -> str:
-    """An entrant may take an hour to answer, so it is not asked."""
+async def _reach_entrant(entrant: ModelSettings) -> str:
+    """Check that an entrant can be reached. It is not asked, since it may take an hour."""
     require_secret(entrant.key_name or "", entrant.name)
     address = urlsplit(entrant.url)
     secure = address.scheme == "https"

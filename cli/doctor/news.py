@@ -10,7 +10,7 @@ from cruxd.cli.doctor.checks import Check, CheckWarning, Setup
 from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import SearchService
-from cruxd.results.output.terminal import counted, when
+from cruxd.results.output.wording import counted, when
 from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.state.records.times import DAY
 from cruxd.state.records.world import FeedState

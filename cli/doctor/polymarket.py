@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeAlias
 
 from cruxd.cli.doctor.checks import Check, Setup, Skip
-from cruxd.results.output.terminal import counted
+from cruxd.results.output.wording import counted
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, Instant
 from cruxd.state.records.world import Market

@@ -5,8 +5,8 @@ from typing import get_args
 
 from cruxd.results.analysis.study import Study
 from cruxd.results.output.tables import Section, Table, count, number, text
-from cruxd.results.output.terminal import counted
-from cruxd.state import analysis
+from cruxd.results.output.wording import counted
+from cruxd.state import analysis, windows
 from cruxd.state.records.benchmark import Failure, VoidReason
 
 _WINDOWS = {
@@ -33,7 +33,10 @@ def section(study: Study) -> Section:
 
 
 def _windows(study: Study) -> Table:
-    counts = analysis.window_counts(study.db, study.board)
+    db, board = study.db, study.board
+    counts = analysis.window_counts(db, board)
+    counts.update(windows.void_counts(db, board))
+    counts["unpriced"] = counts["final"] - int(analysis.baseline_means(db, board)["windows"] or 0)
     return Table(
         "windows",
         "Windows by status",

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from cruxd.results.analysis.study import Study
 from cruxd.results.output.tables import Section
-from cruxd.results.output.terminal import counted
+from cruxd.results.output.wording import counted
 from cruxd.state import meta, windows
 from cruxd.state.records.rules import ScoringSettings
 

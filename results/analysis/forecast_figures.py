@@ -117,7 +117,7 @@ class Results:
         return found
 
     def correlations(self) -> Iterator[Record]:
-        """Gains stand for the paper's scores: on shared windows they differ only by a constant."""
+        """Correlate by gains, which on shared windows are the paper's scores less a constant."""
         for figure, rows in (("2b", self.own_skill), ("3", self.gains)):
             for measure, key in (("brier", "gain"), ("auc", "auc_gain")):
                 known = [(r["voi_kl"], r[key]) for r in rows if None not in (r["voi_kl"], r[key])]

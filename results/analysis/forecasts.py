@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.forecast_figures import MARKET, STATUSES, Results
 from cruxd.results.output.tables import (
-    NOTHING,
     Column,
     Figure,
     Record,
@@ -20,7 +19,7 @@ from cruxd.results.output.tables import (
     p_value,
     text,
 )
-from cruxd.results.output.terminal import counted
+from cruxd.results.output.wording import NOTHING, counted
 from cruxd.scoring.forecasts import MIN_EVENTS
 
 if TYPE_CHECKING:

@@ -6,17 +6,8 @@ from typing import TYPE_CHECKING
 from cruxd.results.analysis import inferability_figures, plots
 from cruxd.results.analysis.inferability_figures import LARGE_GAIN, SMALL_GAIN
 from cruxd.results.analysis.study import Study
-from cruxd.results.output.tables import (
-    NOTHING,
-    Column,
-    Figure,
-    Section,
-    Table,
-    count,
-    number,
-    p_value,
-    text,
-)
+from cruxd.results.output.tables import Column, Figure, Section, Table, count, number, p_value, text
+from cruxd.results.output.wording import NOTHING
 from cruxd.state import inferability
 from cruxd.state.inferability import Records
 

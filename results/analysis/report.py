@@ -19,7 +19,7 @@ from cruxd.results.analysis.study import Study
 from cruxd.results.output import table_formats
 from cruxd.results.output.tables import Section
 from cruxd.results.output.terminal import MODE_LABELS, printable
-from cruxd.results.snapshot import cited
+from cruxd.results.snapshot import scope_note
 from cruxd.scoring.means import MIN_WINDOWS
 from cruxd.state import analysis, meta
 from cruxd.state.records.benchmark import Board
@@ -34,7 +34,7 @@ _OUR_FILE = re.compile(r"tables/\w+\.(?:csv|md|tex)|figures/\w+\.pdf")
 
 def build(study: Study) -> dict[str, bytes]:
     """Each file by its path. The same windows and options make the same bytes."""
-    about, citation = study.about(), cited(study.db, study.scope)
+    about, citation = study.about(), scope_note(study.db, study.scope)
     mark = "" if about["mode"] == "live" else MODE_LABELS[meta.mode(study.db)]
     board = "" if study.board == "closed" else f"--board {study.board} "
     command = f"cruxd report --db FILE --out DIR {board}{citation.options}".strip()
@@ -78,7 +78,7 @@ def build(study: Study) -> dict[str, bytes]:
 
 
 def write(made: Mapping[str, bytes], folder: Path) -> None:
-    """Removes an earlier report's tables and figures, lest they pass for this one's."""
+    """Write the files, and remove an earlier report's, lest they pass for this one's."""
     try:
         for name in _earlier_files(folder) - set(made):
             (folder / name).unlink(missing_ok=True)

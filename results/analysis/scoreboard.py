@@ -9,7 +9,6 @@ from cruxd.results.analysis import plots
 from cruxd.results.analysis.study import NO_RESULTS, Study
 from cruxd.results.board import Analysis, ModelRow
 from cruxd.results.output.tables import (
-    NOTHING,
     Column,
     Figure,
     Section,
@@ -20,7 +19,7 @@ from cruxd.results.output.tables import (
     p_value,
     text,
 )
-from cruxd.results.output.terminal import counted
+from cruxd.results.output.wording import NOTHING, counted
 from cruxd.scoring.contests import TIMING_MARGIN
 from cruxd.scoring.means import MIN_SCORING_EVENTS, MIN_WINDOWS
 from cruxd.state.analysis import baseline_means
@@ -121,7 +120,7 @@ def cautions(analysis: Analysis) -> list[str]:
 
 
 def rough(windows: int) -> str:
-    """Two figures, which is more than such a forecast knows."""
+    """Round to two figures, which is more than such a forecast knows."""
     return f"{float(f'{windows:.2g}'):,.0f}"
 
 

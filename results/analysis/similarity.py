@@ -15,18 +15,8 @@ from cruxd.agents.embedding import Embedder
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.crux_features import source_kind, thresholds
 from cruxd.results.analysis.study import Study
-from cruxd.results.output.tables import (
-    NOTHING,
-    Column,
-    Figure,
-    Record,
-    Section,
-    Table,
-    count,
-    number,
-    text,
-)
-from cruxd.results.output.terminal import counted
+from cruxd.results.output.tables import Column, Figure, Record, Section, Table, count, number, text
+from cruxd.results.output.wording import NOTHING, counted
 from cruxd.scoring.proportions import wilson_interval
 from cruxd.state import analysis
 from cruxd.state.analysis import Cell

@@ -14,7 +14,7 @@ def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Sequence[obje
 
 
 def _as_text(cell: object) -> object:
-    """An apostrophe makes a spreadsheet show what it would otherwise run."""
+    """Put an apostrophe before a formula, so that a spreadsheet shows it and does not run it."""
     if isinstance(cell, str) and (
         cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r"))
     ):

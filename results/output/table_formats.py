@@ -61,7 +61,7 @@ def as_data(section: Section) -> dict[str, Any]:
 
 
 def as_csv(records: Sequence[Mapping[str, Any]], fields: Sequence[str], **about: object) -> str:
-    """Each of `about` is a further column, since a CSV file has nowhere else to say it."""
+    """Write CSV, with each of `about` as a further column, since it has nowhere else to go."""
     out = io.StringIO()
     rows = ([*(_flat(record[key]) for key in fields), *about.values()] for record in records)
     write_csv(out, [*fields, *about], rows)

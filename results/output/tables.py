@@ -1,4 +1,4 @@
-"""What an analysis is made of, whether it goes to a terminal, a page or a paper."""
+"""Tables, figures and sections, whether they go to a terminal, a page or a paper."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,13 +6,12 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from cruxd.results.output.terminal import plain
+from cruxd.results.output.wording import NOTHING, formatted, significance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure as Canvas
 
 Record: TypeAlias = Mapping[str, Any]
-
-NOTHING = "-"
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def text(key: str, heading: str = "", labels: Mapping[str, str] | None = None) -
 
 
 def number(key: str, heading: str = "", form: str = "z.4f") -> Column:
-    return Column(heading or key, (key,), lambda v: NOTHING if v is None else format(v, form))
+    return Column(heading or key, (key,), lambda value: formatted(value, form))
 
 
 def count(key: str, heading: str = "") -> Column:
@@ -96,8 +95,4 @@ def interval(low: str, high: str, heading: str, form: str = "z.4f", none: str = 
 
 
 def p_value(key: str = "p_value", heading: str = "p") -> Column:
-    return Column(heading, (key,), worded_p)
-
-
-def worded_p(value: float | None) -> str:
-    return NOTHING if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+    return Column(heading, (key,), significance)

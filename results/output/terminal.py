@@ -1,16 +1,20 @@
 """Printing for people. Text from markets, news and models is never markup or a control code."""
 
+import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
 
+from msgspec import to_builtins
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cruxd.results.output.wording import NOTHING
+from cruxd.results.output.wording import counted as counted
+from cruxd.results.output.wording import figure as figure
 from cruxd.state.meta import Mode
-from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, format_time
 
 MODE_LABELS: dict[Mode, str] = {
     "live": "Live run.",
@@ -23,7 +27,7 @@ _PIPE_WIDTH = 200  # so that a table in a file or a pipe is never folded
 
 
 def plain(text: str) -> str:
-    """On one line."""
+    """Put the text on one line, with no control codes."""
     return printable(" ".join(text.split()))
 
 
@@ -41,6 +45,10 @@ def say(text: str = "", style: str | None = None) -> None:
     console().print(printable(text), style=style, soft_wrap=True)
 
 
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2, default=to_builtins))
+
+
 def say_mode(mode: Mode) -> None:
     if mode != "live":
         say(MODE_LABELS[mode], "bold yellow")
@@ -51,7 +59,7 @@ def say_heading(text: str) -> None:
 
 
 def say_quoted(text: str) -> None:
-    """Each line is marked, so that none of it can pass for our own."""
+    """Print outside text with each line marked, so that none of it can pass for our own."""
     say("\n".join(f"  > {line}".rstrip() for line in text.splitlines() or [""]))
 
 
@@ -66,12 +74,12 @@ def say_fields(fields: Iterable[tuple[str, object]]) -> None:
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """The first `left` columns hold text; the rest hold figures."""
+    """Print a table whose first `left` columns hold text, and the rest figures."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for column, heading in enumerate(headings):
         table.add_column(heading, justify="left" if column < left else "right", overflow="fold")
     for row in rows:
-        table.add_row(*(Text("-" if cell is None else plain(str(cell))) for cell in row))
+        table.add_row(*(Text(NOTHING if cell is None else plain(str(cell))) for cell in row))
     _print_trimmed(table)
 
 
@@ -80,25 +88,3 @@ def _print_trimmed(table: Table) -> None:
     with out.capture() as captured:
         out.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
-def figure(value: float | None, places: int = 4) -> str:
-    return "-" if value is None else f"{value:.{places}f}"
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def when(time: Instant, now: Instant) -> str:
-    """Such as `2026-01-31T09:00:00Z (in 3 days)`."""
-    gap = abs(time - now)
-    unit, noun = next(
-        pair
-        for pair in ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (1, "second"))
-        if gap >= 2 * pair[0] or pair[0] == 1
-    )
-    span = counted(round(gap / unit), noun)
-    return (
-        f"{format_time(time)} ({f'in {span}' if time > now else f'{span} ago' if gap else 'now'})"
-    )

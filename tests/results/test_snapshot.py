@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from cruxd.daemon.lifecycle.ruling import rule
 from cruxd.daemon.lifecycle.settlement import finalise
-from cruxd.results.snapshot import Scope, cited, open_cited
+from cruxd.results.snapshot import Scope, open_snapshot, scope_note
 from cruxd.results.standings import rank
 from cruxd.state import chain, cruxes, ledger, markets, windows
 from cruxd.state.files import open_for_writing
@@ -51,7 +51,7 @@ def test_every_head_of_a_demo_gives_what_was_seen_at_the_time(demo):
     assert len(demo.published) > 10
     before = demo.db.read_bytes()
     for head, seen in demo.published.items():
-        with open_cited(demo.db, Scope(as_of=head)) as past:
+        with open_snapshot(demo.db, Scope(as_of=head)) as past:
             assert figures(past) == seen
             assert view(past, "provenance")[0]["ledger_head"] == head
     assert demo.db.read_bytes() == before
@@ -84,13 +84,13 @@ def test_a_figure_outlasts_corrections_lifted_voids_and_outcomes(db):
     publish()
     assert chain.first_fault(db) is None
     for head, seen in published.items():
-        with open_cited(db.path, Scope(as_of=head[:12])) as past:
+        with open_snapshot(db.path, Scope(as_of=head[:12])) as past:
             assert figures(past) == seen
 
 
 def test_a_head_knows_no_later_seal_price_or_article(db):
     opening = view(db, "ledger_entries")[0]["hash"]
-    with open_cited(db.path, Scope(as_of=opening)) as past:
+    with open_snapshot(db.path, Scope(as_of=opening)) as past:
         assert [row["status"] for row in view(past, "window_scores")] == ["open"]
         assert view(past, "crux_scores") == view(past, "quotes") == []
         assert max(row["hour"] for row in view(past, "prices")) == format_time(START)
@@ -100,14 +100,14 @@ def test_a_head_knows_no_later_seal_price_or_article(db):
 def test_a_period_is_ranked_on_its_own_windows(db):
     lift_void(db)
     whole = view(db, "scoreboard", "model")
-    with open_cited(db.path, Scope(until=START + DAY)) as first:
+    with open_snapshot(db.path, Scope(until=START + DAY)) as first:
         (alone,) = view(first, "scoreboard")
         assert {row["market_id"] for row in view(first, "prices")} == {"m0"}
         assert len(view(first, "verdict_history")) == 1
-    with open_cited(db.path, scope := Scope(since=START + DAY)) as second:
+    with open_snapshot(db.path, scope := Scope(since=START + DAY)) as second:
         rest = view(second, "scoreboard", "model")
         assert list(view(second, "news", "title")) == ["Meanwhile"]
-        options = cited(second, scope).options
+        options = scope_note(second, scope).options
     assert options == f"--from 2031-03-02T00:00:00Z --as-of {ledger.head(db).hash}"
     assert rest["b"] == whole["b"]
     assert (alone["voi_kl"] + rest["a"]["voi_kl"]) / 2 == pytest.approx(whole["a"]["voi_kl"])
@@ -131,14 +131,14 @@ def test_tables_added_later_come_along(db, monkeypatch):
         db.insert("guess_scores", guess=guess, brier=0.25)
         ledger.append(db, "guess", guess, FINAL)
         heads.append(ledger.head(db).hash)
-    with open_cited(db.path, Scope(since=START + DAY)) as second:
+    with open_snapshot(db.path, Scope(since=START + DAY)) as second:
         assert (view(second, "guessed"), view(second, "remarked")) == (
             [{"guess": 2}],
             [{"remark": "second"}],
         )
-    with open_cited(db.path, scope := Scope(as_of=heads[0])) as past:
+    with open_snapshot(db.path, scope := Scope(as_of=heads[0])) as past:
         assert view(past, "guessed") == [{"guess": 1}]
-        assert cited(past, scope).notes[-1].endswith(": remarks.")
+        assert scope_note(past, scope).notes[-1].endswith(": remarks.")
     assert chain.first_fault(db) is None
     db.execute("UPDATE guesses SET p = 1 WHERE id = 2")
     assert "the guess is not as it was" in chain.first_fault(db)
@@ -146,4 +146,4 @@ def test_tables_added_later_come_along(db, monkeypatch):
 
 def test_an_unknown_head_is_refused(db):
     with pytest.raises(UserError, match="has no head 00000000"):
-        open_cited(db.path, Scope(as_of="00000000")).__enter__()
+        open_snapshot(db.path, Scope(as_of="00000000")).__enter__()

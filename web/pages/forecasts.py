@@ -9,9 +9,9 @@ from cruxd.state.database import Database
 from cruxd.web.page import Data, Page, PageRequest
 
 
-def _load(visit: PageRequest) -> Data:
-    stamp = forecast_results.stamp(visit.db, visit.now)
-    return visit.memo.get("forecasts", stamp, lambda: _gather(visit.db))
+def _load(request: PageRequest) -> Data:
+    stamp = forecast_results.stamp(request.db, request.now)
+    return request.memo.get("forecasts", stamp, lambda: _gather(request.db))
 
 
 def _gather(db: Database) -> Data:

@@ -10,9 +10,9 @@ _LISTED = 50
 _PUBLIC = ("kind", "market_id", "crux_id", "question", "outcome", "status", "max_cil", "articles")
 
 
-def _load(visit: PageRequest) -> Data:
-    stamp = freshness.results(visit.db)
-    return visit.memo.get("inferability", stamp, lambda: _gather(visit.db))
+def _load(request: PageRequest) -> Data:
+    stamp = freshness.results(request.db)
+    return request.memo.get("inferability", stamp, lambda: _gather(request.db))
 
 
 def _gather(db: Database) -> Data:

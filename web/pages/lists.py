@@ -22,21 +22,21 @@ _MOST_CHARACTERS = 200
 _MOST_WORDS = 12
 
 
-def _windows(visit: PageRequest) -> Data:
-    paging, rows = _find(visit, site_queries.find_windows, get_args(WindowStatus))
+def _windows(request: PageRequest) -> Data:
+    paging, rows = _find(request, site_queries.find_windows, get_args(WindowStatus))
     return paging | {"windows": [dated(row) for row in rows]}
 
 
-def _cruxes(visit: PageRequest) -> Data:
-    names = list(site_queries.model_ids(visit.db))
-    if (model := visit.address.query.get("model")) and model not in names:
+def _cruxes(request: PageRequest) -> Data:
+    names = list(site_queries.model_ids(request.db))
+    if (model := request.address.query.get("model")) and model not in names:
         raise PageError(404, f"There is no model named {model[:80]!r}.")
-    paging, rows = _find(visit, site_queries.find_cruxes, get_args(CruxStatus))
+    paging, rows = _find(request, site_queries.find_cruxes, get_args(CruxStatus))
     return paging | {"cruxes": [public_fields.crux(row) for row in rows], "_models": names}
 
 
-def _find(visit: PageRequest, find: Finder, statuses: Sequence[str]) -> tuple[Data, Rows]:
-    address = visit.address
+def _find(request: PageRequest, find: Finder, statuses: Sequence[str]) -> tuple[Data, Rows]:
+    address = request.address
     number = address.query.get("page", "1")
     if not re.fullmatch("[1-9][0-9]{0,8}", number):
         raise PageError(400, "page must be a whole number, from 1.")
@@ -54,7 +54,7 @@ def _find(visit: PageRequest, find: Finder, statuses: Sequence[str]) -> tuple[Da
         limit=-1 if address.whole else PAGE_SIZE,
         offset=(page - 1) * PAGE_SIZE,
     )
-    total, rows = find(visit.db, search)
+    total, rows = find(request.db, search)
     pages = 1 if address.whole else _pages(total)
     if page > pages:
         raise PageError(404, f"There is no page {page}: the last is {pages}.")

@@ -30,12 +30,12 @@ def _identity(registration: Registration) -> Data:
     }
 
 
-def _list(visit: PageRequest) -> Data:
-    return {"models": [_identity(each) for each in models.registered(visit.db).values()]}
+def _list(request: PageRequest) -> Data:
+    return {"models": [_identity(each) for each in models.registered(request.db).values()]}
 
 
-def _load(visit: PageRequest) -> Data:
-    db, model_id = visit.db, visit.address.id
+def _load(request: PageRequest) -> Data:
+    db, model_id = request.db, request.address.id
     registered = {each.model_id: each for each in models.registered(db).values()}
     if model_id not in registered:
         raise PageError(404, f"There is no model {model_id}.")
@@ -46,7 +46,9 @@ def _load(visit: PageRequest) -> Data:
         return [public_fields.crux(row) for row in site_queries.find_cruxes(db, search)[1]]
 
     def ranked(board: Board) -> Data | None:
-        return next((row for row in rankings(visit)[board]["models"] if row["model"] == name), None)
+        return next(
+            (row for row in rankings(request)[board]["models"] if row["model"] == name), None
+        )
 
     live = {row["board"]: row for row in site_queries.provisional(db, name)}
     return {
@@ -67,28 +69,28 @@ def _load(visit: PageRequest) -> Data:
         "unscored": [
             public_fields.crux(row) for row in site_queries.unscored(db, model_id, _UNSCORED_LISTED)
         ],
-        "costs": _costs(visit, name),
+        "costs": _costs(request, name),
         "_upcoming": listed("next"),
     }
 
 
-def _old_costs(visit: PageRequest) -> tuple[int, dict[str, site_queries.Rows]]:
-    """A screener makes a million calls a year. Old ones are settled, so their sums are kept."""
-    db = visit.db
+def _old_costs(request: PageRequest) -> tuple[int, dict[str, site_queries.Rows]]:
+    """Sum the settled calls and cache the sums, since a screener makes a million a year."""
+    db = request.db
     settled = max(site_queries.last_call(db) // _RECENT_CALLS - 1, 0) * _RECENT_CALLS
     return settled, {
-        name: visit.memo.get(
+        name: request.memo.get(
             f"costs {name}", settled, partial(site_queries.costs, db, name, 0, settled)
         )
         for name in site_queries.model_ids(db)
     }
 
 
-def _costs(visit: PageRequest, name: str) -> list[Data]:
-    settled, old = _old_costs(visit)
+def _costs(request: PageRequest, name: str) -> list[Data]:
+    settled, old = _old_costs(request)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for row in old[name] + site_queries.costs(
-        visit.db, name, settled, site_queries.last_call(visit.db)
+        request.db, name, settled, site_queries.last_call(request.db)
     ):
         totals[row["purpose"]].update({key: n for key, n in row.items() if key != "purpose"})
     return [{"purpose": purpose, **figures} for purpose, figures in totals.items()]

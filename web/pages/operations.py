@@ -22,8 +22,8 @@ _EVENTS = 16
 _FEED_FILE = re.compile(r"/[a-z_-]{1,16}\.(xml|rss|atom|json)$")
 
 
-def _load(visit: PageRequest) -> Data:
-    db = visit.db
+def _load(request: PageRequest) -> Data:
+    db = request.db
     state = status.gather(db)
     beat = state.pulse
     return {

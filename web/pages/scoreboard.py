@@ -12,7 +12,7 @@ from cruxd.results import status
 from cruxd.results.board import analyse
 from cruxd.state import articles, freshness, scores, site_queries, windows
 from cruxd.state.database import Database
-from cruxd.state.records.benchmark import Board, VoidReason, WindowStatus
+from cruxd.state.records.benchmark import Board
 from cruxd.state.records.rules import WINDOW_DAYS, ScoringSettings
 from cruxd.state.records.times import DAY
 from cruxd.state.site_queries import Search
@@ -22,17 +22,17 @@ from cruxd.web.page import Data, Page, PageRequest, dated, moment
 _LISTED = 6
 
 
-def _boards(visit: PageRequest) -> list[Data]:
+def _boards(request: PageRequest) -> list[Data]:
     """The paper's board, then any other that has a crux."""
-    db = visit.db
+    db = request.db
     ids = site_queries.model_ids(db)
-    live = visit.memo.get(
+    live = request.memo.get(
         "provisional", freshness.results(db), partial(site_queries.provisional, db)
     )
     provisional = defaultdict(list)
     for row in live:
         provisional[row["board"]].append(public_fields.provisional(row, ids[row["model"]]))
-    ranked = rankings(visit)
+    ranked = rankings(request)
     return [
         {
             "board": board,
@@ -44,9 +44,9 @@ def _boards(visit: PageRequest) -> list[Data]:
     ]
 
 
-def rankings(visit: PageRequest) -> dict[Board, Data]:
-    db = visit.db
-    return visit.memo.get(
+def rankings(request: PageRequest) -> dict[Board, Data]:
+    db = request.db
+    return request.memo.get(
         "rankings",
         freshness.final_results(db),
         lambda: {board: _ranked(db, board) for board in get_args(Board)},
@@ -84,9 +84,9 @@ def _history(totals: site_queries.Rows) -> Data:
     return {"days": days, "voi_kl": means, "random_kl": random}
 
 
-def _load(visit: PageRequest) -> Data:
-    db = visit.db
-    found = _boards(visit)
+def _load(request: PageRequest) -> Data:
+    db = request.db
+    found = _boards(request)
     ranked = any(board["models"] for board in found)
     waiting = None if ranked else status.gather(db)
     first_due = moment(waiting.first_ranked_at) if waiting else None
@@ -94,12 +94,12 @@ def _load(visit: PageRequest) -> Data:
     opened = site_queries.find_windows(db, Search(limit=_LISTED))[1]
     headlines = [] if ranked else articles.get(db, site_queries.latest_article_ids(db, _LISTED))
     return {
-        "windows": dict.fromkeys(get_args(WindowStatus), 0) | windows.counts(db),
-        "void": dict.fromkeys(get_args(VoidReason), 0) | windows.void_counts(db),
+        "windows": windows.counts(db),
+        "void": windows.void_counts(db),
         "first_results_at": first_due,
         "boards": found,
         "_waiting": waiting,
-        "_earliest": moment(ScoringSettings().final_at(visit.now + WINDOW_DAYS * DAY)),
+        "_earliest": moment(ScoringSettings().final_at(request.now + WINDOW_DAYS * DAY)),
         "_baselines": site_queries.mean_baselines(db) if waiting else None,
         "_open_cruxes": upcoming[0],
         "_upcoming": [public_fields.crux(row) for row in upcoming[1]],

@@ -16,11 +16,11 @@ from cruxd.web.page import Address, Data, Page, PageError, PageRequest, dated, m
 _BOARDS = get_args(Board)
 
 
-def _load(visit: PageRequest) -> Data:
-    db = visit.db
-    if not site_queries.has_window(db, visit.address.id):
-        raise PageError(404, f"There is no window {visit.address.id}.")
-    window = windows.get(db, visit.address.id)
+def _load(request: PageRequest) -> Data:
+    db = request.db
+    if not site_queries.has_window(db, request.address.id):
+        raise PageError(404, f"There is no window {request.address.id}.")
+    window = windows.get(db, request.address.id)
     rules = window.rules
     scored_at = scores.scored_at(db, window.id)
     running = window.status in ("open", "settling")

@@ -1,6 +1,5 @@
 import pytest
 
-from cruxd.daemon.ops import prune as pruning
 from cruxd.state import (
     articles,
     chain,
@@ -55,7 +54,8 @@ def test_it_only_counts_until_it_is_told_to_apply(path):
 
 
 def test_cited_briefed_and_reachable_articles_stay(path, monkeypatch):
-    monkeypatch.setattr(pruning, "BATCH", 2)
+    for module in ("cruxd.daemon.ops.prune", "cruxd.cli.commands.prune"):
+        monkeypatch.setattr(f"{module}.BATCH", 2)
     assert len(prune(path, days=401)) == 6
     assert prune(path) == ["Old 0", "Old 1", "Recent"]
     with open_for_writing(path) as db:

@@ -12,7 +12,7 @@ from cruxd.daemon.lifecycle.ruling import rule
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.catalogue import run
 from cruxd.results.analysis.study import Study
-from cruxd.results.snapshot import Scope, open_cited
+from cruxd.results.snapshot import Scope, open_snapshot
 from cruxd.results.standings import rank
 from cruxd.sandbox.model_host import ModelResponse
 from cruxd.scoring.forecasts import predicted_voi
@@ -220,6 +220,6 @@ async def test_the_papers_two_correlations(forecasted):
         {("2b", "brier"): on_brier, ("2b", "auc"): on_auc}
         | {("3", "brier"): on_brier, ("3", "auc"): on_auc}
     )
-    with open_cited(forecasted.path, Scope()) as db:
+    with open_snapshot(forecasted.path, Scope()) as db:
         figures = run("forecasts", Study(db)).figures
     assert [b"sharp" in plots.render(figure, "")[0] for figure in figures] == [True, True]

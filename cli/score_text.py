@@ -2,7 +2,8 @@
 
 import math
 
-from cruxd.results.output.terminal import counted, figure, say, say_fields, say_heading, say_table
+from cruxd.results.output.terminal import say, say_fields, say_heading, say_table
+from cruxd.results.output.wording import counted, figure
 from cruxd.results.window_scores import WindowPrices, compute
 from cruxd.scoring.categorical import JointBeliefs
 from cruxd.state import activity, scores

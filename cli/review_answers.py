@@ -15,7 +15,7 @@ _MAX_BYTES = 2**26
 
 
 class ReviewAnswer(Struct, frozen=True, kw_only=True):
-    """It names no generator, so that a reviewer who opens the file stays blind."""
+    """One answer. It names no generator, so that a reviewer who opens the file stays blind."""
 
     mode: Mode
     seed: int
@@ -31,7 +31,7 @@ class ReviewAnswer(Struct, frozen=True, kw_only=True):
 
 
 def read_answers(path: Path) -> list[ReviewAnswer]:
-    """Makes the file if it is new, so that a bad path shows before any work is done."""
+    """Read the answers. A new file is made now, so that a bad path shows before any work."""
     try:
         with path.open("a+b") as file:
             file.seek(0)

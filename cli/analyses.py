@@ -1,0 +1,50 @@
+"""Opens a board for analysis and prints the result, for the commands that publish figures."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cruxd.cli.options import database_path
+from cruxd.results.analysis.catalogue import run
+from cruxd.results.output.table_formats import as_data, board_mark, print_prose, print_section
+from cruxd.results.output.terminal import print_json, say_mode
+from cruxd.results.snapshot import Scope, open_snapshot, scope_note
+from cruxd.state import meta
+from cruxd.state.records.benchmark import Board
+
+if TYPE_CHECKING:
+    from cruxd.results.analysis.study import Study
+
+
+@contextmanager
+def open_study(
+    db: Path | None, config: Path | None, board: Board | None, capability: Path | None, scope: Scope
+) -> Iterator["Study"]:
+    from cruxd.results.analysis.study import Study  # slow to import
+
+    def embedding_model() -> str:
+        from cruxd.daemon.config.load import find_config, load_config
+
+        return load_config(find_config(config)).news.embedding_model
+
+    with open_snapshot(database_path(db, config), scope) as database:
+        study = Study(database, board or "closed", scope, embedding_model=embedding_model)
+        if capability:
+            from cruxd.results.analysis.capability import read_capability
+
+            study = replace(study, capability=read_capability(capability, study.models))
+        yield study
+
+
+def print_analysis(name: str, study: "Study", as_json: bool) -> None:
+    section = run(name, study)
+    if as_json:
+        print_json(study.about() | as_data(section))
+        return
+    say_mode(meta.mode(study.db))
+    print_prose(board_mark(study.board), "bold")
+    print_section(section)
+    for note in scope_note(study.db, study.scope).notes:
+        print_prose(note, "dim")

@@ -1,0 +1,79 @@
+"""Prints the boards, as `cruxd scoreboard` does and as a demo or a replay ends."""
+
+from itertools import groupby, pairwise
+from operator import itemgetter
+
+from cruxd.results.output.table_formats import print_prose, print_table
+from cruxd.results.output.tables import Table, count, number, text
+from cruxd.results.output.terminal import say, say_mode
+from cruxd.results.output.wording import counted
+from cruxd.state import analysis, meta, scores, windows
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Board
+
+
+def print_board(db: Database, *, live: bool = False, board: Board | None = None) -> None:
+    """Print one board, or else the paper's and then each other that is in use."""
+    say_mode(meta.mode(db))
+    boards: list[Board] = [board] if board else ["closed", *analysis.boards_in_use(db)]
+    for place, each in enumerate(dict.fromkeys(boards)):
+        if place:
+            say()
+        if each != "closed":
+            say(f"The {each} board, whose scores compare with no other's", "bold underline")
+        _print_one(db, each, live)
+
+
+def _print_one(db: Database, board: Board, live: bool) -> None:
+    counts = analysis.window_counts(db, board)
+    if live:
+        print_table(provisional_table(db, board))
+    elif scores.standings(db, board):
+        _print_ranked(db, board)
+    else:
+        why = "no model has a crux in a final window" if counts["final"] else "no window is final"
+        say(f"Nothing is ranked: {why}.")
+        if scores.live_standings(db, board):
+            print_table(provisional_table(db, board))
+    tally = ", ".join(f"{counts[status]:,} {status}" for status in ("final", "settling", "open"))
+    voids = ", ".join(f"{n:,} {reason}" for reason, n in windows.void_counts(db, board).items())
+    say(f"Windows: {tally}, {counts['void']:,} void ({voids}).")
+
+
+def _print_ranked(db: Database, board: Board) -> None:
+    from cruxd.results.analysis import pairs, scoreboard  # slow to import
+    from cruxd.results.board import analyse
+
+    result = analyse(db, board)
+    adjacent = [{above.model, below.model} for above, below in pairwise(result.models)]
+    neighbours = [pair for pair in result.pairs if {pair.leader, pair.trailer} in adjacent]
+    for table in (
+        scoreboard.paper_table(result),
+        scoreboard.daily_table(result),
+        pairs.table(neighbours, "Neighbours head to head (`cruxd analyse pairs` has every pair)"),
+    ):
+        if table.rows:
+            print_table(table)
+            say()
+    for caution in scoreboard.cautions(result):
+        print_prose(caution)
+
+
+def provisional_table(db: Database, board: Board) -> Table:
+    caption = "Provisional, not a ranking: open cruxes count 0"
+    columns = text("model"), count("n"), count("open"), number("voi_so_far", "VOI so far")
+    return Table("provisional", caption, columns, scores.live_standings(db, board))
+
+
+def print_briers(db: Database) -> None:
+    """Print one line for each forecaster that has been scored."""
+    from cruxd.results.analysis.forecast_figures import Results
+    from cruxd.results.analysis.forecasts import MODE_NAMES  # slow to import
+
+    scored = (row for row in Results(db).modes() if row["n"])
+    for (name, n), rows in groupby(scored, itemgetter("forecaster", "n")):
+        scores = (f"{MODE_NAMES[r['forecast_mode']].strip('()')} {r['brier']:.3f}" for r in rows)
+        print_prose(
+            f"Brier scores of {name} on {counted(n, 'resolved window')}: {', '.join(scores)}. "
+            "`cruxd forecasts` has the rest."
+        )

@@ -40,8 +40,8 @@ def reload(ctx: Context, path: Path | None) -> None:
         # Even if the models are the same, since a key may be new.
         roster = Roster(config, has_workers=True)
         # The cause of a failure may be what the operator has just mended.
-        schedule.hasten(
-            ctx.db, "generate:", "forecast:", "inferability:", "close:", "verify:", "draw"
+        schedule.hasten_kinds(
+            ctx.db, "generate", "forecast", "inferability", "close", "verify", "draw"
         )
         ctx.adopt(config, roster)
     except (UserError, StorageError, OSError) as error:

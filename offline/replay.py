@@ -114,5 +114,5 @@ def _digest(tape: Tape) -> str:
 
 async def _honour_retry_after(db: Database, now: Instant) -> None:
     """The clock is virtual, but a provider that asked for a short rest is real."""
-    rests = [attempts.due_at - now for attempts in schedule.with_prefix(db, "model:")]
+    rests = [attempts.due_at - now for attempts in schedule.of_kinds(db, "model")]
     await asyncio.sleep(max((rest for rest in rests if rest <= _LONGEST_REAL_WAIT), default=0))

@@ -22,6 +22,7 @@ from cruxd.state import (
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import CruxStatus, Role, VoidReason, Window, WindowStatus
 from cruxd.state.records.clock import system_time
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_day, format_day
 from cruxd.state.records.world import FeedState
 from cruxd.state.schedule import Attempts
@@ -32,23 +33,6 @@ State: TypeAlias = Literal["running", "stalled", "stopped"]
 Step: TypeAlias = Literal["draw", "closing_run", "window_end", "window_final"]
 
 _STALLED_AFTER = MINUTE  # the pulse is saved every few seconds
-_JOB_NAMES = {
-    "gamma": "Gamma",
-    "history": "price backfill",
-    "draw": "the draw",
-    "generate": "asking a generator",
-    "forecast": "asking a forecaster",
-    "screen": "screening",
-    "resolve": "resolving",
-    "close": "closing runs",
-    "verify": "verifying",
-    "unusable": "verifying",
-    "gap": "searching a gap in the news",
-    "rerun": "resolving again",
-    "inferability": "assessing inferability",
-    "mqtt": "the MQTT broker",
-    "stamp": "the timestamp authority",
-}
 
 
 class FailureGroup(Struct, frozen=True, kw_only=True):
@@ -98,8 +82,8 @@ def gather(db: Database) -> Overview:
         now = system_time() if mode == "live" else meta.clock(db)
         state = _state(db, beat, now)
         registered = models.registered(db)
-        retired = {f"model:{name}" for name, entry in registered.items() if not entry.roles}
-        attempts = [a for a in schedule.with_prefix(db, "") if a.error and a.job not in retired]
+        retired = {Job("model", name) for name, entry in registered.items() if not entry.roles}
+        attempts = [a for a in schedule.of_kinds(db) if a.error and a.job not in retired]
         feeds = list(articles.feed_states(db).values())
         unfinished = {window.id: window for window in windows.unfinished(db)}
         ranked = bool(scores.standings(db))
@@ -137,9 +121,7 @@ def _state(db: Database, beat: heartbeat.Heartbeat | None, now: Instant) -> Stat
 def _failing_jobs(attempts: list[Attempts]) -> Iterator[FailureGroup]:
     by_cause = defaultdict(list)
     for each in attempts:
-        kind, _, name = each.job.partition(":")
-        subject = name if kind == "model" else _JOB_NAMES.get(kind, kind)
-        by_cause[subject, each.error or ""].append(each)
+        by_cause[each.job.label, each.error or ""].append(each)
     for (subject, error), jobs in by_cause.items():
         yield FailureGroup(
             subject=subject,

@@ -1,13 +1,18 @@
 """When each piece of outside work may next be tried, and how it last went."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from cruxd.state.database import Database
+from cruxd.state.records.jobs import Job, Kind
 from cruxd.state.records.times import Instant
+
+_IS_OF_KIND = "job || ':' GLOB ? || ':*'"
 
 
 class Attempts(Struct, frozen=True):
-    job: str
+    job: Job
     due_at: Instant = 0
     tried_at: Instant = 0
     succeeded_at: Instant | None = None
@@ -16,30 +21,31 @@ class Attempts(Struct, frozen=True):
     error: str | None = None
 
     def has_failed_for(self, seconds: int, now: Instant) -> bool:
-        """It must have been tried lately too: a failure from before a stop proves nothing."""
+        """Whether it has failed for so long, and lately too: a failure before a stop is stale."""
         since = self.failing_since
         return since is not None and since <= now - seconds <= self.tried_at
 
 
-def get(db: Database, job: str) -> Attempts:
-    row = db.row("SELECT * FROM schedule WHERE job = ?", job)
-    return Attempts(**row) if row else Attempts(job)
+def get(db: Database, job: Job) -> Attempts:
+    row = db.row("SELECT * FROM schedule WHERE job = ?", str(job))
+    return _attempts(row) if row else Attempts(job)
 
 
-def with_prefix(db: Database, prefix: str) -> list[Attempts]:
-    rows = db.rows("SELECT * FROM schedule WHERE job GLOB ? || '*'", prefix)
-    return [Attempts(**row) for row in rows]
+def of_kinds(db: Database, *kinds: Kind) -> list[Attempts]:
+    """The stored attempts of these kinds of job, or of every kind if none is named."""
+    query = f"SELECT * FROM schedule WHERE {_IS_OF_KIND}"
+    return [_attempts(row) for kind in kinds or "*" for row in db.rows(query, kind)]
 
 
-def is_due(db: Database, job: str, now: Instant) -> bool:
+def is_due(db: Database, job: Job, now: Instant) -> bool:
     return get(db, job).due_at <= now
 
 
-def succeeded(db: Database, job: str, now: Instant, next_at: Instant = 0) -> None:
+def succeeded(db: Database, job: Job, now: Instant, next_at: Instant = 0) -> None:
     db.insert(
         "schedule",
         replace=True,
-        job=job,
+        job=str(job),
         due_at=next_at,
         tried_at=now,
         succeeded_at=now,
@@ -47,23 +53,31 @@ def succeeded(db: Database, job: str, now: Instant, next_at: Instant = 0) -> Non
     )
 
 
-def failed(db: Database, job: str, now: Instant, next_at: Instant, error: str) -> None:
+def failed(db: Database, job: Job, now: Instant, next_at: Instant, error: str) -> None:
     db.execute(
         """INSERT INTO schedule (job, due_at, tried_at, failing_since, failures, error)
         VALUES (?1, ?2, ?3, ?3, 1, ?4)
         ON CONFLICT DO UPDATE SET due_at = ?2, tried_at = ?3, error = ?4,
             failing_since = coalesce(failing_since, ?3), failures = failures + 1""",
-        job,
+        str(job),
         next_at,
         now,
         error,
     )
 
 
-def hasten(db: Database, *prefixes: str) -> None:
-    """Make due at once every job whose name starts with one of these."""
-    db.many("UPDATE schedule SET due_at = 0 WHERE job GLOB ? || '*'", zip(prefixes))
+def hasten(db: Database, job: Job) -> None:
+    """Make the job due at once."""
+    db.execute("UPDATE schedule SET due_at = 0 WHERE job = ?", str(job))
 
 
-def forget(db: Database, job: str) -> None:
-    db.execute("DELETE FROM schedule WHERE job = ?", job)
+def hasten_kinds(db: Database, *kinds: Kind) -> None:
+    db.many(f"UPDATE schedule SET due_at = 0 WHERE {_IS_OF_KIND}", zip(kinds))
+
+
+def forget(db: Database, job: Job) -> None:
+    db.execute("DELETE FROM schedule WHERE job = ?", str(job))
+
+
+def _attempts(row: Any) -> Attempts:
+    return Attempts(**{**row, "job": Job.parse(row["job"])})

@@ -215,7 +215,7 @@ async def _run_here(db: Database, config: Config, request: StartRerun) -> int:
     now = inbox.clock_of(db)
     async with live_context(db, config, GuestRoster(config), now) as (ctx, _):
         if meta.mode(db) != "live":
-            schedule.hasten(db, "model:")  # on a clock that stands still, a rest would never end
+            schedule.hasten_kinds(db, "model")  # on a stopped clock, a rest would never end
         if abandoned := reruns.unfinished(db):
             mark_stopped(db, StopRerun(rerun_id=abandoned.id), now())
         others = inbox.Inbox(db, now)  # this may take hours, so other commands are served too

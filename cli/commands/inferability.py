@@ -23,6 +23,7 @@ from cruxd.daemon.inferability.question_file import load_news, read_questions
 from cruxd.daemon.inferability.queue import Assess, Queued, StopAssessing
 from cruxd.daemon.runtime import inbox, logs
 from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.runtime.retries import retry
 from cruxd.daemon.services import budget
 from cruxd.daemon.services.archive import Archive
 from cruxd.daemon.services.roster import GuestRoster, Roster
@@ -31,15 +32,13 @@ from cruxd.state import inferability as stored
 from cruxd.state import lock, meta, schedule, site_queries, spending
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading, open_for_writing
-from cruxd.state.records.errors import OutsideError, OverBudget, UserError
+from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.streams.tapes.reader import read_news
 
 log = structlog.get_logger()
 
 _POLL_SECONDS = 0.5
 _PROGRESS_SECONDS = 30
-_RETRY_WAITS = (2, 10, 30, 60)  # seconds, with no reply in between
-_LONGEST_WAIT = 300
 _FAILURES_TO_WATCH = 3  # of a daemon's job, which goes on trying after we leave
 _QUESTION_CHARACTERS = 70
 
@@ -171,7 +170,7 @@ async def _assess(
         say_mode(meta.mode(db))
         _print_start(queued)
         for assessment_id in queued.waiting:
-            await _patiently(ctx, assessment_id)
+            await _assess_one(ctx, assessment_id)
     except OutsideError as error:
         return queued, last_call, str(error)
     finally:
@@ -181,24 +180,18 @@ async def _assess(
     return queued, last_call, None
 
 
-async def _patiently(ctx: Context, assessment_id: int) -> None:
-    """Waits out a provider's trouble on real time, since a replay's clock stands still."""
-    db = ctx.db
-    waits, answered = iter(_RETRY_WAITS), stored.cached_replies(db)
-    while True:
-        if meta.mode(db) != "live":
-            schedule.hasten(db, "model:")
-        try:
-            return await queue.assess(ctx, stored.get(db, assessment_id))
-        except OutsideError as error:
-            if answered != (answered := stored.cached_replies(db)):
-                waits = iter(_RETRY_WAITS)
-            refused = error.status and 400 <= error.status < 500 and error.status not in (408, 429)
-            wait = max(next(waits, math.inf), error.retry_after or 0)
-            if isinstance(error, OverBudget) or refused or wait > _LONGEST_WAIT:
-                raise
-            log.warning("inferability_retried", assessment=assessment_id, error=str(error))
-            await asyncio.sleep(wait)
+async def _assess_one(ctx: Context, assessment_id: int) -> None:
+    """Assess a question, retrying on real time, since a replay's clock stands still."""
+
+    async def attempt() -> None:
+        if meta.mode(ctx.db) != "live":
+            schedule.hasten_kinds(ctx.db, "model")
+        await queue.assess(ctx, stored.get(ctx.db, assessment_id))
+
+    def announce(error: OutsideError) -> None:
+        log.warning("inferability_retried", assessment=assessment_id, error=str(error))
+
+    await retry(attempt, before_wait=announce, progress=lambda: stored.cached_replies(ctx.db))
 
 
 def _print_dry_run(db: Database | None, config: Config, request: Assess) -> None:

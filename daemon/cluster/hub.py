@@ -38,6 +38,7 @@ from cruxd.daemon.cluster.messages import (
 from cruxd.daemon.cluster.process import link_for
 from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.clock_guard import ClockGuard
+from cruxd.daemon.runtime.retries import until_stored
 from cruxd.state import set_aside
 from cruxd.state.database import StorageError
 from cruxd.state.records.cluster import Cluster
@@ -132,17 +133,16 @@ class Hub:
             self.on_hours_taken_back()
 
     async def _keep(self, subject: str, kind: Any, handle: _Handle, body: bytes) -> None:
-        """The message stays with the broker for as long as we cannot stamp it or store it."""
+        """Handle a message once we can stamp it and store it. Until then the broker keeps it."""
+
+        async def store() -> None:
+            while self._clock.obstacle():  # noqa: ASYNC110
+                await asyncio.sleep(_HOLD_SECONDS)
+            await self._answer(subject, kind, handle, body)
+
         self._held_up += 1
         try:
-            while True:
-                try:
-                    if not self._clock.obstacle():
-                        await self._answer(subject, kind, handle, body)
-                        return
-                except StorageError as error:
-                    log.error("storage_failed", loop="nats", error=str(error))
-                await asyncio.sleep(_HOLD_SECONDS)
+            await until_stored(store, _HOLD_SECONDS, "nats")
         finally:
             self._held_up -= 1
 

@@ -6,6 +6,7 @@ not after an interruption, and not when a real run follows a dry one.
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TypeVar
@@ -21,12 +22,14 @@ from cruxd.daemon.lifecycle.news_search import outside_answers
 from cruxd.daemon.lifecycle.ruling import rule
 from cruxd.daemon.lifecycle.settlement import finalise, has_price_gap
 from cruxd.daemon.runtime.inbox import Inbox, Request
+from cruxd.daemon.runtime.retries import retry
 from cruxd.results.standings import rank
 from cruxd.state import articles, cruxes, markets, models, reruns, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.database import Database, StorageError
 from cruxd.state.records.benchmark import Verdict, Window
 from cruxd.state.records.errors import OutsideError, OverBudget, UserError
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import MINUTE, Instant
 from cruxd.state.reruns import Opinion, Rerun, RerunWindow
 from cruxd.state.spending import Cost
@@ -66,7 +69,7 @@ class Reruns:
 
     async def tick(self) -> None:
         if rerun := reruns.unfinished(self._ctx.db):
-            self._ctx.jobs.start(f"rerun:{rerun.id}", partial(self._run, rerun))
+            self._ctx.jobs.start(Job("rerun", rerun.id), partial(self._run, rerun))
 
     def start(self, db: Database, request: StartRerun, now: Instant) -> Started:
         """Asking again for the run that is under way joins it."""
@@ -90,7 +93,7 @@ class Reruns:
         return Started(rerun.id, len(pending), to_ask, expected.total, not expected.unpriced)
 
     def _stop(self, db: Database, request: StopRerun, now: Instant) -> bool:
-        self._ctx.jobs.cancel(f"rerun:{request.rerun_id}")
+        self._ctx.jobs.cancel(Job("rerun", request.rerun_id))
         return mark_stopped(db, request, now)
 
     async def _run(self, rerun: Rerun) -> None:
@@ -111,7 +114,7 @@ class Reruns:
         log.info("rerun_finished", model=rerun.resolver, stopped_by=stopped_by)
 
     def _check_impartial(self, name: str, pending: dict[int, RerunWindow]) -> None:
-        """The configuration's own check cannot know of generators that have been retired."""
+        """Refuse a resolver that wrote any of the cruxes, even as a generator since retired."""
         db, config = self._ctx.db, self._ctx.config
         if config.resolver.allow_generator:
             return
@@ -128,7 +131,7 @@ class Reruns:
         return next((model.name for model in self._ctx.config.models_in("verifier")), resolver)
 
     async def _gather(self, rerun: Rerun, pending: dict[int, RerunWindow]) -> str | None:
-        """Returns why it stopped early, if it did."""
+        """Complete the opinion on each window. Return why it stopped early, if it did."""
         db = self._ctx.db
         failures_in_a_row = 0
         for done, (window_id, subject) in enumerate(pending.items(), start=1):
@@ -165,13 +168,13 @@ class Reruns:
             closing_run.verified, ctx, verifier, window, opinion.verdicts, _attribution()
         )
         try:
-            opinion.aligned = await self._patiently(verifier, work)
+            opinion.aligned = await self._retry(verifier, work)
         except UnusableReply as error:
             opinion.aligned = closing_run.unverified(window, error)
         reruns.save_opinion(ctx.db, opinion)
 
     async def _check_news(self, crux_ids: list[int]) -> None:
-        """Do not pay for a window that a gap in the news would all but surely leave unchanged."""
+        """Raise NewsGap, before paying, if a gap would all but surely leave a window unchanged."""
         ctx = self._ctx
         for crux_id, verdict in standing_verdicts(ctx.db, crux_ids).items():
             gap = closing_run.news_gap(ctx, cruxes.get(ctx.db, crux_id).anonymous())
@@ -184,22 +187,17 @@ class Reruns:
         ctx, name = self._ctx, opinion.resolver
         crux = cruxes.get(ctx.db, crux_id).anonymous()
         work = partial(closing_run.closing_verdict, ctx, name, crux, _attribution(crux_id))
-        opinion.verdicts[crux_id] = await self._patiently(name, work)
+        opinion.verdicts[crux_id] = await self._retry(name, work)
         reruns.save_opinion(ctx.db, opinion)
 
-    async def _patiently(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
-        """Tries again after an unusable reply, or after a short rest that the provider asks for."""
-        for _ in range(closing_run.UNUSABLE_TRIES - 1):
-            try:
-                return await work()
-            except UnusableReply:
-                pass
-            except OutsideError as error:
-                if not 0 < (error.retry_after or 0) <= _LONGEST_REST:
-                    raise
-                await asyncio.sleep(error.retry_after or 0)
-                schedule.hasten(self._ctx.db, f"model:{name}")  # a replay's clock has not moved
-        return await work()
+    async def _retry(self, name: str, work: Callable[[], Awaitable[T]]) -> T:
+        """Try again after an unusable reply, or after a short rest that the provider asks for."""
+
+        def end_rest(error: OutsideError) -> None:
+            if error.retry_after:  # a replay's clock has not moved
+                schedule.hasten(self._ctx.db, Job("model", name))
+
+        return await retry(work, _wait_after, after_wait=end_rest)
 
     async def _put_in_force(self, resolver: str, window_ids: list[int]) -> None:
         db = self._ctx.db
@@ -231,7 +229,7 @@ class Reruns:
 
 
 def mark_stopped(db: Database, request: StopRerun, now: Instant) -> bool:
-    """Or the daemon would go on spending when it next starts."""
+    """Record the run as interrupted, so that the next start does not go on paying for it."""
     reruns.finish(db, request.rerun_id, now, "interrupted")
     return True
 
@@ -246,7 +244,7 @@ def check_resolver(config: Config, name: str) -> None:
 
 
 def subjects(db: Database, resolver: str, since: Instant) -> dict[int, RerunWindow]:
-    """Less any void window that something besides the resolver's outage has spoilt since."""
+    """The windows to resolve again, less void ones that more than an outage has spoilt."""
     return {
         window_id: subject
         for window_id, subject in reruns.subjects(db, resolver, since).items()
@@ -287,13 +285,19 @@ def _is_spoilt(db: Database, window: Window) -> bool:
     return any(at is not None and at < final_at for at in closures) or has_price_gap(db, window)
 
 
+def _wait_after(error: OutsideError, failures: int) -> float:
+    rest = error.retry_after or 0
+    worth_a_try = isinstance(error, UnusableReply) or 0 < rest <= _LONGEST_REST
+    return rest if worth_a_try and failures + 1 < closing_run.UNUSABLE_TRIES else math.inf
+
+
 def _evidence_is_kept(db: Database, verdict: Verdict) -> bool:
     cited = [citation.article_id for citation in verdict.citations]
     return len(articles.get(db, cited)) == len(cited)
 
 
 def _attribution(crux_id: int | None = None) -> Attribution:
-    """With no window, so that it is paid from today's budget and not from an old reservation."""
+    """Charge a call to no window, so that today's budget pays and not an old reservation."""
     return Attribution("re-resolve", None, crux_id)
 
 

@@ -22,6 +22,7 @@ from cruxd.state.calls import Attribution
 from cruxd.state.forecasts import Sealed, StoredReply, Task
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import MINUTE, Instant
 
 log = structlog.get_logger()
@@ -175,5 +176,5 @@ def _settings(stored: str) -> ForecastSettings:
     return msgspec.json.decode(stored, type=ForecastSettings)
 
 
-def _job(task: Task) -> str:
-    return f"forecast:{task.id}"
+def _job(task: Task) -> Job:
+    return Job("forecast", task.id)

@@ -24,7 +24,6 @@ from cruxd.state.records.errors import OutsideError
 T = TypeVar("T")
 Work: TypeAlias = Callable[[Model], Awaitable[T]]
 
-_ABOUT_ONE_REQUEST = (400, 413, 422)  # too long or filtered, so the next may pass
 _REFUSALS_IN_A_ROW = 20  # then it is the model's settings, not the requests
 
 
@@ -86,7 +85,7 @@ class CachedCalls:
             with self._ctx.model(name, Attribution("inferability")) as model:
                 reply = await model.chat(template, instructions).say(message)
         except OutsideError as error:
-            if error.status in _ABOUT_ONE_REQUEST:
+            if error.kind == "request":
                 self._refusals += 1
                 if self._refusals < _REFUSALS_IN_A_ROW:
                     raise FailedCheck(f"the request was refused: {error}") from None

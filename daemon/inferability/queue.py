@@ -21,11 +21,12 @@ from cruxd.state import inferability, schedule
 from cruxd.state.database import Database, StorageError, to_json
 from cruxd.state.inferability import Assessment, Kind, ResolvedQuestion
 from cruxd.state.records.errors import OutsideError, UserError
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import Instant, floor_day, floor_hour
 
 log = structlog.get_logger()
 
-JOB = "inferability:queue"
+JOB = Job("inferability", "queue")
 
 _KINDS: dict[str, Kind] = {"markets": "market", "cruxes": "crux"}
 
@@ -144,7 +145,7 @@ async def assess(ctx: Context, assessment: Assessment) -> None:
 
 
 def mark_stopped(db: Database, request: StopAssessing, now: Instant) -> bool:
-    """Or the daemon would go on spending when it next starts."""
+    """Take the assessments off the queue, so that the next start does not pay for them."""
     inferability.set_state(db, request.ids, "stopped")
     if inferability.next_waiting(db) is None:
         schedule.forget(db, JOB)

@@ -20,6 +20,7 @@ from cruxd.daemon.lifecycle.opening import open_window
 from cruxd.state import draws, meta, prices, windows
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_day, floor_hour, format_day
 from cruxd.state.records.world import Market
 
@@ -51,7 +52,7 @@ class Draw:
             log.info("draw_waiting", reason=obstacle)
         self._waiting_for = obstacle
         if not obstacle:
-            self._ctx.jobs.start("draw", lambda: self._draw(day), _RETRY)
+            self._ctx.jobs.start(Job("draw"), lambda: self._draw(day), _RETRY)
 
     async def _draw(self, day: Instant) -> None:
         """A draw cut short by a stop or an outage goes on where it was, on the same day only."""

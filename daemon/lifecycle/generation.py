@@ -16,6 +16,7 @@ from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Answer
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import MINUTE, Instant, format_time
 
 log = structlog.get_logger()
@@ -116,5 +117,5 @@ def seal(
         log.info("crux_sealed", **crux.log_fields(), **about)
 
 
-def _job(crux: StoredCrux) -> str:
-    return f"generate:{crux.id}"
+def _job(crux: StoredCrux) -> Job:
+    return Job("generate", crux.id)

@@ -7,6 +7,7 @@ import structlog
 from cruxd.daemon.context import Context
 from cruxd.state import cruxes, ledger, outbox, stamps
 from cruxd.state.records.backoff import Backoff
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import HOUR, MINUTE, format_time
 from cruxd.state.stamps import Stamp
 from cruxd.streams.http import Http, without_secrets
@@ -19,7 +20,7 @@ _OTHERS_WAIT = 6 * HOUR  # verdicts and corrections, if no seal comes to take th
 
 
 class LedgerStamps:
-    """It only reads what has been sealed, so no authority can hold up a seal."""
+    """Logs and stamps the head. It runs after the seals, so no authority can hold one up."""
 
     def __init__(self, ctx: Context, http: Http) -> None:
         self._ctx = ctx
@@ -35,7 +36,7 @@ class LedgerStamps:
                 outbox.add(ctx.db, "ledger_head", about, ctx.now())
         url = ctx.config.proof.authority_url
         if url and self._is_due(stamps.last_stamped(ctx.db)):
-            ctx.jobs.start("stamp:head", partial(self._stamp, url), _RETRY)
+            ctx.jobs.start(Job("stamp", "head"), partial(self._stamp, url), _RETRY)
 
     def _is_due(self, last_position: int) -> bool:
         db, now = self._ctx.db, self._ctx.now()

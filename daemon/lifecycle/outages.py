@@ -5,10 +5,9 @@ from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.state import articles, cruxes, schedule, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.records.benchmark import Window
+from cruxd.state.records.jobs import BROKER_NEWS
 from cruxd.state.records.times import DAY, HOUR, Instant
 from cruxd.state.records.world import FeedState
-
-BROKER_NEWS = "mqtt:news"  # succeeds whenever a broker that has brought news has no more waiting
 
 _BETWEEN_POLLS = 2 * HOUR  # the longest that a healthy feed on default settings goes unread
 _DEAD_AFTER = 3 * DAY
@@ -35,12 +34,15 @@ def await_the_news(ctx: Context, crux: StoredCrux) -> None:
 
 
 def judges_keep_failing(ctx: Context, window: Window) -> bool:
-    """After a long stop, the closing runs get a day before their window is given up."""
+    """Whether its closing runs or verifier have failed for a day. A stop does not count."""
     if not ctx.roster.judge("resolver"):
         return True
-    closing = (f"close:{crux.id}" for crux in cruxes.of_window(ctx.db, window.id))
-    attempts = (schedule.get(ctx.db, job) for job in (f"verify:{window.id}", *closing))
-    return any(each.has_failed_for(DAY, ctx.now()) for each in attempts)
+    crux_ids = {crux.id for crux in cruxes.of_window(ctx.db, window.id)}
+    return any(
+        each.has_failed_for(DAY, ctx.now())
+        for each in schedule.of_kinds(ctx.db, "close", "verify")
+        if each.job.window_id == window.id or each.job.crux_id in crux_ids
+    )
 
 
 def _is_dead(feed: FeedState, now: Instant) -> bool:

@@ -1,5 +1,6 @@
 """Resolves cruxes: as the news arrives, again in the closing run, and then their times."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 import structlog
@@ -19,6 +20,7 @@ from cruxd.state.cruxes import StoredCrux
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OverBudget
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import HOUR, MINUTE
 from cruxd.state.records.world import Article
 
@@ -38,15 +40,15 @@ class CruxResolution:
         if not ctx.roster.judge("resolver"):
             return False
         more = await self._routing.tick()
-        for kind, batches, work in (
-            ("screen", self._routing.due(), self._screen),
-            ("resolve", self._routing.promising(), self._look),
-        ):
-            for anonymous, found in batches:
-                crux = cruxes.get(ctx.db, anonymous.id)
-                job = f"{kind}:{crux.id}"
-                ctx.jobs.start(job, partial(work, crux, found), fields=crux.log_fields())
+        for anonymous, shown in self._routing.due():
+            self._start(Job("screen", anonymous.id), self._screen, shown)
+        for anonymous, leads in self._routing.promising():
+            self._start(Job("resolve", anonymous.id), self._look, leads)
         return more
+
+    def _start(self, job: Job, work: Callable[..., Awaitable[None]], news: list[Article]) -> None:
+        crux = cruxes.get(self._ctx.db, int(job.subject))
+        self._ctx.jobs.start(job, partial(work, crux, news), fields=crux.log_fields())
 
     async def close_and_verify(self) -> None:
         ctx, now = self._ctx, self._ctx.now()
@@ -55,11 +57,11 @@ class CruxResolution:
                 rules = windows.get(ctx.db, crux.window_id).rules
                 if now >= crux.anonymous().deadline + rules.closing_hours * HOUR:
                     work = partial(self._close, crux)
-                    ctx.jobs.start(f"close:{crux.id}", work, _CLOSING_RETRY, crux.log_fields())
+                    ctx.jobs.start(Job("close", crux.id), work, _CLOSING_RETRY, crux.log_fields())
         for window in windows.awaiting_verifier(ctx.db):
             fields = {"market": window.market_id, "window": window.id}
             work = partial(self._verify, window)
-            ctx.jobs.start(f"verify:{window.id}", work, _CLOSING_RETRY, fields)
+            ctx.jobs.start(Job("verify", window.id), work, _CLOSING_RETRY, fields)
 
     async def _screen(self, crux: StoredCrux, shown: list[Article]) -> None:
         ctx = self._ctx
@@ -68,7 +70,7 @@ class CruxResolution:
             with ctx.model(ctx.roster.judge("screener") or "", attribution) as model:
                 promising = await screen(model, crux.anonymous(), shown)
         except (UnusableReply, OverBudget) as error:
-            self._give_up_or_raise(f"screen:{crux.id}", error, crux)
+            self._give_up_or_raise(Job("screen", crux.id), error, crux)
             promising = []
         self._routing.screened(crux.anonymous(), shown, promising)
 
@@ -88,26 +90,26 @@ class CruxResolution:
                     max_searches=ctx.config.resolver.max_searches,
                 )
         except (UnusableReply, OverBudget) as error:
-            self._give_up_or_raise(f"resolve:{crux.id}", error, crux)
+            self._give_up_or_raise(Job("resolve", crux.id), error, crux)
             verdict = None
         with ctx.db.transaction():
             self._routing.examined(crux.anonymous(), leads)
             if verdict and cruxes.get(ctx.db, crux.id).status == "open":
                 rule(ctx.db, crux, verdict, "interim", resolver, ctx.now())
 
-    def _give_up_or_raise(self, job: str, error: Exception, crux: StoredCrux) -> None:
+    def _give_up_or_raise(self, job: Job, error: Exception, crux: StoredCrux) -> None:
         """Dropping a lead delays a verdict but cannot change it: the closing run searches all."""
         if isinstance(error, UnusableReply) and not self._is_last_try(job):
             raise error
         log.warning("leads_dropped", **crux.log_fields(), error=str(error))
 
-    def _is_last_try(self, job: str) -> bool:
+    def _is_last_try(self, job: Job) -> bool:
         return schedule.get(self._ctx.db, job).failures + 1 >= closing_run.UNUSABLE_TRIES
 
     async def _close(self, crux: StoredCrux) -> None:
         ctx, db = self._ctx, self._ctx.db
         outages.await_the_news(ctx, crux)
-        gap_job = f"gap:{crux.id}"
+        gap_job = Job("gap", crux.id)
         unsearched = schedule.get(db, gap_job).error
         attribution = Attribution("close", crux.window_id, crux.id)
         if unsearched and await closing_run.lacks_a_search(
@@ -144,7 +146,7 @@ class CruxResolution:
             raise Postponed("no resolver or verifier is configured")
         timed = {crux_id: stored.verdict for crux_id, (_, stored) in judged.items()}
         # Counted apart from the job's failures, so that an outage uses up none of the tries.
-        refusals = f"unusable:{window.id}"
+        refusals = Job("unusable", window.id)
         try:
             aligned = await closing_run.verified(
                 ctx, verifier, window, timed, Attribution("verify", window.id)

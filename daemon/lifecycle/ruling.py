@@ -7,6 +7,7 @@ from cruxd.state import cruxes, schedule, verdicts, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Verdict
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import Instant, format_time
 from cruxd.state.verdicts import Stage
 
@@ -22,8 +23,8 @@ def rule(
         status = verdicts.add(db, crux.id, verdict, stage, author, now)
         if stage != "interim":
             cruxes.close(db, crux.id, now)
-            for job in ("close", "gap"):  # a correction ends a closing run's retries
-                schedule.forget(db, f"{job}:{crux.id}")
+            for job in Job("close", crux.id), Job("gap", crux.id):  # a correction ends the retries
+                schedule.forget(db, job)
         score = rescore(db, windows.get(db, crux.window_id), now)[crux.id]
     if before and agree(before.verdict, verdict):
         return

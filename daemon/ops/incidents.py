@@ -8,6 +8,7 @@ from msgspec import Struct
 from cruxd.daemon.app import Daemon
 from cruxd.daemon.ops.survey import Survey
 from cruxd.state import heartbeat
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import HOUR, MINUTE, format_day, format_time
 from cruxd.streams.news.feeds import is_stale
 
@@ -60,7 +61,7 @@ def of_process(daemon: Daemon) -> Iterator[Symptom]:
 def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Symptom]:
     for name in callees(daemon):
         # One failure may be followed by no call at all until the next day's draw.
-        if (calls := survey.attempts.get(f"model:{name}")) and calls.failures > 1:
+        if (calls := survey.attempts.get(Job("model", name))) and calls.failures > 1:
             yield Symptom("model_down", name, f"every call to {name} fails: {calls.error}")
     for url, feed in survey.feeds.items():
         if feed.failures:
@@ -69,7 +70,7 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Symptom]:
             newest = format_day(feed.newest_at)
             yield Symptom("feed_down", url, f"the feed {url} has nothing newer than {newest}")
     for job, attempts in survey.attempts.items():
-        if job.startswith("gamma:") and attempts.failures:
+        if job.kind == "gamma" and attempts.failures:
             yield Symptom("gamma_down", "gamma", f"Gamma fails: {attempts.error}")
     if survey.budget_cut_draw or min(survey.left.dollars, survey.left.calls) < 0:
         yield Symptom("budget_spent", "budget", "the budget is spent, so fewer windows open")

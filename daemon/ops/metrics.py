@@ -13,6 +13,7 @@ from cruxd.daemon.ops.alerts import Alerts
 from cruxd.daemon.ops.incidents import callees, faults, free_bytes
 from cruxd.daemon.ops.survey import Survey
 from cruxd.state import lock
+from cruxd.state.records.jobs import Job
 
 _VERSION = version("cruxd")
 
@@ -55,7 +56,7 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Metric]:
     lags = {url: now - feed.succeeded_at for url, feed in survey.feeds.items() if feed.succeeded_at}
     failures = {url: feed.failures for url, feed in survey.feeds.items()}
     since = {job: each.failing_since or now for job, each in survey.attempts.items()}
-    failing = {name: now - since.get(f"model:{name}", now) for name in callees(daemon)}
+    failing = {name: now - since.get(Job("model", name), now) for name in callees(daemon)}
     yield _by("status", "windows", "Windows.", survey.windows)
     yield _by("reason", "windows_void", "Void windows.", survey.void)
     yield _by("reason", "windows_at_risk", "Windows that are heading for void.", at_risk)

@@ -25,6 +25,7 @@ from cruxd.state import (
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import CruxStatus, VoidReason, Window, WindowStatus
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
 from cruxd.state.records.world import FeedState
 from cruxd.state.schedule import Attempts
@@ -52,7 +53,7 @@ class Survey(Struct, frozen=True, kw_only=True):
     articles_last_day: int
     last_article_at: Instant | None
     queues: dict[str, int]
-    attempts: dict[str, Attempts]  # of models, search services and Gamma, by job
+    attempts: dict[Job, Attempts]  # of models, search services and Gamma, by job
     spent: Cost
     left: Cost
     budget_cut_draw: bool
@@ -84,7 +85,6 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
             _risk(db, window, has_gap, now)
             for window, (_, has_gap) in zip(unfinished, blindness, strict=True)
         )
-        attempts = (*schedule.with_prefix(db, "model:"), *schedule.with_prefix(db, "gamma:"))
         return Survey(
             at=now,
             windows=dict.fromkeys(get_args(WindowStatus), 0) | windows.counts(db),
@@ -96,7 +96,7 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
             articles_last_day=activity.articles_since(db, now - DAY),
             last_article_at=activity.last_article_at(db),
             queues=monitoring.news_queues(db) | {"outbox": outbox.waiting(db)},
-            attempts={each.job: each for each in attempts},
+            attempts={each.job: each for each in schedule.of_kinds(db, "model", "gamma")},
             spent=spending.spent(db),
             left=remaining(db, budget, now),
             budget_cut_draw=monitoring.budget_cut_last_draw(db),

@@ -11,6 +11,7 @@ from cruxd.state import schedule
 from cruxd.state.database import Database, StorageError
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import HOUR, MINUTE, Instant, Now, format_time
 
 log = structlog.get_logger()
@@ -24,36 +25,36 @@ class Postponed(OutsideError):
 
 
 class Jobs:
-    """A job is named `kind:subject`. Whether it is wanted is read from the database each tick."""
+    """The running jobs. The loops read from the database, at each tick, which are wanted."""
 
     def __init__(self, db: Database, now: Now) -> None:
         self._db = db
         self._now = now
-        self._running: dict[str, asyncio.Task[None]] = {}
-        self._paused_until: dict[str, Instant] = {}  # backoffs that a full disk could not store
+        self._running: dict[Job, asyncio.Task[None]] = {}
+        self._paused_until: dict[Job, Instant] = {}  # backoffs that a full disk could not store
 
     def start(
         self,
-        job: str,
+        job: Job,
         work: Callable[[], Awaitable[None]],
         backoff: Backoff = _RETRY,
         fields: Mapping[str, object] | None = None,
     ) -> None:
-        """Does nothing if the job is running, or is waiting after a failure."""
+        """Run `work` in a task, unless the job is running or is waiting after a failure."""
         now = self._now()
         if job in self._running or now < self._paused_until.get(job, 0):
             return
         if schedule.is_due(self._db, job, now):
-            task = asyncio.create_task(self._run(job, work, backoff, fields or {}), name=job)
+            task = asyncio.create_task(self._run(job, work, backoff, fields or {}), name=str(job))
             task.add_done_callback(lambda _: self._running.pop(job))
             self._running[job] = task
 
-    def cancel(self, job: str) -> None:
+    def cancel(self, job: Job) -> None:
         if task := self._running.get(job):
             task.cancel()
 
     def depths(self) -> dict[str, int]:
-        return Counter(job.partition(":")[0] for job in self._running)
+        return Counter(job.kind for job in self._running)
 
     async def drain(self) -> bool:
         """Wait for every running job. True if there were any."""
@@ -69,7 +70,7 @@ class Jobs:
 
     async def _run(
         self,
-        job: str,
+        job: Job,
         work: Callable[[], Awaitable[None]],
         backoff: Backoff,
         fields: Mapping[str, object],
@@ -87,13 +88,13 @@ class Jobs:
             # Not the job's fault, so it is not counted. But its requests would be made again at
             # every tick, and a model's would be paid for.
             self._paused_until[job] = self._now() + max(backoff.first, _STORAGE_PAUSE)
-            log.error("storage_failed", loop=job.partition(":")[0], error=str(error))
+            log.error("storage_failed", loop=job.kind, error=str(error))
 
     def _note_failure(
-        self, job: str, error: Exception, backoff: Backoff, fields: Mapping[str, object]
+        self, job: Job, error: Exception, backoff: Backoff, fields: Mapping[str, object]
     ) -> None:
         retry_at = record_failure(self._db, job, error, backoff, self._now())
-        about = {**fields, "job": job, "error": str(error), "retry": format_time(retry_at)}
+        about = {**fields, "job": str(job), "error": str(error), "retry": format_time(retry_at)}
         if not isinstance(error, OutsideError):
             # One odd reply must not take down every other window with it.
             log.exception("job_crashed", **about)
@@ -102,10 +103,10 @@ class Jobs:
 
 
 def record_failure(
-    db: Database, job: str, error: Exception, backoff: Backoff, now: Instant
+    db: Database, job: Job, error: Exception, backoff: Backoff, now: Instant
 ) -> Instant:
     """Store a failure, and return when to try again."""
-    wait = backoff.delay(schedule.get(db, job).failures, job)
+    wait = backoff.delay(schedule.get(db, job).failures, str(job))
     asked = error.retry_after if isinstance(error, OutsideError) else None
     retry_at = now + max(wait, math.ceil(asked or 0))
     schedule.failed(db, job, now, retry_at, str(error))

@@ -1,6 +1,5 @@
 """Stores every call before it is made, holds it to the budget, and watches what comes back."""
 
-import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,12 +7,14 @@ from dataclasses import dataclass
 import structlog
 
 from cruxd.daemon.runtime.jobs import Postponed
+from cruxd.daemon.runtime.retries import until_stored
 from cruxd.daemon.services.budget import Budget
 from cruxd.state import calls, schedule
 from cruxd.state.calls import Attribution
-from cruxd.state.database import Database, StorageError
+from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.errors import OutsideError, OverBudget
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import Now
 
 log = structlog.get_logger()
@@ -41,17 +42,14 @@ class CallMeter:
     async def settle(self, call_id: int, exchange: Exchange) -> None:
         # Entrants and searches never name a model, so that query would read all of their calls.
         served_before = exchange.served_model and calls.last_served_model(self.db, self.name)
-        while True:
-            try:
-                with self.db.transaction():
-                    calls.finish(self.db, call_id, exchange, self.now())
-                    if exchange.error is None:
-                        schedule.succeeded(self.db, self._health, self.now())
-                break
-            except StorageError:
-                if self.stopping():
-                    raise
-                await asyncio.sleep(1)  # a reply cannot be asked for twice, so wait for the disk
+
+        async def store() -> None:
+            with self.db.transaction():
+                calls.finish(self.db, call_id, exchange, self.now())
+                if exchange.error is None:
+                    schedule.succeeded(self.db, self._health, self.now())
+
+        await until_stored(store, 1, stopping=self.stopping)  # a reply cannot be asked for twice
         served = exchange.served_model
         if served and served_before and served != served_before:
             log.warning("served_model_changed", model=self.name, was=served_before, now=served)
@@ -73,5 +71,5 @@ class CallMeter:
             raise
 
     @property
-    def _health(self) -> str:
-        return f"model:{self.name}"
+    def _health(self) -> Job:
+        return Job("model", self.name)

@@ -12,6 +12,7 @@ from cruxd.state import markets, prices, schedule, windows
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_hour, format_time
 from cruxd.state.records.world import Bar, Market
 from cruxd.streams.polymarket.history import History
@@ -51,7 +52,7 @@ class Backfill:
             if ctx.jobs.depths().get("backfill", 0) >= _AT_ONCE:
                 return
             if (missing := self._missing(leg)) and self._is_due(leg):
-                ctx.jobs.start(f"backfill:{leg.key}", partial(self._fill, leg, missing))
+                ctx.jobs.start(Job("backfill", leg.key), partial(self._fill, leg, missing))
 
     def rewind(self) -> None:
         """Read every hour again, since some that passed for seen have been taken back."""
@@ -126,8 +127,8 @@ def _legs(window: Window) -> list[_Leg]:
     return [_Leg(window, market_id) for market_id in window.market_ids]
 
 
-def _attempts(leg: _Leg) -> str:
-    return f"history:{leg.key}"
+def _attempts(leg: _Leg) -> Job:
+    return Job("history", leg.key)
 
 
 def _unfinished(bar: Bar) -> Bar:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cruxd.daemon.context import Context
 from cruxd.state import articles
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY
 from cruxd.state.records.world import FeedState
 from cruxd.streams.http import Http
@@ -31,7 +32,7 @@ class Feeds:
             if state.failures and not state.gone and feed.key not in self._tried:
                 state = replace(state, due_at=0)
             if feeds.next_poll_at(state, states.values()) <= ctx.now():
-                ctx.jobs.start(f"feed:{feeds.host(state)}", partial(self._poll, feed, state))
+                ctx.jobs.start(Job("feed", feeds.host(state)), partial(self._poll, feed, state))
             else:
                 self._tried.add(feed.key)
 

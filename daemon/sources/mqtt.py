@@ -1,7 +1,6 @@
 """The daemon's link to an MQTT broker: articles in, and the outbox and the scoreboard out."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import get_args
@@ -12,12 +11,13 @@ from aiomqtt import Message
 
 from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.context import Context
-from cruxd.daemon.lifecycle.outages import BROKER_NEWS
+from cruxd.daemon.runtime.retries import until_stored
 from cruxd.state import articles, meta, outbox, schedule, scores, set_aside, windows
 from cruxd.state.database import StorageError, to_json
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import VoidReason
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.jobs import BROKER_NEWS, Job
 from cruxd.state.records.times import HOUR, format_time
 from cruxd.streams.mqtt.articles import read_article
 from cruxd.streams.mqtt.connection import MqttConnection, PublishRefused, connect, tls_context
@@ -25,7 +25,7 @@ from cruxd.streams.mqtt.connection import MqttConnection, PublishRefused, connec
 log = structlog.get_logger()
 
 VERSION = 1
-_HEALTH = "mqtt:broker"
+_HEALTH = Job("mqtt", "broker")
 _POLL_SECONDS = 0.25
 _RETRY_MS = Backoff(500, 10_000, jitter=0)
 _QUIET_SECONDS = 5  # with nothing arriving for so long, the broker's backlog has been read
@@ -78,7 +78,7 @@ class MqttLink:
             while True:
                 await asyncio.wait([arriving], timeout=_QUIET_SECONDS)
                 batch = arriving.result() if arriving.done() else []
-                await _once_stored(partial(self._store, batch))
+                await until_stored(partial(self._store, batch), _QUIET_SECONDS, "mqtt")
                 for message in batch:
                     broker.acknowledge(message)
                 if batch:
@@ -86,7 +86,7 @@ class MqttLink:
         finally:
             arriving.cancel()
 
-    def _store(self, batch: list[Message]) -> None:
+    async def _store(self, batch: list[Message]) -> None:
         db, now = self._ctx.db, self._ctx.now()
         read = []
         with db.transaction():
@@ -148,12 +148,3 @@ class MqttLink:
         voids = dict.fromkeys(get_args(VoidReason), 0) | windows.void_counts(db)
         board = {"mode": meta.mode(db), "void": voids, "models": scores.standings(db)}
         return to_json({"version": VERSION} | board)
-
-
-async def _once_stored(store: Callable[[], None]) -> None:
-    while True:
-        try:
-            return store()
-        except StorageError as error:
-            log.error("storage_failed", loop="mqtt", error=str(error))
-            await asyncio.sleep(_QUIET_SECONDS)

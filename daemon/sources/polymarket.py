@@ -16,6 +16,7 @@ from cruxd.state import markets, prices, schedule, windows
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
 from cruxd.state.records.world import Bar, Market, Quote
 from cruxd.streams.http import Http
@@ -25,9 +26,9 @@ from cruxd.streams.polymarket.stream import PriceStream, StreamHealth
 
 log = structlog.get_logger()
 
-DISCOVERY = "gamma:discovery"
-_CLOSURES = "gamma:closures"
-_OUTCOMES = "gamma:outcomes"
+DISCOVERY = Job("gamma", "discovery")
+_CLOSURES = Job("gamma", "closures")
+_OUTCOMES = Job("gamma", "outcomes")
 _RETRY = Backoff(10, 30 * MINUTE)
 _DISPUTES_LAST = 30 * DAY
 
@@ -58,7 +59,7 @@ class Polymarket:
         self._bars: list[Bar] = []
         self._quotes: dict[str, Quote] = {}
         # The cause of a failure may be what the operator restarted us to mend.
-        schedule.hasten(ctx.db, "gamma:", "history:", "draw")
+        schedule.hasten_kinds(ctx.db, "gamma", "history", "draw")
 
     def loops(self) -> list[Loop]:
         return [
@@ -140,9 +141,12 @@ class Polymarket:
             (_OUTCOMES, self._check_outcomes, DAY),
         ):
             if schedule.is_due(ctx.db, job, ctx.now()):
-                ctx.jobs.start(job.replace(":", "_"), partial(self._periodic, job, work, every))
+                # Under a name of its own, since a job that ends loses its row in the schedule.
+                ctx.jobs.start(
+                    Job.parse(f"gamma_{job.subject}"), partial(self._periodic, job, work, every)
+                )
 
-    async def _periodic(self, job: str, work: Callable[[], Awaitable[None]], every: int) -> None:
+    async def _periodic(self, job: Job, work: Callable[[], Awaitable[None]], every: int) -> None:
         ctx = self._ctx
         began = ctx.now()
         try:

@@ -11,6 +11,7 @@ from cruxd.offline.evaluation.cases import Case
 from cruxd.scoring.proportions import wilson_interval
 from cruxd.state import cruxes, evaluation, schedule, verdicts
 from cruxd.state.database import Database
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import HOUR, format_time
 from cruxd.state.spending import Bill
 
@@ -88,7 +89,7 @@ def outcome_of(
         expected=case.resolution or "unresolvable",
         label=(final.resolution or "unresolvable") if final else "undecided",
         resolved_at=format_time(final.resolved_at) if final and final.resolved_at else None,
-        reason=final.reason if final else schedule.get(db, f"close:{crux.id}").error or "",
+        reason=final.reason if final else schedule.get(db, Job("close", crux.id)).error or "",
         decidable=case.first_seen_at is not None,
         caught=caught,
         premature=early is not None and not caught,

@@ -1,6 +1,6 @@
 """The daemon's context, with each judge watched: what it is shown, what it costs, how it fails."""
 
-import asyncio
+import math
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,6 +14,7 @@ from cruxd.agents.llm.chat import Chat, Model, Reply, Tool
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.jobs import Postponed
+from cruxd.daemon.runtime.retries import LONGEST_WAIT, retry, usual_wait
 from cruxd.daemon.services.archive import Archive
 from cruxd.daemon.services.budget import Budget
 from cruxd.daemon.services.meter import CallMeter
@@ -28,11 +29,7 @@ from cruxd.state.records.times import Now
 
 log = structlog.get_logger()
 
-_RETRY_WAITS_S = (2, 10, 30, 60)
-_LONGEST_WAIT_S = 300
 _REFUSALS_IN_A_ROW = 10
-_ABOUT_ONE_REQUEST = (400, 413, 422)  # too long or filtered, so the next may pass
-_NOT_PASSING = (401, 402, 403, 404)
 
 
 class WatchedContext(Context):
@@ -69,29 +66,33 @@ class WatchedContext(Context):
         request: Callable[[], Awaitable[Reply]],
         headlines: int,
     ) -> Reply:
-        """Waits out a provider's trouble on real time, so that it never shows as a delay."""
-        waits = iter(_RETRY_WAITS_S)
-        while not self.halted:
-            try:
-                reply = await request()
-            except OverBudget as error:
-                self.halted = error
-            except OutsideError as error:
-                if error.status in _ABOUT_ONE_REQUEST:
-                    self._refusals[name] += 1
-                    if self._refusals[name] < _REFUSALS_IN_A_ROW:
-                        raise
-                wait = next(waits, None)
-                if wait is None or error.status in (*_ABOUT_ONE_REQUEST, *_NOT_PASSING):
-                    self.halted = OutsideError(f"the model {name} failed: {error}")
-                else:
-                    log.warning("call_retried", model=name, error=str(error))
-                    await asyncio.sleep(min(max(wait, error.retry_after or 0), _LONGEST_WAIT_S))
-            else:
+        """Make a request, retrying on real time so that an outage never shows as a delay."""
+
+        async def attempt() -> Reply | None:
+            return None if self.halted else await request()
+
+        def announce(error: OutsideError) -> None:
+            log.warning("call_retried", model=name, error=str(error))
+
+        try:
+            if reply := await retry(attempt, _capped_wait, before_wait=announce):
                 self._refusals[name] = 0
                 self.headlines[attribution.window_id][attribution.purpose] += headlines
                 return reply
+        except OverBudget as error:
+            self.halted = error
+        except OutsideError as error:
+            if error.kind == "request":
+                self._refusals[name] += 1
+                if self._refusals[name] < _REFUSALS_IN_A_ROW:
+                    raise
+            self.halted = OutsideError(f"the model {name} failed: {error}")
         raise Postponed(str(self.halted))
+
+
+def _capped_wait(error: OutsideError, failures: int) -> float:
+    wait = usual_wait(error, failures)
+    return min(wait, LONGEST_WAIT) if math.isfinite(wait) else wait
 
 
 class _Cap(Budget):

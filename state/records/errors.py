@@ -1,5 +1,7 @@
 """The errors that cross folder boundaries."""
 
+from typing import Literal
+
 
 class UserError(Exception):
     """A mistake that the user can mend. The message is one line: the cause, then the cure."""
@@ -14,6 +16,13 @@ class OutsideError(Exception):
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+
+    @property
+    def kind(self) -> Literal["passing", "request", "lasting"]:
+        """Whether a retry may succeed, only another request may, or nothing will unaided."""
+        if isinstance(self, OverBudget) or self.status in (401, 402, 403, 404):
+            return "lasting"
+        return "request" if self.status in (400, 413, 422) else "passing"  # too long, or filtered
 
 
 class OverBudget(OutsideError):

@@ -8,6 +8,7 @@ from cruxd.results.window_scores import rescore
 from cruxd.state import articles, calls, heartbeat, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.records.benchmark import Exchange, Verdict
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, format_time
 from cruxd.state.records.world import FeedState
 from cruxd.web.pages import lists, model, scoreboard
@@ -161,7 +162,7 @@ async def test_a_model_shows_its_cruxes_coverage_and_cost(site, db, monkeypatch)
 async def test_no_page_holds_a_key_a_path_or_outside_markup(site, db):
     leak = f"cannot reach https://host.example/?key=SECRET from {db.path}"
     for job in ("gamma:discovery", "model:sharp", "resolve:5"):
-        schedule.failed(db, job, FINAL, FINAL + HOUR, leak)
+        schedule.failed(db, Job.parse(job), FINAL, FINAL + HOUR, leak)
     feed = FeedState(url="https://feeds.example/SECRET/world.xml", failures=2, error=leak)
     articles.save_feed_state(db, feed)
     heartbeat.save(db, heartbeat.Heartbeat(at=FINAL, stream_error=leak, budget_dollars=20))

@@ -1,6 +1,7 @@
 from cruxd.state import articles, heartbeat, schedule
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.clock import system_time
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR
 from cruxd.state.records.world import FeedState
 from tests.support.dam_tape import END, write_tape
@@ -39,8 +40,8 @@ def test_jobs_that_fail_for_one_cause_take_one_line(tmp_path):
     now = system_time()
     with open_for_writing(path := tmp_path / "x.db", "live") as db:
         for crux in range(3):
-            schedule.failed(db, f"close:{crux}", now - DAY * crux, now + DAY * 3, "no\nanswer")
-        schedule.succeeded(db, "gamma:discovery", now)
+            schedule.failed(db, Job("close", crux), now - DAY * crux, now + DAY * 3, "no\nanswer")
+        schedule.succeeded(db, Job("gamma", "discovery"), now)
         articles.save_feed_state(db, FeedState(url="old", succeeded_at=now, newest_at=DAY))
     out = cruxd("status", "--db", path).out
     assert "closing runs (3 jobs): no answer; since" in out and "(2 days ago); next try" in out

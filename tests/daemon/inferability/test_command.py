@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from cruxd.cli.commands import inferability as command
 from cruxd.daemon.inferability.question_file import read_questions
 from cruxd.daemon.inferability.queue import Assess
+from cruxd.daemon.runtime import retries
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.catalogue import run
 from cruxd.results.analysis.study import Study
@@ -78,7 +78,7 @@ async def test_it_stops_at_the_budget_and_goes_on_when_repeated(assessed, shell,
 
 
 async def test_it_waits_out_a_passing_failure(assessed, shell, monkeypatch):
-    monkeypatch.setattr(command, "_RETRY_WAITS", (0,))
+    monkeypatch.setattr(retries, "_WAITS", (0,))
     troubles = {step: [ModelResponse(failure="overloaded")] for step in ("queries", "forecast")}
     for step, left in troubles.items():
         assessed.answers[step] = lambda _, left=left: left and left.pop()

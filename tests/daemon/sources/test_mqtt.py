@@ -23,6 +23,7 @@ from cruxd.state import articles, cruxes, meta, outbox, schedule
 from cruxd.state.database import StorageError
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.clock import VirtualClock
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, format_time
 from tests.support import tapes
 from tests.support.brokers import Mosquitto, require
@@ -161,7 +162,7 @@ async def test_events_from_an_outage_arrive_in_order_and_outlive_a_brokers_crash
     await play_a_window(db)
     count = outbox.waiting(db)
     async with linked(db, mosquitto.url, now=FINAL):
-        await until(lambda: schedule.get(db, "mqtt:broker").failures > 1)
+        await until(lambda: schedule.get(db, Job("mqtt", "broker")).failures > 1)
         await mosquitto.start()
         await until(lambda: not outbox.waiting(db))
         await mosquitto.restart(kill=True)  # it has not saved them
@@ -269,8 +270,8 @@ async def test_a_refusal_is_named_and_loses_no_event(
     monkeypatch.setenv("MQTT_PASSWORD", password)
     outbox.add(db, "ledger_head", {}, START)
     async with linked(db, locked.url, user=user, ca_file=locked.cert if trusting else ""):
-        await until(lambda: schedule.get(db, "mqtt:broker").error)
-    assert cause in schedule.get(db, "mqtt:broker").error
+        await until(lambda: schedule.get(db, Job("mqtt", "broker")).error)
+    assert cause in schedule.get(db, Job("mqtt", "broker")).error
     assert outbox.waiting(db) == 1
     assert password not in "".join(db.connection.iterdump())
 

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 import pytest
 from msgspec.structs import replace
 
-from cruxd.offline.evaluation import watched_models
+from cruxd.daemon.runtime import retries
 from cruxd.offline.evaluation.runner import Evaluation
 from cruxd.sandbox import stand_ins
 from cruxd.sandbox.model_host import ModelHost, ModelResponse
@@ -29,7 +29,7 @@ from tests.support.tapes import START, article, config, model
 @pytest.fixture(autouse=True)
 def own_cache_and_no_waiting(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(watched_models, "_RETRY_WAITS_S", (0, 0))
+    monkeypatch.setattr(retries, "_WAITS", (0, 0))
 
 
 async def by_oracle(*cases, news=NEWS):

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from cruxd.state import (
     activity,
@@ -20,8 +21,7 @@ from cruxd.state import (
     windows,
 )
 from cruxd.state.database import Database
-from cruxd.state.records.benchmark import CruxStatus, Role, VoidReason, Window, WindowStatus
-from cruxd.state.records.clock import system_time
+from cruxd.state.records.benchmark import Role, Window
 from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_day, format_day
 from cruxd.state.records.world import FeedState
@@ -53,34 +53,45 @@ class NextStep(Struct, frozen=True):
     count: int = 1
 
 
-class Overview(Struct, frozen=True, kw_only=True):
-    mode: meta.Mode
-    now: Instant  # virtual in a replay or a demo
-    state: State
-    pulse: (
-        heartbeat.Heartbeat | None
-    )  # as of its own time, which is long ago if the daemon is stopped
-    models: dict[str, tuple[Role, ...]]
-    feeds: int
-    feeds_answering: int
-    articles_last_day: int
-    last_article_at: Instant | None
-    draw: draws.StoredDraw | None
+class Counts(Struct, frozen=True, kw_only=True):
+    """The figures that `cruxd status`, the site and the daemon's metrics all report."""
+
     windows: dict[str, int]
     void: dict[str, int]
     cruxes: dict[str, int]  # outside void windows
+    articles_last_day: int
+    last_article_at: Instant | None
+
+
+class Overview(Counts, frozen=True, kw_only=True):
+    mode: meta.Mode
+    now: Instant  # virtual in a replay or a demo
+    state: State
+    pulse: heartbeat.Heartbeat | None  # as of its own time, long ago if the daemon is stopped
+    models: dict[str, tuple[Role, ...]]
+    feeds: int
+    feeds_answering: int
+    draw: draws.StoredDraw | None
     failing: list[FailureGroup]
     coming: list[NextStep]
     ranked: bool
     first_ranked_at: Instant | None  # None once ranked, or while no window holds a crux
 
 
+def counts(db: Database, now: Instant) -> Counts:
+    return Counts(
+        windows=windows.counts(db),
+        void=windows.void_counts(db),
+        cruxes=cruxes.counts(db),
+        articles_last_day=activity.articles_since(db, now - DAY),
+        last_article_at=activity.last_article_at(db),
+    )
+
+
 def gather(db: Database) -> Overview:
-    """One snapshot. The daemon may be running, in this process or another, or stopped."""
+    """Read one snapshot. The daemon may be running, in this process or another, or stopped."""
     with db.transaction():
-        mode, beat = meta.mode(db), heartbeat.last(db)
-        now = system_time() if mode == "live" else meta.clock(db)
-        state = _state(db, beat, now)
+        now, beat = meta.now(db), heartbeat.last(db)
         registered = models.registered(db)
         retired = {Job("model", name) for name, entry in registered.items() if not entry.roles}
         attempts = [a for a in schedule.of_kinds(db) if a.error and a.job not in retired]
@@ -92,19 +103,15 @@ def gather(db: Database) -> Overview:
         if beat and beat.stream_error:
             failing.insert(0, FailureGroup(subject="the price stream", error=beat.stream_error))
         return Overview(
-            mode=mode,
+            **asdict(counts(db, now)),
+            mode=meta.mode(db),
             now=now,
-            state=state,
+            state=_state(db, beat, now),
             pulse=beat,
             models={name: entry.roles for name, entry in registered.items() if entry.roles},
             feeds=len(feeds),
             feeds_answering=sum(not feed.failures for feed in feeds),
-            articles_last_day=activity.articles_since(db, now - DAY),
-            last_article_at=activity.last_article_at(db),
             draw=draws.latest(db),
-            windows=dict.fromkeys(get_args(WindowStatus), 0) | windows.counts(db),
-            void=dict.fromkeys(get_args(VoidReason), 0) | windows.void_counts(db),
-            cruxes=dict.fromkeys(get_args(CruxStatus), 0) | cruxes.counts(db),
             failing=failing,
             coming=sorted(_coming(db, unfinished, beat, now), key=lambda each: each.at),
             ranked=ranked,

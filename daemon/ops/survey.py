@@ -2,31 +2,22 @@
 
 import asyncio
 from pathlib import Path
-from typing import get_args
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from cruxd.daemon.config.settings import BudgetSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.settlement import is_decided
 from cruxd.daemon.services.budget import remaining
+from cruxd.results.status import Counts, counts
 from cruxd.scoring.prices import longest_run
-from cruxd.state import (
-    activity,
-    articles,
-    cruxes,
-    monitoring,
-    outbox,
-    prices,
-    schedule,
-    spending,
-    windows,
-)
+from cruxd.state import articles, monitoring, outbox, prices, schedule, spending, windows
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
-from cruxd.state.records.benchmark import CruxStatus, VoidReason, Window, WindowStatus
+from cruxd.state.records.benchmark import VoidReason, Window
 from cruxd.state.records.jobs import Job
-from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
+from cruxd.state.records.times import HOUR, Instant, floor_hour
 from cruxd.state.records.world import FeedState
 from cruxd.state.schedule import Attempts
 from cruxd.state.spending import Cost
@@ -42,16 +33,11 @@ class Risk(Struct, frozen=True):
     void_at: Instant
 
 
-class Survey(Struct, frozen=True, kw_only=True):
+class Survey(Counts, frozen=True, kw_only=True):
     at: Instant
-    windows: dict[str, int]
-    void: dict[str, int]
-    cruxes: dict[str, int]
     blind_hours: int
     risks: list[Risk]
     feeds: dict[str, FeedState]
-    articles_last_day: int
-    last_article_at: Instant | None
     queues: dict[str, int]
     attempts: dict[Job, Attempts]  # of models, search services and Gamma, by job
     spent: Cost
@@ -86,15 +72,11 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
             for window, (_, has_gap) in zip(unfinished, blindness, strict=True)
         )
         return Survey(
+            **asdict(counts(db, now)),
             at=now,
-            windows=dict.fromkeys(get_args(WindowStatus), 0) | windows.counts(db),
-            void=dict.fromkeys(get_args(VoidReason), 0) | windows.void_counts(db),
-            cruxes=dict.fromkeys(get_args(CruxStatus), 0) | cruxes.counts(db),
             blind_hours=sum(hours for hours, _ in blindness),
             risks=[risk for risk in risks if risk],
             feeds=articles.feed_states(db),
-            articles_last_day=activity.articles_since(db, now - DAY),
-            last_article_at=activity.last_article_at(db),
             queues=monitoring.news_queues(db) | {"outbox": outbox.waiting(db)},
             attempts={each.job: each for each in schedule.of_kinds(db, "model", "gamma")},
             spent=spending.spent(db),

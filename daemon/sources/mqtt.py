@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
-from typing import get_args
 
 import msgspec
 import structlog
@@ -15,7 +14,6 @@ from cruxd.daemon.runtime.retries import until_stored
 from cruxd.state import articles, meta, outbox, schedule, scores, set_aside, windows
 from cruxd.state.database import StorageError, to_json
 from cruxd.state.records.backoff import Backoff
-from cruxd.state.records.benchmark import VoidReason
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.jobs import BROKER_NEWS, Job
 from cruxd.state.records.times import HOUR, format_time
@@ -145,6 +143,6 @@ class MqttLink:
 
     def _scoreboard(self) -> str:
         db = self._ctx.db
-        voids = dict.fromkeys(get_args(VoidReason), 0) | windows.void_counts(db)
+        voids = windows.void_counts(db)
         board = {"mode": meta.mode(db), "void": voids, "models": scores.standings(db)}
         return to_json({"version": VERSION} | board)

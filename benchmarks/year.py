@@ -21,7 +21,6 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import aclosing
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -33,13 +32,13 @@ import structlog
 
 from benchmarks.year_database import MODELS, START, WINDOWS_A_DAY, news_of, phrase
 from cruxd.agents.llm.chat import Meter, Reply, Tool
-from cruxd.daemon.app import live_daemon
+from cruxd.daemon.app import Lifecycle, live_daemon, open_context
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import Draw
-from cruxd.daemon.lifecycle.loops import Lifecycle
 from cruxd.daemon.lifecycle.ruling import rule
 from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.results.standings import rank_also
 from cruxd.sandbox.exchange import PolymarketServer
@@ -152,7 +151,7 @@ async def live_through(folder: Path, per_day: int, days: int) -> dict[str, Any]:
     verdicts_due: dict[Instant, list[int]] = defaultdict(list)
     seconds, megabytes = [], []
     with open_for_writing(folder / "late.db", "demo") as db:
-        async with aclosing(Context(db, config, roster, clock)) as ctx:
+        async with open_context(Models(db, config, roster, clock)) as ctx:
             source = Source(ctx, random)
             loops = Lifecycle(ctx, source, rescore_every=MONTH * DAY).loops()
             service = Service([Loop("draw", Draw(ctx, source).tick), *loops], ctx.jobs)

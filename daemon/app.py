@@ -1,43 +1,143 @@
-"""Puts the daemon together on the real clients. The demo uses it too, on a virtual clock."""
+"""Puts a daemon together: its context, its loops and its inbox's handlers.
+
+Live, demo, replay, evaluation, the commands that call a model and the tests all start here. The
+network's clients are imported late, since they are slow to import and a replay needs none.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
-from cruxd.daemon.config.secrets import require_secret
+from cruxd.agents.embedding import Embedder
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.context import Context, SearchService
+from cruxd.daemon.context import Context, MarketSource, PageReader
 from cruxd.daemon.corrections.override import Override, override
-from cruxd.daemon.corrections.re_resolve import Reruns
-from cruxd.daemon.inferability.queue import AssessmentQueue
+from cruxd.daemon.corrections.re_resolve import Reruns, StartRerun, StopRerun
+from cruxd.daemon.forecasts.collection import ForecastCollection, plan_forecasts
+from cruxd.daemon.inferability.queue import Assess, AssessmentQueue, StopAssessing, queue
 from cruxd.daemon.lifecycle.draw import Draw
-from cruxd.daemon.lifecycle.ledger_stamps import LedgerStamps
-from cruxd.daemon.lifecycle.loops import Lifecycle
+from cruxd.daemon.lifecycle.generation import Generation
+from cruxd.daemon.lifecycle.resolution import CruxResolution
+from cruxd.daemon.lifecycle.settlement import Settlement
 from cruxd.daemon.runtime.clock_guard import ClockGuard, Stopwatch
 from cruxd.daemon.runtime.inbox import Inbox
 from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.services.models import Models
+from cruxd.daemon.services.prune import Prune, prune_batch
 from cruxd.daemon.services.roster import Roster
-from cruxd.daemon.sources.feeds import Feeds
-from cruxd.daemon.sources.polymarket import Polymarket
 from cruxd.state import heartbeat, outbox
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Role
-from cruxd.state.records.times import HOUR, Now
-from cruxd.streams.http import Http
-from cruxd.streams.news.asknews import AskNews
-from cruxd.streams.news.fulltext import FullText
-from cruxd.streams.news.gdelt import Gdelt
+from cruxd.state.records.times import HOUR, Instant, Now
 
 if TYPE_CHECKING:
     from cruxd.daemon.cluster.hub import Hub
+    from cruxd.streams.http import Http
+
+
+@asynccontextmanager
+async def open_context(
+    models: Models,
+    *,
+    http: "Http | None" = None,
+    embedder: Embedder | None = None,
+    pages: PageReader | None = None,
+) -> AsyncIterator[Context]:
+    """Whatever is not given is made as the configuration asks, and closed afterwards."""
+    config, now = models.config, models.now
+    async with AsyncExitStack() as stack:
+        searches = []
+        for table in config.searches().values():
+            http = http or await stack.enter_async_context(_http(config, now))
+            searches.append(table.connect(http, now, lambda name: models.roster.clients[name]))
+        if config.news.full_text and not pages:
+            from cruxd.streams.news.fulltext import FullText
+
+            pages = await stack.enter_async_context(FullText(now, config.news.contact))
+        embedder = embedder or Embedder(config.news.embedding_model)
+        ctx = Context(models, embedder, searches, pages, at_opening=[plan_forecasts])
+        stack.push_async_callback(models.aclose, ctx.jobs)
+        yield ctx
+
+
+def _http(config: Config, now: Now) -> "Http":
+    from cruxd.streams.http import Http
+
+    return Http(now, contact=config.news.contact)
+
+
+def inbox_loop(
+    ctx: Context, reruns: Reruns | None = None, assessments: AssessmentQueue | None = None
+) -> Loop:
+    """Answers overrides, and the requests of the parts that are given."""
+    inbox = Inbox(ctx.db, ctx.now)
+    inbox.accept(Override, override)
+    if reruns:
+        inbox.accept(StartRerun, reruns.start)
+        inbox.accept(StopRerun, reruns.stop)
+    if assessments:
+        inbox.accept(Assess, partial(queue, ctx))
+        inbox.accept(StopAssessing, assessments.stop)
+    if reruns and assessments:  # a whole daemon, and not a command that stands in for one
+        inbox.accept(Prune, prune_batch)
+    return Loop("inbox", inbox.tick)
+
+
+def request_loops(ctx: Context) -> tuple[Loop, Loop, Loop]:
+    """The inbox, and the two loops that do what commands ask for through it."""
+    reruns, assessments = Reruns(ctx), AssessmentQueue(ctx)
+    inbox = inbox_loop(ctx, reruns, assessments)
+    return inbox, Loop("rerunning", reruns.tick), Loop("inferability", assessments.tick)
+
+
+def resolution_loops(ctx: Context) -> list[Loop]:
+    resolving = CruxResolution(ctx)
+    return [
+        Loop("routing", resolving.follow_news, 2),
+        Loop("closing", resolving.close_and_verify, 10),
+    ]
+
+
+class Lifecycle:
+    """The loops after the opening, in the order in which one instant's work must run."""
+
+    def __init__(self, ctx: Context, source: MarketSource, rescore_every: int = HOUR) -> None:
+        """Nobody watches a replay's provisional scores hour by hour, so it may rescore less."""
+        self.asking = Generation(ctx)
+        self.forecasting = ForecastCollection(ctx)
+        self._resolving = resolution_loops(ctx)
+        self.settling = Settlement(ctx, source, rescore_every)
+
+    def loops(self) -> list[Loop]:
+        return [
+            Loop("asking", self.asking.tick),
+            Loop("forecasting", self.forecasting.tick, 2),
+            *self._resolving,
+            Loop("settling", self.settling.settle, 5),
+            Loop("scoring", self.settling.rescore_stale, 2),
+        ]
+
+    def next_stop(self) -> Instant | None:
+        """When a virtual clock must next stop, so that a model is asked in time."""
+        times = self.asking.next_retry(), self.forecasting.next_stop()
+        return min((time for time in times if time is not None), default=None)
 
 
 class Daemon:
-    def __init__(self, ctx: Context, http: Http, clock: ClockGuard, rescore_every: int) -> None:
+    """Every loop, on the real clients. The demo runs it too, on a virtual clock."""
+
+    def __init__(
+        self, ctx: Context, http: "Http", clock: ClockGuard, hub: "Hub | None", rescore_every: int
+    ) -> None:
+        from cruxd.daemon.lifecycle.ledger_stamps import LedgerStamps
+        from cruxd.daemon.sources.feeds import Feeds
+        from cruxd.daemon.sources.polymarket import Polymarket
+
         self.ctx = ctx
         self.clock = clock
-        self.hub = hub = _hub(ctx, http, clock)
+        self.hub = hub
         if hub and hub.has_collectors:
             self.polymarket = Polymarket(ctx, http, hub.prices)
             self.feeds: Feeds = hub.feeds
@@ -47,25 +147,18 @@ class Daemon:
             self.feeds = Feeds(ctx, http)
         self.draw = Draw(ctx, self.polymarket, self._obstacle)
         self.lifecycle = Lifecycle(ctx, self.polymarket, rescore_every)
-        self.inbox = Inbox(ctx.db, ctx.now)
-        self.inbox.accept(Override, override)
+        inbox, rerunning, inferability = request_loops(ctx)
         loops = [
-            Loop("inbox", self.inbox.tick),
-            Loop("rerunning", Reruns(ctx, self.inbox).tick),
+            inbox,
+            rerunning,
             *self.polymarket.loops(),
             Loop("feeds", self.feeds.tick),
             Loop("draw", self.draw.tick),
             *self.lifecycle.loops(),
-            Loop("inferability", AssessmentQueue(ctx, self.inbox).tick),
+            inferability,
             Loop("stamping", LedgerStamps(ctx, http).tick, 2),
         ]
-        self.service = Service(
-            [
-                *clock.guard(loops),
-                Loop("pulse", self._beat, 5),
-            ],
-            ctx.jobs,
-        )
+        self.service = Service([*clock.guard(loops), Loop("pulse", self._beat, 5)], ctx.jobs)
 
     def _obstacle(self) -> str | None:
         roles: tuple[Role, ...] = ("generator", "resolver")
@@ -99,42 +192,6 @@ class Daemon:
         heartbeat.save(self.ctx.db, beat)
 
 
-def _hub(ctx: Context, http: Http, clock: ClockGuard) -> "Hub | None":
-    if ctx.config.nats is None:
-        return None
-    from cruxd.daemon.cluster.hub import Hub  # slow to import, and one process has no use for it
-
-    hub = Hub(ctx, http, clock)
-    ctx.workers = hub.dispatch
-    return hub
-
-
-def search_services(config: Config, http: Http, now: Now) -> list[SearchService]:
-    services: list[SearchService] = []
-    if config.asknews:
-        key = require_secret(config.asknews.api_key_env, "[asknews]")
-        services.append(AskNews(http, config.asknews, key, now))
-    if config.gdelt:
-        services.append(Gdelt(http, config.gdelt, now))
-    return services
-
-
-@asynccontextmanager
-async def live_context(
-    db: Database, config: Config, roster: Roster, now: Now
-) -> AsyncIterator[tuple[Context, Http]]:
-    async with AsyncExitStack() as stack:
-        http = await stack.enter_async_context(Http(now, contact=config.news.contact))
-        services = search_services(config, http, now)
-        pages = None
-        if config.news.full_text:
-            pages = await stack.enter_async_context(FullText(now, config.news.contact))
-        ctx = Context(db, config, roster, now)
-        ctx.search_services, ctx.pages = services, pages
-        stack.push_async_callback(ctx.aclose)
-        yield ctx, http
-
-
 def _mqtt_link(ctx: Context) -> Callable[[], Coroutine[None, None, None]] | None:
     outbox.switch(ctx.db, on=bool(ctx.config.mqtt.url))
     if not ctx.config.mqtt.url:
@@ -159,8 +216,16 @@ async def live_daemon(
     """
     clock = ClockGuard(db, config.polymarket, now, stopwatch or now)
     await clock.check()
-    async with live_context(db, config, roster, clock.now) as (ctx, http):
-        daemon = Daemon(ctx, http, clock, rescore_every)
+    dispatch = None
+    if config.nats:  # slow to import, and one process has no use for them
+        from cruxd.daemon.cluster.dispatch import Dispatch
+        from cruxd.daemon.cluster.hub import Hub
+
+        dispatch = Dispatch(db, config.nats.patience_seconds)
+    models = Models(db, config, roster, clock.now, dispatch)
+    async with _http(config, clock.now) as http, open_context(models, http=http) as ctx:
+        hub = Hub(ctx, http, clock, dispatch) if dispatch else None
+        daemon = Daemon(ctx, http, clock, hub, rescore_every)
         mqtt = _mqtt_link(ctx)
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(daemon.polymarket.stream.run(), name="stream")]

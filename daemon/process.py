@@ -15,7 +15,6 @@ from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.ops import systemd
 from cruxd.daemon.ops.monitor import Monitor
-from cruxd.daemon.ops.prune import Prune, prune_batch
 from cruxd.daemon.reload import reload
 from cruxd.daemon.runtime.clock_guard import uptime
 from cruxd.daemon.services.roster import Roster
@@ -51,7 +50,6 @@ async def run_until_stopped(
 
 async def _run(db: Database, config: Config, roster: Roster, config_path: Path | None) -> None:
     async with live_daemon(db, config, roster, system_time, stopwatch=uptime) as daemon:
-        daemon.inbox.accept(Prune, prune_batch)
         monitor = Monitor(daemon)
         async with _serving(monitor, db.path, config.web) as url, asyncio.TaskGroup() as tasks:
             loop = asyncio.get_running_loop()

@@ -43,7 +43,7 @@ def reload(ctx: Context, path: Path | None) -> None:
         schedule.hasten_kinds(
             ctx.db, "generate", "forecast", "inferability", "close", "verify", "draw"
         )
-        ctx.adopt(config, roster)
+        ctx.models.adopt(config, roster)
     except (UserError, StorageError, OSError) as error:
         log.error("reload_refused", reason=str(error))
         return

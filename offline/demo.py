@@ -112,8 +112,8 @@ async def demo(
                 await simulated.step(daemon, last)
                 await after_step(clock.time)
                 if daemon.ctx.config.forecasts and clock.time >= stop_forecasts_at:
-                    daemon.ctx.adopt(replace(config, forecasts=None), daemon.ctx.roster)
+                    daemon.ctx.models.adopt(replace(config, forecasts=None), daemon.ctx.roster)
             ctx = daemon.ctx  # by now some markets have resolved
-            ctx.adopt(replace(ctx.config, inferability=_INFERABILITY), ctx.roster)
+            ctx.models.adopt(replace(ctx.config, inferability=_INFERABILITY), ctx.roster)
             await daemon.service.step()
             rescore_unfinished(db, last)

@@ -3,15 +3,14 @@
 import asyncio
 import hashlib
 from collections.abc import Callable
-from contextlib import aclosing
 
 import msgspec
 
+from cruxd.daemon.app import Lifecycle, open_context
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import Draw
-from cruxd.daemon.lifecycle.loops import Lifecycle
 from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.tape_script import Script
 from cruxd.offline.tape_source import TapeSource
@@ -51,7 +50,7 @@ async def replay(
     if reached := _reached(db, digest, last):
         clock.time = reached
         playback.advance(reached)
-    async with aclosing(Context(db, config, roster, clock)) as ctx:
+    async with open_context(Models(db, config.without_outside_search(), roster, clock)) as ctx:
         meta.put(db, "tape", digest)
         source = TapeSource(ctx, playback)
         lifecycle = Lifecycle(ctx, source, rescore_every=7 * DAY)

@@ -1,8 +1,8 @@
 """`cruxd override` and `cruxd re-resolve`: an operator's corrections."""
 
 import asyncio
-import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -11,8 +11,9 @@ import structlog
 from msgspec.structs import replace
 
 from cruxd.cli import options
+from cruxd.cli.paid_work import run_or_follow, while_daemon_runs
 from cruxd.cli.verdict_text import RESOLUTIONS, event_time, in_words, rate
-from cruxd.daemon.app import live_context
+from cruxd.daemon.app import inbox_loop, open_context
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.corrections import override as overriding
@@ -28,6 +29,7 @@ from cruxd.daemon.corrections.re_resolve import (
 )
 from cruxd.daemon.runtime import inbox, logs
 from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import GuestRoster
 from cruxd.results.output.terminal import (
     counted,
@@ -39,7 +41,7 @@ from cruxd.results.output.terminal import (
     say_table,
 )
 from cruxd.results.window_scores import pivot_of
-from cruxd.state import cruxes, lock, meta, reruns, schedule, scores, spending, windows
+from cruxd.state import cruxes, meta, reruns, schedule, scores, spending, windows
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.records.benchmark import Failure
@@ -51,7 +53,6 @@ log = structlog.get_logger()
 
 _LONGEST = {"--author": 100, "--reason": 2_000}
 _CHANGES_SHOWN = 20
-_POLL_SECONDS = 0.5
 _PROGRESS_SECONDS = 10
 
 
@@ -157,13 +158,17 @@ def re_resolve(
     request = StartRerun(resolver=plain(resolver), since=since or 0, dry_run=dry_run)
     with open_for_reading(path) as database:
         logs.configure(inbox.clock_of(database), meta.mode(database))
-    if lock.is_held(path):
-        rerun_id = _run_in_daemon(path, request)
-    else:
+
+    def here() -> int:
         settings = load_config(find_config(config))
         check_resolver(settings, request.resolver)
         with open_for_writing(path) as database:
-            rerun_id = asyncio.run(_run_here(database, settings, request))
+            return asyncio.run(_run_here(database, settings, request))
+
+    def cancel(started: Started) -> None:
+        inbox.submit(path, StopRerun(rerun_id=started.rerun_id), bool, mark_stopped)
+
+    rerun_id = run_or_follow(path, request, Started, here, partial(_follow, path, request), cancel)
     with open_for_reading(path) as database, database.transaction():
         rerun = reruns.get(database, rerun_id)
         found = compare(database, rerun, inbox.clock_of(database)())
@@ -172,61 +177,41 @@ def re_resolve(
         raise SystemExit(1)
 
 
-def _run_in_daemon(path: Path, request: StartRerun) -> int:
-    started = inbox.submit(path, request, Started)
-    try:
+def _follow(path: Path, request: StartRerun, started: Started, _: int) -> int:
+    with open_for_reading(path) as db:
+        _print_start(db, request, started)
+    for progress_due in while_daemon_runs(path, _PROGRESS_SECONDS):
         with open_for_reading(path) as db:
-            _print_start(db, request, started)
-        _follow(path, started.rerun_id)
-    except KeyboardInterrupt:
-        inbox.submit(path, StopRerun(rerun_id=started.rerun_id), bool, mark_stopped)
-        raise
-    return started.rerun_id
-
-
-def _follow(path: Path, rerun_id: int) -> None:
-    """It never takes the lock, which would keep a restarting daemon out for the whole run."""
-    held_at = logged_at = time.monotonic()
-    while True:
-        with open_for_reading(path) as db:
-            rerun = reruns.get(db, rerun_id)
+            rerun = reruns.get(db, started.rerun_id)
         if rerun.finished_at is not None:
-            return
-        if lock.is_held(path):
-            held_at = time.monotonic()
-        elif time.monotonic() - held_at > inbox.TIMEOUT_SECONDS:
-            raise UserError(
-                "the daemon has stopped; it goes on with the re-resolve when it starts, "
-                "or repeat this command to go on now"
-            )
-        if time.monotonic() - logged_at >= _PROGRESS_SECONDS:
-            logged_at = time.monotonic()
+            return rerun.id
+        if progress_due:
             log.info("rerun_progress", windows_left=rerun.windows_left)
-        time.sleep(_POLL_SECONDS)
+    raise UserError(
+        "the daemon has stopped; it goes on with the re-resolve when it starts, "
+        "or repeat this command to go on now"
+    )
 
 
 async def _run_here(db: Database, config: Config, request: StartRerun) -> int:
     judges = (m for m in config.models if m.name == request.resolver or "verifier" in m.roles)
     config = replace(config, models=tuple(judges))
     if meta.mode(db) == "replay":  # the tape's news alone, as in the replay itself
-        config = replace(
-            config, asknews=None, gdelt=None, news=replace(config.news, full_text=False)
-        )
+        config = config.without_outside_search()
     now = inbox.clock_of(db)
-    async with live_context(db, config, GuestRoster(config), now) as (ctx, _):
+    async with open_context(Models(db, config, GuestRoster(config), now)) as ctx:
         if meta.mode(db) != "live":
             schedule.hasten_kinds(db, "model")  # on a stopped clock, a rest would never end
         if abandoned := reruns.unfinished(db):
             mark_stopped(db, StopRerun(rerun_id=abandoned.id), now())
-        others = inbox.Inbox(db, now)  # this may take hours, so other commands are served too
-        others.accept(Override, overriding.override)
-        rerunning = Reruns(ctx, others)
+        rerunning = Reruns(ctx)
         started = rerunning.start(db, request, now())
 
         async def tell_progress() -> None:
             log.info("rerun_progress", windows_left=reruns.get(db, started.rerun_id).windows_left)
 
-        loops = [Loop("inbox", others.tick), Loop("progress", tell_progress, _PROGRESS_SECONDS)]
+        # This may take hours, so other commands are served too.
+        loops = [inbox_loop(ctx, rerunning), Loop("progress", tell_progress, _PROGRESS_SECONDS)]
         serving = asyncio.create_task(Service(loops, ctx.jobs).run())
         try:
             _print_start(db, request, started)

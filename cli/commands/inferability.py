@@ -2,8 +2,8 @@
 
 import asyncio
 import math
-import time
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,24 +12,25 @@ from msgspec.structs import replace
 
 from cruxd.agents.embedding import Embedder
 from cruxd.cli import options
+from cruxd.cli.paid_work import run_or_follow, while_daemon_runs
+from cruxd.daemon.app import inbox_loop, open_context
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
-from cruxd.daemon.corrections.override import Override, override
 from cruxd.daemon.inferability import queue
 from cruxd.daemon.inferability.assessor import has_news
 from cruxd.daemon.inferability.cost import CostEstimate, quote
 from cruxd.daemon.inferability.question_file import load_news, read_questions
 from cruxd.daemon.inferability.queue import Assess, Queued, StopAssessing
 from cruxd.daemon.runtime import inbox, logs
-from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.runtime.loops import Service
 from cruxd.daemon.runtime.retries import retry
 from cruxd.daemon.services import budget
-from cruxd.daemon.services.archive import Archive
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import GuestRoster, Roster
 from cruxd.results.output.terminal import counted, figure, plain, say, say_mode, say_table
 from cruxd.state import inferability as stored
-from cruxd.state import lock, meta, schedule, site_queries, spending
+from cruxd.state import meta, schedule, site_queries, spending
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.records.errors import OutsideError, UserError
@@ -37,10 +38,10 @@ from cruxd.streams.tapes.reader import read_news
 
 log = structlog.get_logger()
 
-_POLL_SECONDS = 0.5
 _PROGRESS_SECONDS = 30
 _FAILURES_TO_WATCH = 3  # of a daemon's job, which goes on trying after we leave
 _QUESTION_CHARACTERS = 70
+_Outcome = tuple[Queued, int, str | None]  # the last call before it began, and what stopped it
 
 
 @click.command()
@@ -86,10 +87,13 @@ def inferability(
         with nullcontext() if tape and not path.exists() else open_for_reading(path) as database:
             _print_dry_run(database, load_config(find_config(config)), request)
         return
-    if not tape and path.exists() and lock.is_held(path):
-        queued, last_call, stopped_by = _run_in_daemon(path, request)
-    else:
-        queued, last_call, stopped_by = _run_here(path, request, config, tape)
+
+    def cancel(queued: Queued) -> None:
+        inbox.submit(path, StopAssessing(ids=tuple(queued.waiting)), bool, queue.mark_stopped)
+
+    here, follow = partial(_run_here, path, request, config, tape), partial(_follow, path)
+    outcome = here() if tape else run_or_follow(path, request, Queued, here, follow, cancel)
+    queued, last_call, stopped_by = outcome
     with open_for_reading(path) as database, database.transaction():
         _print_results(database, queued.ids, last_call)
         left = [each for each in queued.ids if stored.get(database, each).state != "done"]
@@ -100,43 +104,23 @@ def inferability(
         raise SystemExit(1)
 
 
-def _run_in_daemon(path: Path, request: Assess) -> tuple[Queued, int, str | None]:
+def _follow(path: Path, queued: Queued, last_call: int) -> _Outcome:
     with open_for_reading(path) as db:
-        logs.configure(inbox.clock_of(db), mode := meta.mode(db))
-        last_call = site_queries.last_call(db)
-    queued = inbox.submit(path, request, Queued)
-    try:
-        say_mode(mode)
-        _print_start(queued)
-        return queued, last_call, _follow(path, queued.waiting)
-    except KeyboardInterrupt:
-        inbox.submit(path, StopAssessing(ids=tuple(queued.waiting)), bool, queue.mark_stopped)
-        raise
-
-
-def _follow(path: Path, ids: list[int]) -> str | None:
-    """Why it gave up waiting, if it did. It never takes the lock from a restarting daemon."""
-    held_at = logged_at = time.monotonic()
-    while True:
+        say_mode(meta.mode(db))
+    _print_start(queued)
+    for progress_due in while_daemon_runs(path, _PROGRESS_SECONDS):
         with open_for_reading(path) as db:
-            left, job = stored.waiting_among(db, ids), schedule.get(db, queue.JOB)
+            left, job = stored.waiting_among(db, queued.waiting), schedule.get(db, queue.JOB)
         if not left:
-            return None
+            return queued, last_call, None
         if job.failures >= _FAILURES_TO_WATCH:
-            return f"the daemon will keep trying, after: {job.error}"
-        if lock.is_held(path):
-            held_at = time.monotonic()
-        elif time.monotonic() - held_at > inbox.TIMEOUT_SECONDS:
-            return "the daemon has stopped, and goes on with them when it starts"
-        if time.monotonic() - logged_at >= _PROGRESS_SECONDS:
-            logged_at = time.monotonic()
+            return queued, last_call, f"the daemon will keep trying, after: {job.error}"
+        if progress_due:
             log.info("inferability_progress", questions_left=len(left), error=job.error)
-        time.sleep(_POLL_SECONDS)
+    return queued, last_call, "the daemon has stopped, and goes on with them when it starts"
 
 
-def _run_here(
-    path: Path, request: Assess, config_file: Path | None, tape: Path | None
-) -> tuple[Queued, int, str | None]:
+def _run_here(path: Path, request: Assess, config_file: Path | None, tape: Path | None) -> _Outcome:
     config = _assessors_only(load_config(find_config(config_file)))
     roster = GuestRoster(config)
     news = read_news(tape) if tape else None
@@ -154,29 +138,25 @@ def _assessors_only(config: Config) -> Config:
     return replace(config, models=tuple(m for m in config.models if m.name in config.assessors()))
 
 
-async def _assess(
-    db: Database, config: Config, roster: Roster, request: Assess
-) -> tuple[Queued, int, str | None]:
-    ctx = Context(db, config, roster, inbox.clock_of(db))
-    ctx.embedder = Embedder(config.news.embedding_model, download_wait_s=math.inf)
-    ctx.archive = Archive(db, ctx.embedder)
-    others = inbox.Inbox(db, ctx.now)  # this may take hours, so corrections are served too
-    others.accept(Override, override)
-    last_call = site_queries.last_call(db)
-    with db.transaction():
-        queued = queue.queue(ctx, db, request, ctx.now())
-    serving = asyncio.create_task(Service([Loop("inbox", others.tick)], ctx.jobs).run())
-    try:
-        say_mode(meta.mode(db))
-        _print_start(queued)
-        for assessment_id in queued.waiting:
-            await _assess_one(ctx, assessment_id)
-    except OutsideError as error:
-        return queued, last_call, str(error)
-    finally:
-        serving.cancel()
-        queue.mark_stopped(db, StopAssessing(ids=tuple(queued.waiting)), ctx.now())
-        await ctx.aclose()
+async def _assess(db: Database, config: Config, roster: Roster, request: Assess) -> _Outcome:
+    models = Models(db, config.without_outside_search(), roster, inbox.clock_of(db))
+    embedder = Embedder(config.news.embedding_model, download_wait_s=math.inf)
+    async with open_context(models, embedder=embedder) as ctx:
+        last_call = site_queries.last_call(db)
+        with db.transaction():
+            queued = queue.queue(ctx, db, request, ctx.now())
+        # This may take hours, so corrections are served too.
+        serving = asyncio.create_task(Service([inbox_loop(ctx)], ctx.jobs).run())
+        try:
+            say_mode(meta.mode(db))
+            _print_start(queued)
+            for assessment_id in queued.waiting:
+                await _assess_one(ctx, assessment_id)
+        except OutsideError as error:
+            return queued, last_call, str(error)
+        finally:
+            serving.cancel()
+            queue.mark_stopped(db, StopAssessing(ids=tuple(queued.waiting)), ctx.now())
     return queued, last_call, None
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from cruxd.cli.options import config_option, database_path, db_option
-from cruxd.daemon.ops.prune import BATCH, Prune, Pruned, cut_off, prune_batch
 from cruxd.daemon.runtime.inbox import submit
+from cruxd.daemon.services.prune import BATCH, Prune, Pruned, cut_off, prune_batch
 from cruxd.results.output.terminal import say, say_mode
 from cruxd.results.output.wording import counted
 from cruxd.state import meta

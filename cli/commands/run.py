@@ -33,8 +33,8 @@ def run(config: Path | None) -> None:
     Webhook.of(settings)
     if settings.mqtt.url and settings.mqtt.user:
         require_secret(settings.mqtt.password_env, "[mqtt]")
-    if settings.asknews:
-        require_secret(settings.asknews.api_key_env, "[asknews]")
+    for table in settings.searches().values():
+        table.key()
     if settings.nats:
         from cruxd.daemon.cluster.process import link_for
 

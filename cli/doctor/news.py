@@ -7,17 +7,15 @@ from functools import partial
 
 from cruxd.agents import embedding
 from cruxd.cli.doctor.checks import Check, CheckWarning, Setup
-from cruxd.daemon.config.secrets import require_secret
+from cruxd.daemon.config.search import SearchTable
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.context import SearchService
+from cruxd.daemon.services.roster import Roster
 from cruxd.results.output.wording import counted, when
 from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.state.records.times import DAY
 from cruxd.state.records.world import FeedState
 from cruxd.streams.news import feeds
-from cruxd.streams.news.asknews import AskNews
-from cruxd.streams.news.gdelt import Gdelt
-from cruxd.streams.news.settings import AskNewsSettings, FeedSettings
+from cruxd.streams.news.settings import FeedSettings
 
 _ALWAYS_IN_THE_NEWS = "government"
 
@@ -28,11 +26,8 @@ def checks(setup: Setup) -> Iterator[Check]:
     for feed in config.feeds:
         turn = hosts[feeds.host(FeedState(url=feed.key))]
         yield Check(f"feed {feed.key}", partial(_feed, setup, feed, turn))
-    if config.asknews:
-        yield Check("AskNews", partial(_asknews, setup, config.asknews), "asknews.url")
-    if config.gdelt:
-        gdelt = Gdelt(setup.http, config.gdelt, setup.now)
-        yield Check("GDELT", partial(_search, setup, gdelt), "gdelt.url")
+    for name, table in config.searches().items():
+        yield Check(table.title, partial(_search, setup, table), f"{name}.url")
     if config.news.embedding_model:
         yield Check("embedding model", partial(_embedding, config))
 
@@ -49,12 +44,8 @@ async def _feed(setup: Setup, feed: FeedSettings, turn: asyncio.Lock) -> str:
     return counted(len(poll.articles), "article") + newest
 
 
-async def _asknews(setup: Setup, settings: AskNewsSettings) -> str:
-    key = require_secret(settings.api_key_env, "[asknews]")
-    return await _search(setup, AskNews(setup.http, settings, key, setup.now))
-
-
-async def _search(setup: Setup, service: SearchService) -> str:
+async def _search(setup: Setup, table: SearchTable) -> str:
+    service = table.connect(setup.http, setup.now, lambda name: Roster(setup.config).clients[name])
     found = await service.search(_ALWAYS_IN_THE_NEWS, setup.now() - DAY, setup.now(), 10)
     if not found:
         raise CheckWarning(f"it found nothing on {_ALWAYS_IN_THE_NEWS!r} in the last day")

@@ -29,10 +29,11 @@ from cruxd.daemon.cluster.messages import (
     WorkerReply,
     encode,
 )
-from cruxd.daemon.context import Context
 from cruxd.daemon.services.meter import CallMeter
+from cruxd.daemon.services.models import Models
+from cruxd.daemon.services.roster import Roster
 from cruxd.state import calls, leases
-from cruxd.state.database import StorageError
+from cruxd.state.database import Database, StorageError
 from cruxd.state.leases import Lease
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.errors import OutsideError
@@ -81,12 +82,12 @@ class _Worker:
 
 
 class Dispatch:
-    def __init__(self, ctx: Context, max_silent_beats: int) -> None:
-        self._ctx = ctx
+    def __init__(self, db: Database, max_silent_beats: int) -> None:
+        self._db = db
         self._max_silent_beats = max_silent_beats
         self._jobs: dict[str, _Job] = {}
         self._job_of: dict[str, _Job] = {}  # by attempt
-        self._held = {lease.attempt: _Held(lease) for lease in leases.held(ctx.db)}
+        self._held = {lease.attempt: _Held(lease) for lease in leases.held(db)}
         self._workers: dict[str, _Worker] = {}
         self._to_post: asyncio.Queue[str] = asyncio.Queue()
 
@@ -116,7 +117,7 @@ class Dispatch:
     def serves(self, settings: ModelSettings) -> bool:
         return any(ModelIdentity.of(settings) in each.models for each in self._workers.values())
 
-    async def post_tickets(self, connection: NatsConnection) -> None:
+    async def post_tickets(self, connection: NatsConnection, models: Models) -> None:
         """For as long as a connection lasts. The broker may have lost what earlier ones sent."""
         await connection.purge(JOBS)
         for held in self._held.values():
@@ -124,7 +125,7 @@ class Dispatch:
         for waiting in self._jobs.values():
             waiting.posted = False
         self._to_post, declared = asyncio.Queue(), set[ModelIdentity]()
-        for settings in self._ctx.config.models:
+        for settings in models.config.models:
             if settings.remote:
                 await _declare(connection, ModelIdentity.of(settings), declared)
         self._offer_all()
@@ -151,7 +152,7 @@ class Dispatch:
         if claim.registration != job.registration or claim.attempt in self._job_of:
             job.posted = False
             raise Unusable(f"it is not a claim that fits a job for {job.settings.name}")
-        db, attribution = self._ctx.db, job.meter.attribution
+        db, attribution = self._db, job.meter.attribution
         if earlier := self._one_try(attribution):
             reply = Reply(earlier.text, finish_reason=earlier.finish_reason)
             job.end(TurnTaken(exchange=Exchange(request=""), reply=reply))
@@ -169,23 +170,23 @@ class Dispatch:
         self._job_of[claim.attempt], self._held[claim.attempt] = job, _Held(lease)
         return Grant(turn=job.turn)
 
-    async def settle(self, outcome: WorkerReply) -> None:
-        ctx, attempt, taken = self._ctx, outcome.attempt, outcome.taken
-        if (lease := leases.find(ctx.db, attempt)) is None:
+    async def settle(self, models: Models, outcome: WorkerReply) -> None:
+        attempt, taken = outcome.attempt, outcome.taken
+        if (lease := leases.find(self._db, attempt)) is None:
             return  # delivered twice
-        exchange = self._at_our_prices(lease.model, taken.exchange)
+        exchange = self._at_our_prices(models.roster, lease.model, taken.exchange)
         job = self._job_of.get(attempt)
         if taken.reply and (lease.superseded or self._one_try(lease.attribution)):
             exchange = replace(exchange, text=None, error="another worker's reply came first")
         elif taken.reply and job and len(job.attempts) > 1:
-            leases.supersede(ctx.db, set(job.attempts) - {attempt})
-        await ctx.meter(lease.model, lease.attribution).settle(lease.call_id, exchange)
+            leases.supersede(self._db, set(job.attempts) - {attempt})
+        await models.meter(lease.model, lease.attribution).settle(lease.call_id, exchange)
         self._held.pop(attempt, None)
         # A worker that was given up on may still be first with a reply, but cannot fail the job.
         if job and (taken.reply or job.holder == attempt):
             job.end(taken)
         with suppress(StorageError):
-            leases.end(ctx.db, attempt)
+            leases.end(self._db, attempt)
 
     def beat(self, outage: str | None, *, listening: bool) -> None:
         """Once a second. Nobody's silence counts during an outage, or while replies must wait."""
@@ -219,7 +220,7 @@ class Dispatch:
         log.warning("call_abandoned", worker=lease.worker, model=lease.model, **about)
         del self._held[lease.attempt]
         with suppress(StorageError):  # or else the next start waits for it once more
-            leases.abandon(self._ctx.db, lease.attempt)
+            leases.abandon(self._db, lease.attempt)
         if job := self._job_of.get(lease.attempt):
             job.holder, job.posted = None, False
             if len(job.attempts) >= _MOST_WORKERS_LOST:
@@ -246,11 +247,11 @@ class Dispatch:
     def _one_try(self, attribution: calls.Attribution) -> calls.Call | None:
         if attribution.purpose != "generate" or attribution.crux_id is None:
             return None
-        return calls.generator_reply(self._ctx.db, attribution.crux_id)
+        return calls.generator_reply(self._db, attribution.crux_id)
 
-    def _at_our_prices(self, model: str, exchange: Exchange) -> Exchange:
+    def _at_our_prices(self, roster: Roster, model: str, exchange: Exchange) -> Exchange:
         """The budget is the daemon's, so prices in its configuration beat a worker's."""
-        client = self._ctx.roster.clients.get(model)
+        client = roster.clients.get(model)
         if not client or client.settings.input_price is None or exchange.input_tokens is None:
             return exchange
         dollars = client.price(exchange.input_tokens, exchange.output_tokens or 0)

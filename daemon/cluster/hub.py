@@ -54,13 +54,13 @@ _Handle = Callable[[Any], Awaitable[Message | None]]
 
 
 class Hub:
-    def __init__(self, ctx: Context, http: Http, clock: ClockGuard) -> None:
+    def __init__(self, ctx: Context, http: Http, clock: ClockGuard, dispatch: Dispatch) -> None:
         self._ctx = ctx
         self._clock = clock
         self._link = link_for(ctx.config, "daemon")
         self._held_up = 0  # how many streams' messages are waiting for the disk or the clock
         settings = self._link.settings
-        self.dispatch = Dispatch(ctx, settings.patience_seconds)
+        self.dispatch = dispatch
         self.prices = CollectedPrices(ctx, settings.patience_seconds)
         self.feeds = CollectedFeeds(ctx, http)
         self.has_collectors = settings.collectors
@@ -111,11 +111,12 @@ class Hub:
         async with asyncio.TaskGroup() as tasks:
             await listen(HELLO, Hello, self._hello)
             await listen(CLAIM, Claim, self._claim)
-            tasks.create_task(read(REPLIES, REPLIES_SUBJECT, WorkerReply, self.dispatch.settle))
+            settle = partial(self.dispatch.settle, self._ctx.models)
+            tasks.create_task(read(REPLIES, REPLIES_SUBJECT, WorkerReply, settle))
             if self.has_collectors:
                 await listen(CHECK_IN, CheckIn, self._check_in)
                 tasks.create_task(read(COLLECTED, COLLECTED_SUBJECT, Bars | Poll, self._store))
-            await self.dispatch.post_tickets(connection)
+            await self.dispatch.post_tickets(connection, self._ctx.models)
 
     async def _hello(self, hello: Hello) -> None:
         self.dispatch.hear(hello)

@@ -1,21 +1,23 @@
 """The configuration's tables. Each description is the setting's entry in the reference."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self, get_args
 
 from msgspec import Meta
+from msgspec.structs import fields, replace
 
 from cruxd.agents.llm.providers import ModelSettings
 from cruxd.agents.relevance import RoutingSettings
 from cruxd.daemon.config.forecasts import ForecastSettings
 from cruxd.daemon.config.inferability import InferabilitySettings
+from cruxd.daemon.config.search import AskNewsTable, GdeltTable, SearchTable
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.rules import WINDOW_DAYS, ScoringSettings
 from cruxd.state.records.settings import SettingsTable, about
 from cruxd.streams.mqtt.settings import MqttSettings
 from cruxd.streams.nats.settings import NatsSettings
 from cruxd.streams.news.identity import is_web_address
-from cruxd.streams.news.settings import DEFAULT_FEEDS, AskNewsSettings, FeedSettings, GdeltSettings
+from cruxd.streams.news.settings import DEFAULT_FEEDS, FeedSettings
 from cruxd.streams.polymarket.settings import PolymarketSettings
 from cruxd.web.settings import WebSettings
 
@@ -113,8 +115,8 @@ class Config(SettingsTable, frozen=True, kw_only=True):
     resolver: ResolverSettings = ResolverSettings()
     routing: RoutingSettings = RoutingSettings()
     news: NewsSettings = NewsSettings()
-    asknews: AskNewsSettings | None = None
-    gdelt: GdeltSettings | None = None
+    asknews: AskNewsTable | None = None
+    gdelt: GdeltTable | None = None
     forecasts: ForecastSettings | None = None
     inferability: InferabilitySettings | None = None
     budget: BudgetSettings = BudgetSettings()
@@ -130,6 +132,15 @@ class Config(SettingsTable, frozen=True, kw_only=True):
     def database_path(self) -> Path:
         return Path(self.database)
 
+    def searches(self) -> dict[str, SearchTable]:
+        """The search services that are turned on, by their tables' names."""
+        return {name: table for name in SEARCH_TABLES if (table := getattr(self, name))}
+
+    def without_outside_search(self) -> Self:
+        """Turn off every search service and the fetching of pages, which know later events."""
+        news = replace(self.news, full_text=False)
+        return replace(self, news=news, **dict.fromkeys(SEARCH_TABLES))
+
     def models_in(self, role: Role) -> list[ModelSettings]:
         return [model for model in self.models if role in model.roles]
 
@@ -141,3 +152,10 @@ class Config(SettingsTable, frozen=True, kw_only=True):
     def forecasters(self) -> list[str]:
         """Those who are asked about each window: none without a [forecasts] table."""
         return [model.name for model in self.models_in("forecaster") if self.forecasts]
+
+
+SEARCH_TABLES = tuple(
+    field.name
+    for field in fields(Config)
+    if any(SearchTable in getattr(kind, "__mro__", ()) for kind in get_args(field.type))
+)

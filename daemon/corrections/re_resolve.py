@@ -21,7 +21,7 @@ from cruxd.daemon.lifecycle import closing_run
 from cruxd.daemon.lifecycle.news_search import outside_answers
 from cruxd.daemon.lifecycle.ruling import rule
 from cruxd.daemon.lifecycle.settlement import finalise, has_price_gap
-from cruxd.daemon.runtime.inbox import Inbox, Request
+from cruxd.daemon.runtime.inbox import Request
 from cruxd.daemon.runtime.retries import retry
 from cruxd.results.standings import rank
 from cruxd.state import articles, cruxes, markets, models, reruns, schedule, verdicts, windows
@@ -62,10 +62,8 @@ class Started(Struct, frozen=True):
 
 
 class Reruns:
-    def __init__(self, ctx: Context, inbox: Inbox) -> None:
+    def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        inbox.accept(StartRerun, self.start)
-        inbox.accept(StopRerun, self._stop)
 
     async def tick(self) -> None:
         if rerun := reruns.unfinished(self._ctx.db):
@@ -92,7 +90,7 @@ class Reruns:
         expected = self._ctx.budget.to_resolve_again(name, self._verifier(name), to_ask)
         return Started(rerun.id, len(pending), to_ask, expected.total, not expected.unpriced)
 
-    def _stop(self, db: Database, request: StopRerun, now: Instant) -> bool:
+    def stop(self, db: Database, request: StopRerun, now: Instant) -> bool:
         self._ctx.jobs.cancel(Job("rerun", request.rerun_id))
         return mark_stopped(db, request, now)
 

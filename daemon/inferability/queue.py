@@ -15,7 +15,7 @@ from cruxd.daemon.context import Context
 from cruxd.daemon.inferability.assessor import Assessor, has_news
 from cruxd.daemon.inferability.cached_calls import ModelGone
 from cruxd.daemon.inferability.cost import CostEstimate, quote
-from cruxd.daemon.runtime.inbox import Inbox, Request
+from cruxd.daemon.runtime.inbox import Request
 from cruxd.daemon.services import budget
 from cruxd.state import inferability, schedule
 from cruxd.state.database import Database, StorageError, to_json
@@ -49,12 +49,10 @@ class Queued(Struct, frozen=True):
 
 
 class AssessmentQueue:
-    def __init__(self, ctx: Context, inbox: Inbox) -> None:
+    def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._working_on: int | None = None
         self._chose_at = 0
-        inbox.accept(Assess, partial(queue, ctx))
-        inbox.accept(StopAssessing, self._stop)
 
     async def tick(self) -> None:
         ctx = self._ctx
@@ -68,7 +66,7 @@ class AssessmentQueue:
             if self._choose(settings):
                 await self.tick()
 
-    def _stop(self, db: Database, request: StopAssessing, now: Instant) -> bool:
+    def stop(self, db: Database, request: StopAssessing, now: Instant) -> bool:
         if self._working_on in request.ids:
             self._ctx.jobs.cancel(JOB)
         return mark_stopped(db, request, now)

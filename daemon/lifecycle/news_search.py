@@ -8,7 +8,8 @@ import msgspec
 import structlog
 
 from cruxd.agents.terms import stems
-from cruxd.daemon.context import Context, SearchService
+from cruxd.daemon.config.search import SearchService
+from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.state import articles
 from cruxd.state.calls import Attribution

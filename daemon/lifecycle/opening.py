@@ -6,7 +6,6 @@ import msgspec
 import structlog
 
 from cruxd.daemon.context import Context
-from cruxd.daemon.forecasts.collection import plan_forecasts
 from cruxd.results.window_scores import rescore
 from cruxd.state import cruxes, spending, windows
 from cruxd.state.models import Registration
@@ -46,7 +45,8 @@ def open_window(
             if board := _board(window, generator):
                 cruxes.add(db, window.id, generator.model_id, board)
         spending.reserve(db, window.id, ctx.budget.estimate().for_cruxes)
-        plan_forecasts(ctx, window)
+        for add_rows in ctx.at_opening:
+            add_rows(ctx, window)
         rescore(db, window, now)
     log.info(
         "window_opened",

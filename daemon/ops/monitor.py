@@ -55,7 +55,7 @@ class Monitor:
             tasks.create_task(_repeat(self._probe_lag, 0, 0))
             tasks.create_task(_repeat(self.alert, 5, _ALERT_SECONDS))
             tasks.create_task(_repeat(self.summarise, 60, _SUMMARY_SECONDS))
-            tasks.create_task(_repeat(self._daemon.ctx.close_old_rosters, 60, 60))
+            tasks.create_task(_repeat(self._daemon.ctx.models.close_old_rosters, 60, 60))
             if seconds := systemd.watchdog_seconds():
                 tasks.create_task(_repeat(self._feed_watchdog, 0, seconds / 4))
 

@@ -18,7 +18,6 @@ from cruxd.state.records.benchmark import Role
 from cruxd.state.records.errors import OverBudget
 from cruxd.state.records.times import DAY, Instant, Now, floor_day
 from cruxd.state.spending import Cost, Usage
-from cruxd.streams.news.settings import ARCHIVE_CREDITS
 
 log = structlog.get_logger()
 
@@ -155,9 +154,8 @@ def _assumed_forecast_usage(config: Config) -> dict[str, Usage]:
 
 def search_cost(config: Config) -> Cost:
     """Of one search, which goes to every outside service."""
-    asknews = config.asknews
-    paid = Cost(ARCHIVE_CREDITS * asknews.dollars_per_credit, 1) if asknews else Cost()
-    return paid + Cost(0, 1 if config.gdelt else 0)
+    searches = config.searches().values()
+    return Cost(sum(table.most_dollars() for table in searches), len(searches))
 
 
 def period_start(settings: BudgetSettings, now: Instant) -> Instant:

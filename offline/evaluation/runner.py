@@ -5,16 +5,16 @@ import tempfile
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import aclosing
 from operator import attrgetter
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
+from cruxd.daemon.app import open_context, resolution_loops
 from cruxd.daemon.config.settings import BudgetSettings, Config
-from cruxd.daemon.lifecycle.resolution import CruxResolution
+from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.settlement import void
-from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.runtime.loops import Service
 from cruxd.daemon.services import budget
 from cruxd.daemon.services.meter import CallMeter
 from cruxd.daemon.services.roster import Roster
@@ -22,7 +22,7 @@ from cruxd.offline.evaluation.cases import Case
 from cruxd.offline.evaluation.oracle import REGISTRATION, Oracle, deciding_articles
 from cruxd.offline.evaluation.report import CaseResult, Report, outcome_of, summarise
 from cruxd.offline.evaluation.vector_cache import CachedEmbedder, cache_folder
-from cruxd.offline.evaluation.watched_models import WatchedContext
+from cruxd.offline.evaluation.watched_models import WatchedModels
 from cruxd.state import articles, cruxes, leads, markets, models, spending, windows
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Answer, Window
@@ -41,6 +41,7 @@ class Evaluation:
     def __init__(self, cases: Sequence[Case], config: Config, *, oracle: bool) -> None:
         self._cases = cases
         self._oracle = oracle
+        config = config.without_outside_search()  # they know how the story ended
         self._config = _oracle_only(config) if oracle else _judges_only(config)
         self._roster = Roster(self._config)
         self.expected = budget.estimate(self._config, self._roster, {})  # for one case
@@ -66,18 +67,20 @@ class Evaluation:
             open_for_writing(Path(folder, "evaluation.db"), "replay") as db,
         ):
             stand_in = oracle if self._oracle else None
-            ctx = WatchedContext(db, self._config, self._roster, self.clock, embedder, stand_in)
-            async with aclosing(ctx):
-                play = _Play(ctx, embedder, self._cases, news)
+            watched = WatchedModels(db, self._config, self._roster, self.clock, stand_in)
+            async with open_context(watched, embedder=embedder) as ctx:
+                play = _Play(ctx, watched, embedder, self._cases, news)
                 await play.step()
-                while not (ctx.halted or play.is_over()):
+                while not (watched.halted or play.is_over()):
                     self.clock.time = play.next_stop()
                     await play.step()
                     progress(min(self.clock.time, self.last - 1))
-            if ctx.halted and not play.outcomes:
-                if isinstance(ctx.halted, OverBudget):
-                    raise UserError(f"{ctx.halted}, with no case finished; raise it under [budget]")
-                raise ctx.halted
+            if watched.halted and not play.outcomes:
+                if isinstance(watched.halted, OverBudget):
+                    raise UserError(
+                        f"{watched.halted}, with no case finished; raise it under [budget]"
+                    )
+                raise watched.halted
             progress(self.last)
             return summarise(
                 [play.outcomes[case.id] for case in self._cases if case.id in play.outcomes],
@@ -87,7 +90,7 @@ class Evaluation:
                 screener=self._roster.judge("screener") or "",
                 embedding_model=embedder.model or None,
                 unfinished=len(self._cases) - len(play.outcomes),
-                stopped=str(ctx.halted) if ctx.halted else None,
+                stopped=str(watched.halted) if watched.halted else None,
             )
 
     def _check_budget(self) -> None:
@@ -105,13 +108,11 @@ class Evaluation:
 
 
 def _oracle_only(config: Config) -> Config:
-    return replace(
-        config, models=(REGISTRATION,), budget=BudgetSettings(), asknews=None, gdelt=None
-    )
+    return replace(config, models=(REGISTRATION,), budget=BudgetSettings())
 
 
 def _judges_only(config: Config) -> Config:
-    """Generators need no key here. Outside searches are off: they know how the story ended."""
+    """Generators need no key here."""
     if not config.models_in("resolver"):
         raise UserError(
             'no model has roles = ["resolver"]; name a configuration that has one with --config, '
@@ -122,7 +123,7 @@ def _judges_only(config: Config) -> Config:
         for model in config.models
         if (roles := tuple(r for r in model.roles if r in ("resolver", "screener", "verifier")))
     )
-    return replace(config, models=judges, asknews=None, gdelt=None)
+    return replace(config, models=judges)
 
 
 class _Play:
@@ -130,7 +131,8 @@ class _Play:
 
     def __init__(
         self,
-        ctx: WatchedContext,
+        ctx: Context,
+        watched: WatchedModels,
         embedder: CachedEmbedder,
         cases: Sequence[Case],
         news: Sequence[Article],
@@ -138,15 +140,14 @@ class _Play:
         self.running: dict[int, Case] = {}  # by window
         self.outcomes: dict[str, CaseResult] = {}
         self._ctx = ctx
+        self._watched = watched
         self._embedder = embedder
         self._waiting = deque(sorted(cases, key=attrgetter("start")))
         self._news = news
         self._played = 0
         self._embedded_day: Instant | None = None
         self._author = models.register(ctx.db, _AUTHOR, [], None, ctx.now())
-        resolving = CruxResolution(ctx)
-        loops = Loop("routing", resolving.follow_news), Loop("closing", resolving.close_and_verify)
-        self._service = Service(loops, ctx.jobs)
+        self._service = Service(resolution_loops(ctx), ctx.jobs)
 
     def is_over(self) -> bool:
         return not (self.running or self._waiting)
@@ -199,8 +200,13 @@ class _Play:
         """A failing closing run is paid for at each try, so it gets days rather than weeks."""
         ctx, rules = self._ctx, self._ctx.config.scoring
         if not windows.is_verified(ctx.db, window_id):
-            if ctx.halted or ctx.now() < case.deadline + rules.closing_hours * HOUR + 2 * DAY:
+            if (
+                self._watched.halted
+                or ctx.now() < case.deadline + rules.closing_hours * HOUR + 2 * DAY
+            ):
                 return
             void(ctx.db, windows.get(ctx.db, window_id), "resolver_outage", ctx.now())
         del self.running[window_id]
-        self.outcomes[case.id] = outcome_of(ctx.db, window_id, case, ctx.headlines[window_id])
+        self.outcomes[case.id] = outcome_of(
+            ctx.db, window_id, case, self._watched.headlines[window_id]
+        )

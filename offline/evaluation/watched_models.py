@@ -1,4 +1,4 @@
-"""The daemon's context, with each judge watched: what it is shown, what it costs, how it fails."""
+"""The daemon's models, with each judge watched: what it is shown, what it costs, how it fails."""
 
 import math
 from collections import Counter, defaultdict
@@ -9,15 +9,13 @@ from functools import partial
 import structlog
 from msgspec import Struct
 
-from cruxd.agents.embedding import Embedder
 from cruxd.agents.llm.chat import Chat, Model, Reply, Tool
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.daemon.runtime.retries import LONGEST_WAIT, retry, usual_wait
-from cruxd.daemon.services.archive import Archive
 from cruxd.daemon.services.budget import Budget
 from cruxd.daemon.services.meter import CallMeter
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.evaluation.shown_articles import count_headlines
 from cruxd.state import spending
@@ -32,8 +30,28 @@ log = structlog.get_logger()
 _REFUSALS_IN_A_ROW = 10
 
 
-class WatchedContext(Context):
+class _Cap(Budget):
+    """One limit on the whole run. The daemon's rolls, and would start afresh each virtual month."""
+
+    def __init__(self, db: Database, config: Config, roster: Roster, now: Now) -> None:
+        super().__init__(db, config, roster, now)
+        self._bills = partial(spending.bills, db)
+        self._limits = config.budget
+
+    def allow(self, attribution: Attribution, dollars: float | None) -> None:
+        limits = self._limits
+        if limits.calls is not None and sum(b.calls for b in self._bills()) >= limits.calls:
+            raise OverBudget(f"the budget of {limits.calls:,} calls is spent")
+        if limits.dollars is None:
+            return
+        if sum(bill.dollars for bill in self._bills()) + (dollars or 0) > limits.dollars:
+            raise OverBudget(f"the budget of ${limits.dollars:,.2f} cannot cover another call")
+
+
+class WatchedModels(Models):
     """`stand_in` takes the place of every model. Once `halted` is set, no call is made."""
+
+    budget_type = _Cap
 
     def __init__(
         self,
@@ -41,13 +59,9 @@ class WatchedContext(Context):
         config: Config,
         roster: Roster,
         now: Now,
-        embedder: Embedder,
         stand_in: Callable[[CallMeter], Model] | None,
     ) -> None:
         super().__init__(db, config, roster, now)
-        self.embedder = embedder
-        self.archive = Archive(db, embedder)
-        self.budget = _Cap(db, config, roster, now)
         self.headlines: dict[int | None, Counter[str]] = defaultdict(Counter)  # by window, purpose
         self.halted: OutsideError | None = None
         self._stand_in = stand_in
@@ -93,24 +107,6 @@ class WatchedContext(Context):
 def _capped_wait(error: OutsideError, failures: int) -> float:
     wait = usual_wait(error, failures)
     return min(wait, LONGEST_WAIT) if math.isfinite(wait) else wait
-
-
-class _Cap(Budget):
-    """One limit on the whole run. The daemon's rolls, and would start afresh each virtual month."""
-
-    def __init__(self, db: Database, config: Config, roster: Roster, now: Now) -> None:
-        super().__init__(db, config, roster, now)
-        self._bills = partial(spending.bills, db)
-        self._limits = config.budget
-
-    def allow(self, attribution: Attribution, dollars: float | None) -> None:
-        limits = self._limits
-        if limits.calls is not None and sum(b.calls for b in self._bills()) >= limits.calls:
-            raise OverBudget(f"the budget of {limits.calls:,} calls is spent")
-        if limits.dollars is None:
-            return
-        if sum(bill.dollars for bill in self._bills()) + (dollars or 0) > limits.dollars:
-            raise OverBudget(f"the budget of ${limits.dollars:,.2f} cannot cover another call")
 
 
 class _WatchedModel(Struct, frozen=True):

@@ -1,13 +1,13 @@
 """An archive, a model on a loopback port, and the real loops over them."""
 
 import json
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 
-from cruxd.daemon.context import Context
+from cruxd.daemon.app import open_context, request_loops
 from cruxd.daemon.inferability import queue
-from cruxd.daemon.inferability.queue import Assess, AssessmentQueue
-from cruxd.daemon.runtime.inbox import Inbox
-from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.inferability.queue import Assess
+from cruxd.daemon.runtime.loops import Service
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.stand_in_assessor import assessor
@@ -88,15 +88,13 @@ class AssessmentSetup:
         }
 
     @asynccontextmanager
-    async def daemon(self, **settings):
+    async def daemon(self, embedder=None, **settings):
         config = tapes.config(**self.tables(**settings))
-        async with aclosing(Context(self.db, config, Roster(config), self.clock)) as ctx:
-            inbox = Inbox(self.db, self.clock)
-            loops = [
-                Loop("inbox", inbox.tick, 0.05),
-                Loop("own", AssessmentQueue(ctx, inbox).tick, 0.05),
-            ]
-            yield ctx, Service(loops, ctx.jobs)
+        models = Models(self.db, config, Roster(config), self.clock)
+        async with open_context(models, embedder=embedder) as ctx:
+            inbox, _, assessing = request_loops(ctx)
+            inbox.seconds = assessing.seconds = 0.05
+            yield ctx, Service([inbox, assessing], ctx.jobs)
 
     async def run(self, request=None, **settings):
         """Start a daemon, let it do all that is due, and stop it. Gives the view's rows."""

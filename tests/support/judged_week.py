@@ -5,13 +5,10 @@ import itertools
 import json
 from contextlib import asynccontextmanager, suppress
 
-from cruxd.daemon.app import live_context
-from cruxd.daemon.corrections.override import Override, override
-from cruxd.daemon.corrections.re_resolve import Reruns
-from cruxd.daemon.lifecycle.loops import Lifecycle
+from cruxd.daemon.app import Lifecycle, open_context, request_loops
 from cruxd.daemon.lifecycle.opening import open_window
-from cruxd.daemon.runtime.inbox import Inbox
-from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.runtime.loops import Service
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.results.integrity import problems
 from cruxd.sandbox import stand_ins
@@ -110,18 +107,15 @@ class JudgedWeek:
         return {"url": self.url, "spacing_seconds": 0}
 
     @asynccontextmanager
-    async def running(self, **tables):
+    async def running(self, pages=None, **tables):
         config = tapes.config(**self.tables(**tables))
         with open_for_writing(self.path, "demo") as self.db:
-            async with live_context(self.db, config, Roster(config), self.clock) as (self.ctx, _):
-                inbox = Inbox(self.db, self.clock)
-                inbox.accept(Override, override)
-                loops = [
-                    Loop("inbox", inbox.tick, 0.02),
-                    Loop("rerunning", Reruns(self.ctx, inbox).tick, 0.02),
-                    *Lifecycle(self.ctx, self, rescore_every=365 * DAY).loops(),
-                ]
-                self.service = Service(loops, self.ctx.jobs)
+            models = Models(self.db, config, Roster(config), self.clock)
+            async with open_context(models, pages=pages) as self.ctx:
+                inbox, rerunning, _ = request_loops(self.ctx)
+                inbox.seconds = rerunning.seconds = 0.02
+                lifecycle = Lifecycle(self.ctx, self, rescore_every=365 * DAY)
+                self.service = Service([inbox, rerunning, *lifecycle.loops()], self.ctx.jobs)
                 yield
             assert problems(self.db) == []
 

@@ -54,7 +54,7 @@ def test_it_only_counts_until_it_is_told_to_apply(path):
 
 
 def test_cited_briefed_and_reachable_articles_stay(path, monkeypatch):
-    for module in ("cruxd.daemon.ops.prune", "cruxd.cli.commands.prune"):
+    for module in ("cruxd.daemon.services.prune", "cruxd.cli.commands.prune"):
         monkeypatch.setattr(f"{module}.BATCH", 2)
     assert len(prune(path, days=401)) == 6
     assert prune(path) == ["Old 0", "Old 1", "Recent"]

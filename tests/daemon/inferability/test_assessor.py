@@ -127,8 +127,7 @@ async def test_embeddings_decide_the_clusters(assessed):
         async def embed(self, texts):
             return np.array([[1, 0] if "river" in text else [0, 1] for text in texts])
 
-    async with assessed.daemon(articles=4, clusters=3) as (ctx, service):
-        ctx.embedder = Embedder()
+    async with assessed.daemon(Embedder(), articles=4, clusters=3) as (ctx, service):
         queue.queue(ctx, assessed.db, Assess(listed=(question(),)), ctx.now())
         await service.step()
     (merged,) = assessed.said("merge")

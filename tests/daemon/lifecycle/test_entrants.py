@@ -1,14 +1,14 @@
 import asyncio
 import json
 import socket
-from contextlib import aclosing
 
 import pytest
 from aiohttp import web
 
-from cruxd.daemon.context import Context
+from cruxd.daemon.app import open_context
 from cruxd.daemon.lifecycle.generation import Generation
 from cruxd.daemon.lifecycle.opening import open_window
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.results.integrity import problems
 from cruxd.sandbox.model_host import ModelHost
@@ -109,7 +109,7 @@ async def test_a_request_still_out_at_the_hour_counts_zero_unless_we_hung_up(
 ):
     team.replies = [None]
     settings, clock = config(models=[entrant(f"{team.url}/crux")]), VirtualClock(START)
-    async with aclosing(Context(db, settings, Roster(settings), clock)) as ctx:
+    async with open_context(Models(db, settings, Roster(settings), clock)) as ctx:
         markets.save(db, [tapes.market()], START)
         open_window(ctx, tapes.market(), START, END, [], settings.scoring)
         asking = Generation(ctx)

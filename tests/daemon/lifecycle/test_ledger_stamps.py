@@ -1,12 +1,12 @@
 import asyncio
-from contextlib import aclosing
 
 import pytest
 from aiohttp import web
 from structlog.testing import capture_logs
 
-from cruxd.daemon.context import Context
+from cruxd.daemon.app import open_context
 from cruxd.daemon.lifecycle.ledger_stamps import LedgerStamps
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.authority import PATH, Authority
 from cruxd.sandbox.server import serve
@@ -40,7 +40,7 @@ class Round:
         return [web.post("/silent", never_answer)]
 
     def use(self, url):
-        self.ctx.config = tapes.config(proof={"authority_url": url})
+        self.ctx.models.adopt(tapes.config(proof={"authority_url": url}), self.ctx.roster)
 
     def seal(self, *crux_ids):
         for crux_id in crux_ids:
@@ -62,8 +62,12 @@ class Round:
 async def run(tmp_path):
     with open_for_writing(tmp_path / "run.db", "demo") as db:
         run = Round(db)
-        run.ctx = Context(db, tapes.config(), Roster(tapes.config()), run.clock)
-        async with serve(run.authority, run) as url, Http(run.clock) as http, aclosing(run.ctx):
+        models = Models(db, tapes.config(), Roster(tapes.config()), run.clock)
+        async with (
+            serve(run.authority, run) as url,
+            Http(run.clock) as http,
+            open_context(models) as run.ctx,
+        ):
             run.url, run.http = url, http
             run.use(f"{url}{PATH}?key=hush")
             yield run

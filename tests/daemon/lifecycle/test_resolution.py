@@ -315,8 +315,8 @@ async def test_a_verdict_may_quote_the_full_text_which_is_fetched_once(judged):
     judged.questions["bo"] = FUNDING
     judged.host.add("judge", judge(after_a_search(reader), blind))
     async with (
-        judged.running(),
-        FullText(judged.clock, allowed=lambda address: address == "127.0.0.1") as judged.ctx.pages,
+        FullText(judged.clock, allowed=lambda address: address == "127.0.0.1") as pages,
+        judged.running(pages),
     ):
         await judged.open()
         report = judged.report("Arden Senate sits late on funding")

@@ -70,11 +70,11 @@ async def test_an_old_client_is_closed_but_only_after_its_last_call(running, wor
         step = asyncio.create_task(daemon.service.step())
         await asked.wait()
         reloaded(daemon, tmp_path / "c.toml", settings_for(world.url) | {"windows": {"per_day": 1}})
-        await daemon.ctx.close_old_rosters()
+        await daemon.ctx.models.close_old_rosters()
         assert not closed
         may_answer.set()
         await step
-        await daemon.ctx.close_old_rosters()
+        await daemon.ctx.models.close_old_rosters()
         assert closed == [client]
     assert closed == [client]
     assert [crux.status for crux in cruxes.matching(daemon.ctx.db, model="stand-in-dull")] == [

@@ -1,10 +1,9 @@
-from contextlib import aclosing
-
 import pytest
 from structlog.testing import capture_logs
 
 from cruxd.agents import templates
-from cruxd.daemon.context import Context
+from cruxd.daemon.app import open_context
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
@@ -88,7 +87,9 @@ async def test_a_change_of_served_model_and_a_web_search_are_stored_and_warned_o
         settings = config(models=[model("a", url)])
         with capture_logs() as logged:
             for _ in served:  # each after a restart
-                async with aclosing(Context(db, settings, Roster(settings), lambda: START)) as ctx:
+                async with open_context(
+                    Models(db, settings, Roster(settings), lambda: START)
+                ) as ctx:
                     with ctx.model("a", Attribution("generate")) as asked:
                         await asked.chat(Template("t", "t"), "Greet.").say("Hello?")
     changed, searched = (line for line in logged if line["log_level"] == "warning")

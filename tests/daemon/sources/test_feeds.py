@@ -1,10 +1,9 @@
-from contextlib import aclosing
-
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from cruxd.daemon.context import Context
+from cruxd.daemon.app import open_context
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.daemon.sources.feeds import Feeds
 from cruxd.state.files import open_for_writing
@@ -25,7 +24,7 @@ async def test_a_restart_retries_a_failed_feed_unless_told_to_stay_away(tmp_path
     async with TestServer(app) as server, Http(lambda: START) as http:
         settings = config(feeds=[{"url": str(server.make_url("/"))}])
         with open_for_writing(tmp_path / "x.db", "live") as db:
-            async with aclosing(Context(db, settings, Roster(settings), lambda: START)) as ctx:
+            async with open_context(Models(db, settings, Roster(settings), lambda: START)) as ctx:
                 first, restarted = Feeds(ctx, http), Feeds(ctx, http)
                 for feeds in (first, first, restarted, restarted):
                     await feeds.tick()

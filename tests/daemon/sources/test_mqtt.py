@@ -4,17 +4,17 @@ import asyncio
 import json
 import shutil
 import subprocess
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import aiomqtt
 import msgspec
 import pytest
 
-from cruxd.daemon.app import live_daemon
-from cruxd.daemon.context import Context
+from cruxd.daemon.app import live_daemon, open_context
 from cruxd.daemon.lifecycle.outages import await_the_news
 from cruxd.daemon.runtime.jobs import Postponed
+from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.daemon.sources.mqtt import MqttLink
 from cruxd.offline.demo import simulation
@@ -48,7 +48,7 @@ async def until(condition):
 @asynccontextmanager
 async def linked(db, url, now=START, **settings):
     config = tapes.config(mqtt={"url": url} | settings)
-    async with aclosing(Context(db, config, Roster(config), VirtualClock(now))) as ctx:
+    async with open_context(Models(db, config, Roster(config), VirtualClock(now))) as ctx:
         running = asyncio.create_task(MqttLink(ctx).run())
         yield ctx
         assert not running.done()

@@ -13,6 +13,7 @@ import numpy as np
 import structlog
 
 from cruxd.agents.relevance import Vectors
+from cruxd.state.records.text import storable
 
 log = structlog.get_logger()
 
@@ -132,7 +133,7 @@ class _Encoder:
 
 async def _in_batches(encoder: _Encoder, texts: Sequence[str], threads: int) -> Vectors:
     """Texts of like length share a batch, for less padding. Shutdown waits for just one."""
-    clean = [text[:_MAX_CHARACTERS].encode(errors="replace").decode() for text in texts]
+    clean = [storable(text[:_MAX_CHARACTERS]) for text in texts]
     order = np.arange(len(clean))
     if len(clean) > _BATCH:
         order = np.argsort(await asyncio.to_thread(encoder.lengths, clean), kind="stable")

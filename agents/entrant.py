@@ -11,11 +11,12 @@ import msgspec
 
 from cruxd.agents.llm.chat import Meter
 from cruxd.agents.llm.providers import ENTRANT_PROTOCOL, ModelSettings
-from cruxd.agents.llm.scrubber import Scrubber, one_line
+from cruxd.agents.llm.scrubber import Scrubber
 from cruxd.agents.llm.transport import Attempt, describe, open_session, receive
 from cruxd.agents.templates import article_fields
 from cruxd.state.records.benchmark import Exchange, Window
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.text import one_line
 from cruxd.state.records.times import Instant, format_day, format_time
 from cruxd.state.records.world import Article
 

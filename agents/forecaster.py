@@ -12,11 +12,11 @@ import msgspec
 from msgspec import Struct
 
 from cruxd.agents.llm.chat import Model, Reply, Tool
-from cruxd.agents.llm.scrubber import one_line, storable
 from cruxd.agents.replies import json_objects
 from cruxd.agents.search_tool import QUERY_CHARACTERS, SearchTool, run_calls
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Crux
+from cruxd.state.records.text import one_line, storable
 from cruxd.state.records.times import Instant, format_day
 from cruxd.state.records.world import Article
 

@@ -6,10 +6,10 @@ from datetime import UTC
 from typing import Any
 
 from cruxd.agents.llm.chat import Model
-from cruxd.agents.llm.scrubber import storable
 from cruxd.agents.replies import json_objects
 from cruxd.agents.templates import article_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Answer, Template, Window
+from cruxd.state.records.text import storable
 from cruxd.state.records.times import Instant, end_of_day, format_day, parse_datetime
 from cruxd.state.records.world import Article
 

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from cruxd.agents.llm.chat import Chat, Reply
-from cruxd.agents.llm.scrubber import storable
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.text import storable
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from cruxd.agents.evidence import cited_articles, event_stamp, in_period, read_stamp
 from cruxd.agents.llm.chat import Model, Reply, Tool
-from cruxd.agents.llm.scrubber import storable
 from cruxd.agents.replies import FailedCheck, UnusableReply, correction, read_object
 from cruxd.agents.search_tool import QUERY_CHARACTERS, SearchTool, run_calls
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Citation, Crux, Failure, Precision, Verdict
+from cruxd.state.records.text import storable
 from cruxd.state.records.times import DAY, Instant, end_of_day, floor_day, format_time, parse_time
 from cruxd.state.records.world import Article
 

@@ -1,6 +1,5 @@
 """A review's answers as JSON lines, so that it can be resumed, and published."""
 
-import codecs
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +9,7 @@ from msgspec import Struct
 from cruxd.state.meta import Mode
 from cruxd.state.records.benchmark import Resolution
 from cruxd.state.records.errors import UserError
+from cruxd.streams.encoding import read_text
 
 _MAX_BYTES = 2**26
 
@@ -33,32 +33,28 @@ class ReviewAnswer(Struct, frozen=True, kw_only=True):
 def read_answers(path: Path) -> list[ReviewAnswer]:
     """Read the answers. A new file is made now, so that a bad path shows before any work."""
     try:
-        with path.open("a+b") as file:
-            file.seek(0)
-            content = file.read(_MAX_BYTES + 1)
+        path.open("ab").close()
     except OSError as error:
         raise _unwritable(path, error) from None
-    if len(content) > _MAX_BYTES:
-        raise UserError(f"{path} is too large to hold a review; choose another --answers")
     found = []
-    for number, line in enumerate(content.removeprefix(codecs.BOM_UTF8).splitlines(), start=1):
+    for number, line in enumerate(read_text(path, _MAX_BYTES).split("\n"), start=1):
         try:
             found += [msgspec.json.decode(line, type=ReviewAnswer)] if line.strip() else []
         except ValueError:
             raise UserError(
                 f"{path}, line {number}: this is not an answer as cruxd review writes them "
-                "(JSON lines in UTF-8); remove the line, or choose another --answers"
+                "(JSON lines); remove the line, or choose another --answers"
             ) from None
     return found
 
 
 def add_answer(path: Path, answer: ReviewAnswer) -> None:
+    """Writes the file anew, since an editor may have saved it in another encoding."""
+    lines = read_text(path, _MAX_BYTES).rstrip(), msgspec.json.encode(answer).decode()
+    draft = Path(f"{path.resolve()}.unfinished")
     try:
-        with path.open("a+b") as file:
-            file.seek(max(file.tell() - 1, 0))
-            if file.read() not in (b"", b"\n"):  # an editor has dropped the last line's end
-                file.write(b"\n")
-            file.write(msgspec.json.encode(answer) + b"\n")
+        draft.write_text("".join(f"{line}\n" for line in lines if line), "utf-8")
+        draft.replace(path.resolve())
     except OSError as error:
         raise _unwritable(path, error) from None
 

@@ -1,6 +1,7 @@
 """Messages from a broker that could not be used, kept for the operator to look at."""
 
 from cruxd.state.database import Database
+from cruxd.state.records.text import storable
 from cruxd.state.records.times import Instant
 
 MAX_MESSAGES = 1000  # the oldest make way
@@ -14,13 +15,9 @@ def add(db: Database, origin: str, reason: str, payload: bytes, now: Instant) ->
         latest = db.insert(
             "unusable_messages",
             at=now,
-            origin=_storable(origin[:_MAX_CHARACTERS]),
-            reason=_storable(reason[:_MAX_CHARACTERS]),
+            origin=storable(origin[:_MAX_CHARACTERS]),
+            reason=storable(reason[:_MAX_CHARACTERS]),
             size=len(payload),
-            beginning=_storable(payload[:MAX_PAYLOAD_BYTES].decode(errors="replace")),
+            beginning=storable(payload[:MAX_PAYLOAD_BYTES].decode(errors="replace")),
         )
         db.execute("DELETE FROM unusable_messages WHERE id <= ?", latest - MAX_MESSAGES)
-
-
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode().replace("\0", "\ufffd")

@@ -4,7 +4,6 @@ However a spreadsheet or an editor saved it, a file reads like a clean one, or t
 file, the line and the cause.
 """
 
-import codecs
 import csv
 import gzip
 import io
@@ -23,9 +22,12 @@ from typing import Any, TypeAlias, TypeVar
 import msgspec
 
 from cruxd.state.records.errors import UserError
-from cruxd.state.records.times import Instant
-from cruxd.streams.spellings import Ambiguous, decimal_mark, read_number, read_time
+from cruxd.state.records.text import storable_json
+from cruxd.state.records.times import Ambiguous, Instant
+from cruxd.streams.encoding import as_text
+from cruxd.streams.spellings import decimal_mark, read_number, read_time
 
+MAX_FILE_BYTES = 2**30  # counted after decompression
 MAX_LINE_CHARS = 2**20
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 20
@@ -39,6 +41,10 @@ Word = TypeVar("Word", bound=str)
 
 class BadRow(UserError):
     """One row is wrong. The rest of its file can still be read."""
+
+    def __init__(self, row: "Row", cause: str) -> None:
+        super().__init__(f"{row.path}, line {row.line}: {cause}")
+        self.cause = cause
 
 
 class AmbiguousRow(BadRow):
@@ -63,7 +69,7 @@ class Row:
         return name in self._fields
 
     def error(self, cause: str) -> BadRow:
-        return BadRow(f"{self.path}, line {self.line}: {cause}")
+        return BadRow(self, cause)
 
     def text(self, name: str) -> str:
         if text := self.optional_text(name):
@@ -152,8 +158,7 @@ class Row:
         return self.error(f"{name} is {'empty' if name in self else 'missing'}; give it a value")
 
     def _unreadable(self, name: str, error: ValueError) -> BadRow:
-        bad = self.error(f"{name}: {error}")
-        return AmbiguousRow(str(bad)) if isinstance(error, Ambiguous) else bad
+        return (AmbiguousRow if isinstance(error, Ambiguous) else BadRow)(self, f"{name}: {error}")
 
 
 def read_rows(path: Path, columns: Sequence[str] = ()) -> Iterator[Row]:
@@ -176,51 +181,43 @@ def read_rows(path: Path, columns: Sequence[str] = ()) -> Iterator[Row]:
         yield from _csv_rows(path, head, lines, columns)
 
 
-def _windows_1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-# Accented text in Windows-1252 is almost never valid UTF-8, so one pass reads both.
-codecs.register_error("cruxd.cp1252", _windows_1252)
-
-
 def _lines(path: Path) -> Iterator[Line]:
-    number = 0
     try:
-        with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            start = stream.peek(4)[:4]
-            if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-                raise UserError(f"{path} is a workbook or an archive; save it as plain text")
-            encoding = json.detect_encoding(start)
-            errors = "cruxd.cp1252" if encoding.startswith("utf-8") else "strict"
-            with io.TextIOWrapper(stream, encoding, errors) as text:
-                while line := text.readline(MAX_LINE_CHARS + 1):
-                    number += 1
-                    if len(line) > MAX_LINE_CHARS:
-                        raise UserError(
-                            f"{path}, line {number}: over the limit of {MAX_LINE_CHARS:,} "
-                            "characters; write one record on each line"
-                        )
-                    # Joined files have byte-order marks within; DOS ended a file with Ctrl-Z.
-                    yield number, line.lstrip("\ufeff\x1a")
-    except (EOFError, zlib.error, gzip.BadGzipFile, UnicodeError):
-        raise UserError(
-            f"{path}, line {number + 1}: the file is cut short or damaged; copy it again"
-        ) from None
+        for number, match in enumerate(re.finditer(".*\n|.+", as_text(_content(path))), 1):
+            if len(line := match[0]) > MAX_LINE_CHARS:
+                raise UserError(
+                    f"{path}, line {number}: over the limit of {MAX_LINE_CHARS:,} "
+                    "characters; write one record on each line"
+                )
+            # Joined files have byte-order marks within; DOS ended a file with Ctrl-Z.
+            yield number, line.lstrip("\ufeff\x1a")
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise UserError(f"{path} is cut short or damaged; copy it again") from None
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}; check the path") from None
+
+
+def _content(path: Path) -> bytes:
+    """Reads the whole file, since its last byte may be the one that shows its encoding."""
+    content = io.BytesIO()
+    with path.open("rb") as file:
+        stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        if stream.peek(4)[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+            raise UserError(f"{path} is a workbook or an archive; save it as plain text")
+        while content.write(stream.read(2**20)):
+            if content.tell() > MAX_FILE_BYTES:
+                raise UserError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes; split it")
+    return content.getvalue()
 
 
 def _json_rows(path: Path, lines: Iterator[Line]) -> Iterator[Row]:
     return (json_row(path, number, line) for number, line in lines if line.strip())
 
 
-def json_row(path: Path, number: int, line: str) -> Row:
+def json_row(path: Path, number: int, line: str | bytes, where: str = "on each line") -> Row:
     record = _decode_json(line)
     if not isinstance(record, dict):
-        fault = f"{_shown(line.strip())} is not a JSON object; write one on each line"
+        fault = f"{_shown(line.strip())} is not a JSON object; write one {where}"
         return Row(path, number, {}, fault)
     keys = tuple(record)
     if (names := _names(keys)) != keys:
@@ -229,7 +226,7 @@ def json_row(path: Path, number: int, line: str) -> Row:
     return Row(path, number, record, fault)
 
 
-def _decode_json(text: str) -> Any:
+def _decode_json(text: str | bytes) -> Any:
     """None if it is not JSON."""
     try:
         return msgspec.json.decode(text)
@@ -238,7 +235,7 @@ def _decode_json(text: str) -> Any:
     try:
         # Python's own writer emits NaN for a gap, and half an emoji where text was cut.
         lenient = json.loads(text, parse_constant=lambda word: None if word == "NaN" else math.inf)
-        return json.loads(json.dumps(lenient, ensure_ascii=False).encode(errors="ignore"))
+        return json.loads(storable_json(lenient))
     except (ValueError, RecursionError):
         return None
 

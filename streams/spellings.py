@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from cruxd.state.records.times import Instant, parse_time
+from cruxd.state.records.times import Ambiguous, Instant, parse_time
 
 _EPOCH = re.compile(r"(\d{10})(?:\d{3}|\.\d+)?")  # in seconds or milliseconds
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
@@ -16,20 +16,11 @@ _NUMBERS = {
 }
 
 
-class Ambiguous(ValueError):
-    """The text has two readings."""
-
-
 @lru_cache(maxsize=4096)  # the rows of a tape share their times
 def read_time(text: str) -> Instant:
     if epoch := _EPOCH.fullmatch(text):
         return int(epoch[1])
-    try:
-        return parse_time(text[:100])
-    except ValueError as error:
-        if "day-first" in str(error):
-            raise Ambiguous(str(error)) from None
-        raise
+    return parse_time(text[:100])
 
 
 @lru_cache(maxsize=4096)

@@ -18,6 +18,7 @@ from rfc3161_client import (
 
 from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.state.records.times import Instant
+from cruxd.streams.encoding import as_text
 from cruxd.streams.http import Http, excerpt, without_secrets
 
 _MAX_REPLY_BYTES = 2**17
@@ -73,11 +74,9 @@ def read_anchors(path: Path) -> list[x509.Certificate]:
                 f"{path} is over the limit of {_MAX_ANCHOR_BYTES // 2**20} MiB; "
                 "give a file with only the authority's certificates"
             )
-        if content.startswith((b"\xff\xfe", b"\xfe\xff")):  # as Windows PowerShell redirects
-            content = content.decode("utf-16").encode()
-        if b"-----BEGIN" in content:
-            return x509.load_pem_x509_certificates(content)
-        return [x509.load_der_x509_certificate(content)]
+        if content.startswith((b"\x30\x81", b"\x30\x82")):  # a DER sequence of this size
+            return [x509.load_der_x509_certificate(content)]
+        return x509.load_pem_x509_certificates(as_text(content).encode())
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}; check the path") from None
     except ValueError:

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 from markupsafe import Markup
 
-from cruxd.results.output.terminal import printable
 from cruxd.results.output.wording import counted, figure, formatted, from_now, significance
+from cruxd.state.records.text import printable
 
 NOTHING = "\N{EN DASH}"
 

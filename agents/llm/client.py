@@ -12,9 +12,10 @@ import msgspec
 from cruxd.agents.llm import token_prices
 from cruxd.agents.llm.chat import Chat, Meter, Model, Relay, Reply, Tool, Turn, TurnTaken
 from cruxd.agents.llm.providers import ModelSettings
-from cruxd.agents.llm.scrubber import Scrubber, storable
+from cruxd.agents.llm.scrubber import Scrubber
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.text import storable
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelMessage

@@ -14,11 +14,12 @@ from pydantic_ai.messages import ModelResponse
 
 from cruxd.agents.llm.chat import Reply, ToolCall
 from cruxd.agents.llm.providers import ModelSettings
-from cruxd.agents.llm.scrubber import Scrubber, one_line
+from cruxd.agents.llm.scrubber import Scrubber
 from cruxd.agents.llm.token_prices import price
 from cruxd.agents.llm.transport import Attempt
 from cruxd.state.records.benchmark import Exchange
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.text import one_line
 from cruxd.state.records.times import DAY, MINUTE
 
 QUOTA_RETRY_SECONDS = 30 * MINUTE  # a prompt top-up still saves a window's hour of asking

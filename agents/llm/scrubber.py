@@ -1,19 +1,8 @@
-"""Makes text to and from a model safe to send, store and print."""
+"""Keeps a model's key out of what is stored and printed."""
 
 import re
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-_LINE_LENGTH = 200
-
-
-def storable(text: str) -> str:
-    """SQLite's tools stop at a NUL, and UTF-8 cannot hold a lone surrogate."""
-    return _UNSTORABLE.sub("\ufffd", text)
-
-
-def one_line(text: str) -> str:
-    start = "".join(c if c.isprintable() else " " for c in text[: 4 * _LINE_LENGTH])
-    return " ".join(start.split())[:_LINE_LENGTH]
+from cruxd.state.records.text import storable
 
 
 class Scrubber:

@@ -12,6 +12,8 @@ from types import SimpleNamespace
 import aiohttp
 import httpx2
 
+from cruxd.state.records.text import storable_json
+
 MAX_REPLY_BYTES = 16 * 2**20  # counted after decompression
 
 _CONNECT_SECONDS = 30
@@ -133,7 +135,7 @@ def _without_lone_surrogates(body: str) -> bytes:
     """A reply cut off inside an emoji is still a reply, but strict parsers refuse it."""
     if _SURROGATE_ESCAPE.search(body):
         try:
-            return json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
+            return storable_json(json.loads(body)).encode()
         except (ValueError, RecursionError):
             pass
     return body.encode()

@@ -1,6 +1,5 @@
 """Reads the configuration file. Every mistake is reported with its file, line and cure."""
 
-import codecs
 import difflib
 import re
 import tomllib
@@ -15,9 +14,9 @@ from msgspec.structs import replace
 from cruxd.daemon.config.locate import Place, line_of
 from cruxd.daemon.config.settings import Config
 from cruxd.state.records.errors import UserError
+from cruxd.streams.encoding import read_text
 
 DEFAULT_PATH = Path("cruxd.toml")
-MAX_BYTES = 2**20
 
 _KINDS = {
     inspect.IntType: "a whole number",
@@ -80,24 +79,6 @@ def _syntax_mistake(text: str, error: tomllib.TOMLDecodeError) -> str:
     elif cause.startswith(("Cannot overwrite", "Cannot declare")):
         cure = "give each key once, and head each model or feed with [[double brackets]]"
     return f"line {number}: this is not TOML ({cause}); {cure}"
-
-
-def read_text(path: Path) -> str:
-    """A small text file, as any editor saves it."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}; check the path") from None
-    if len(data) > MAX_BYTES:
-        raise UserError(f"{path} is over the limit of {MAX_BYTES:,} bytes; is it the right file?")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, line {line}: this is not UTF-8; save the file as UTF-8") from None
-    return re.sub(r"\r\n?", "\n", text)
 
 
 def bare(kind: inspect.Type) -> inspect.Type:

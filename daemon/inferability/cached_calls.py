@@ -10,7 +10,6 @@ from typing import TypeAlias, TypeVar
 from msgspec import Struct
 
 from cruxd.agents.llm.chat import Chat, Model, Reply, Tool
-from cruxd.agents.llm.scrubber import one_line, storable
 from cruxd.agents.replies import FailedCheck
 from cruxd.daemon.config.inferability import Method
 from cruxd.daemon.context import Context
@@ -20,6 +19,7 @@ from cruxd.state.database import to_json
 from cruxd.state.inferability import Failure
 from cruxd.state.records.benchmark import Template
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.text import one_line, storable
 
 T = TypeVar("T")
 Work: TypeAlias = Callable[[Model], Awaitable[T]]

@@ -13,9 +13,10 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 from structlog.typing import EventDict, Processor, WrappedLogger
 
-from cruxd.results.output.terminal import console, plain, printable
+from cruxd.results.output.terminal import console, plain
 from cruxd.state.meta import Mode
 from cruxd.state.records.clock import system_time
+from cruxd.state.records.text import printable
 from cruxd.state.records.times import MINUTE, Instant, Now, format_day, format_time
 
 log = structlog.get_logger()

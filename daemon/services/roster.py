@@ -7,7 +7,6 @@ import structlog
 from cruxd.agents import templates
 from cruxd.agents.llm.client import Client
 from cruxd.agents.llm.providers import ENTRANT_PROTOCOL, ModelSettings
-from cruxd.daemon.config.load import read_text
 from cruxd.daemon.config.secrets import find_secret, require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.state import models
@@ -16,6 +15,7 @@ from cruxd.state.models import Identity, Registration
 from cruxd.state.records.benchmark import Role, Template
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import Instant
+from cruxd.streams.encoding import read_text
 
 log = structlog.get_logger()
 

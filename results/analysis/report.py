@@ -18,12 +18,13 @@ from cruxd.results.analysis.catalogue import ANALYSES, run
 from cruxd.results.analysis.study import Study
 from cruxd.results.output import table_formats
 from cruxd.results.output.tables import Section
-from cruxd.results.output.terminal import MODE_LABELS, printable
+from cruxd.results.output.terminal import MODE_LABELS
 from cruxd.results.snapshot import scope_note
 from cruxd.scoring.means import MIN_WINDOWS
 from cruxd.state import analysis, meta
 from cruxd.state.records.benchmark import Board
 from cruxd.state.records.errors import UserError
+from cruxd.state.records.text import printable
 
 PAGE = "report.html"
 

@@ -1,7 +1,6 @@
 """Printing for people. Text from markets, news and models is never markup or a control code."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -15,6 +14,7 @@ from cruxd.results.output.wording import NOTHING
 from cruxd.results.output.wording import counted as counted
 from cruxd.results.output.wording import figure as figure
 from cruxd.state.meta import Mode
+from cruxd.state.records.text import printable
 
 MODE_LABELS: dict[Mode, str] = {
     "live": "Live run.",
@@ -22,17 +22,12 @@ MODE_LABELS: dict[Mode, str] = {
     "replay": "REPLAY of a recorded tape. It proves nothing about contamination.",
 }
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PIPE_WIDTH = 200  # so that a table in a file or a pipe is never folded
 
 
 def plain(text: str) -> str:
     """Put the text on one line, with no control codes."""
     return printable(" ".join(text.split()))
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import TypeAlias
 
 from dateutil import parser
@@ -15,8 +15,41 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
 _NUMERIC_DATE = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b")
-_HOURS_EAST = {"EST": -5, "EDT": -4, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
+# IST and CST are left out, since each is in wide use for zones that are hours apart.
+ZONES = {
+    name: offset
+    for offset, names in {
+        "-1000": "HST",
+        "-0900": "AKST",
+        "-0800": "PST AKDT",
+        "-0700": "PDT MST",
+        "-0600": "MDT",
+        "-0500": "CDT EST",
+        "-0400": "EDT",
+        "-0300": "BRT ART ADT",
+        "+0000": "UT UTC GMT WET Z",
+        "+0100": "BST CET MEZ WAT WEST",
+        "+0200": "CEST MESZ EET SAST CAT",
+        "+0300": "EEST MSK EAT IDT TRT",
+        "+0330": "IRST",
+        "+0500": "PKT",
+        "+0700": "ICT WIB",
+        "+0800": "SGT HKT PHT MYT AWST",
+        "+0900": "JST KST",
+        "+0930": "ACST",
+        "+1000": "AEST",
+        "+1030": "ACDT",
+        "+1100": "AEDT",
+        "+1200": "NZST",
+        "+1300": "NZDT",
+    }.items()
+    for name in names.split()
+}
 _LATEST_YEAR = 9000  # leaves room for date arithmetic
+
+
+class Ambiguous(ValueError):
+    """The text has two readings, such as 01/02/2026 or 1,234."""
 
 
 def floor_hour(time: Instant) -> Instant:
@@ -61,7 +94,7 @@ def _parse_spelled_out(text: str) -> datetime:
         first, second = int(numeric[1]), int(numeric[2])
         year_first = re.match(r"\d{4}", text)
         if not year_first and first != second and max(first, second) <= 12:
-            raise ValueError(f"{text!r} could be day-first or month-first; write it as 2026-01-31")
+            raise Ambiguous(f"{text!r} could be day-first or month-first; write it as 2026-01-31")
     # In "UTC+2" dateutil reads the sign the POSIX way, backwards.
     plain = re.sub(r"(?:UTC|GMT)(?=[+-]\d)", "", text[:100])
     try:
@@ -77,9 +110,9 @@ def _parse_spelled_out(text: str) -> datetime:
     raise ValueError(f"{text[:100]!r} is not a time; write it as 2026-01-31T09:00:00Z")
 
 
-def _zone(name: str | None, offset: int | None) -> int:
+def _zone(name: str | None, offset: int | None) -> tzinfo | int | None:
     if offset is not None or name is None:
         return offset or 0
-    if name not in _HOURS_EAST:
+    if name not in ZONES:
         raise ValueError(f"unknown zone {name}")
-    return _HOURS_EAST[name] * HOUR
+    return datetime.strptime(ZONES[name], "%z").tzinfo

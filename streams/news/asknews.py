@@ -5,13 +5,13 @@ import re
 from typing import Any
 
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.text import one_line
 from cruxd.state.records.times import HOUR, Instant, Now
 from cruxd.state.records.world import Article
 from cruxd.streams.http import Http
 from cruxd.streams.news.parse import Item, text_field
 from cruxd.streams.news.search import RateLimiter, read_results, within
 from cruxd.streams.news.settings import ARCHIVE_CREDITS, RECENT_CREDITS, AskNewsSettings
-from cruxd.streams.news.text import one_line
 
 _RECENT = 48 * HOUR  # anything older is in the archive
 _MAX_QUERY_CHARS = 400

@@ -3,40 +3,12 @@
 import re
 import unicodedata
 
-from cruxd.state.records.times import Instant, parse_time
+from cruxd.state.records.times import ZONES, Instant, parse_time
 
-_ZONES = {
-    name: offset
-    for offset, names in {
-        "-1000": "HST",
-        "-0900": "AKST",
-        "-0800": "PST AKDT",
-        "-0700": "PDT MST",
-        "-0600": "MDT CST",
-        "-0500": "CDT EST",
-        "-0400": "EDT",
-        "-0300": "BRT ART ADT",
-        "+0000": "UT UTC GMT WET Z",
-        "+0100": "BST CET MEZ WAT WEST",
-        "+0200": "CEST MESZ EET SAST CAT",
-        "+0300": "EEST MSK EAT IDT TRT",
-        "+0330": "IRST",
-        "+0500": "PKT",
-        "+0530": "IST",
-        "+0700": "ICT WIB",
-        "+0800": "SGT HKT PHT MYT AWST",
-        "+0900": "JST KST",
-        "+0930": "ACST",
-        "+1000": "AEST",
-        "+1030": "ACDT",
-        "+1100": "AEDT",
-        "+1200": "NZST",
-        "+1300": "NZDT",
-    }.items()
-    for name in names.split()
-}
 # A few names mean another zone in one country, which the publisher's domain gives away.
 _LOCAL_ZONES = {
+    ("IST", ""): "+0530",
+    ("CST", ""): "-0600",
     ("IST", "ie"): "+0100",
     ("IST", "il"): "+0200",
     ("CST", "cn"): "+0800",
@@ -75,7 +47,7 @@ def read_date(text: str, host: str = "") -> Instant | None:
     text = re.sub(r"(?<=[+-]\d{4}) \(?[A-Z]+\)?$", "", text)  # the offset says it all
     if named := _ZONE_NAME.search(text):
         local = _LOCAL_ZONES.get((named[0], host.rpartition(".")[2]))
-        if offset := local or _ZONES.get(named[0]):
+        if offset := local or _LOCAL_ZONES.get((named[0], "")) or ZONES.get(named[0]):
             text = text[: named.start()].rstrip() + offset
     if (date := _DAY_MONTH_YEAR.search(text)) and (month := _month(date[2])):
         year = date[3] if len(date[3]) == 4 else f"20{date[3]}"

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.text import one_line
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, Now, format_time
 from cruxd.state.records.world import Article, FeedState
 from cruxd.streams.http import Http, Response, without_secrets
 from cruxd.streams.news.identity import feed_key
 from cruxd.streams.news.parse import parse_feed
 from cruxd.streams.news.settings import FeedSettings
-from cruxd.streams.news.text import one_line
 
 log = structlog.get_logger()
 

@@ -12,10 +12,10 @@ from aiohttp.abc import ResolveResult
 from yarl import URL
 
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.text import one_line
 from cruxd.state.records.times import Now
 from cruxd.streams.http import Http, Response, without_secrets
 from cruxd.streams.news.identity import is_web_address
-from cruxd.streams.news.text import decode, one_line
 
 log = structlog.get_logger()
 
@@ -112,11 +112,10 @@ class FullText:
 def _extract(response: Response) -> str:
     import trafilatura  # slow to import, and most daemons never need it
 
-    content_type = response.headers.get("Content-Type", "text/html")
-    if "html" not in content_type.lower():
+    if "html" not in response.headers.get("Content-Type", "text/html").lower():
         raise OutsideError("it is not a web page")
     try:
-        found = trafilatura.extract(decode(response.body, content_type), include_comments=False)
+        found = trafilatura.extract(response.body, include_comments=False)
     except Exception as error:  # arbitrary pages reach several parsers, each with its own errors
         raise OutsideError(f"the page cannot be read: {type(error).__name__}") from None
     lines = (one_line(line, MAX_TEXT_CHARS) for line in (found or "").splitlines())

@@ -10,10 +10,12 @@ from typing import Any
 from urllib.parse import urljoin
 
 import feedparser
+from feedparser.encodings import convert_to_utf8
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.text import one_line
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article
 from cruxd.streams.news.dates import read_date
@@ -25,7 +27,7 @@ from cruxd.streams.news.identity import (
     normalise_url,
     publisher,
 )
-from cruxd.streams.news.text import decode, one_line, strip_markup, unescape
+from cruxd.streams.news.markup import strip_markup, unescape
 
 MAX_ITEMS = 2000
 MAX_ITEM_MARKUP = 10_000  # tags and entities; feedparser is quadratic in some of them
@@ -62,7 +64,11 @@ class Item(Struct, frozen=True, kw_only=True):
 
 def parse_feed(body: bytes, content_type: str, url: str, now: Instant) -> ParsedFeed:
     """Raises OutsideError if the body is no feed. It blocks, so call it in a thread."""
-    text = decode(body, content_type).lstrip()
+    try:
+        utf8 = convert_to_utf8({"content-type": content_type}, body.lstrip(), {})
+        text = utf8.decode().partition("?>")[2].lstrip()  # it adds a declaration, even to JSON
+    except ValueError:
+        raise OutsideError("it is not text in the encoding that it declares") from None
     found = _json_items(text) if text.startswith("{") else _xml_items(text)
     key = feed_key(url)  # links are resolved against this, so that none inherits a secret
     items = [_located(item, key) for item in found[:MAX_ITEMS] if item]

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from cruxd.state.records.benchmark import Resolution
 from cruxd.state.records.errors import UserError
+from cruxd.state.records.text import storable
 from cruxd.state.records.times import (
     DAY,
     HOUR,
@@ -270,7 +271,7 @@ def _window(market: _Market, span: _Window) -> TapeWindow:
 
 def _text(value: object) -> str:
     """A model may have written a list where text was asked for, or half an emoji."""
-    return str(value or "").encode(errors="ignore").decode().strip()
+    return storable(str(value or "")).strip()
 
 
 def _optional_time(text: str | None) -> Instant | None:

@@ -32,7 +32,7 @@ SAVED = {
     "plain": lambda text: text,
     "bom": lambda text: text.encode("utf-8-sig"),
     "utf-16": lambda text: text.encode("utf-16"),
-    "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
+    "utf-16, big end first": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "windows-1252": lambda text: text.encode("cp1252"),
     "decomposed accents": lambda text: text.replace("ë", "e\u0308"),
     "crlf": lambda text: text.replace("\n", "\r\n"),
@@ -111,7 +111,7 @@ def test_a_quoted_cell_may_span_lines(tmp_path):
 def test_json_as_data_frames_write_it(tmp_path):
     text = '{"id": 17.0, "gap": NaN, "cut": "ok\\ud83d", "tags": ["a", 2], "map": {"k": 1}}\n[1]'
     row, bad = rows(tmp_path, text, "a.jsonl")
-    assert (row.text("id"), row.optional_number("gap"), row.text("cut")) == ("17", None, "ok")
+    assert (row.text("id"), row.optional_number("gap"), row.text("cut")) == ("17", None, "ok\ufffd")
     assert (row.texts("tags"), row.numbers("map")) == (("a", "2"), {"k": 1.0})
     assert "gap" in row and "other" not in row
     with pytest.raises(BadRow, match="tags should be text"):

@@ -491,7 +491,7 @@ async def test_text_is_safe_to_store_and_to_send_back(providers, provider):
     chat = providers.chat(provider, tools=[SEARCH])
     providers.response = ModelResponse(f"a\0b\ud83d 😀 {KEY}", [("search", {"query": "\ud83d"})])
     reply = await chat.say("c\0d\udc00")
-    assert reply.text == "a\ufffdb? 😀 [key]"
+    assert reply.text == "a\ufffdb\ufffd 😀 [key]"
     assert providers.prompts[0].said == ["c\ufffdd\ufffd"]
     await chat.answer({reply.tool_calls[0].id: "\ud800"})
     for exchange in providers.ledger.settled.values():

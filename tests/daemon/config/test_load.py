@@ -1,7 +1,8 @@
 import pytest
 
-from cruxd.daemon.config.load import MAX_BYTES, load_config
+from cruxd.daemon.config.load import load_config
 from cruxd.daemon.config.secrets import find_secret
+from cruxd.streams.encoding import MAX_BYTES
 from docs import configuration_reference
 from tests.support.dam_tape import write_tape
 from tests.support.shell import cruxd
@@ -59,10 +60,10 @@ def test_a_mistake_is_named_and_the_database_left_as_it_was(played, tmp_path, te
     [
         (None, "cannot read"),
         (b"#" * (MAX_BYTES + 1), "over the limit"),
-        (b"\n# caf\xe9", "line 2: this is not UTF-8"),
+        (bytes(range(9)), "line 1: this is not TOML"),
         (b"a = " + b"[" * 5000, "nested too deeply"),
     ],
-    ids=["missing", "huge", "latin-1", "deep"],
+    ids=["missing", "huge", "binary", "deep"],
 )
 def test_a_file_that_is_no_configuration_is_refused(tmp_path, content, said):
     path = tmp_path / "c.toml"
@@ -71,10 +72,12 @@ def test_a_file_that_is_no_configuration_is_refused(tmp_path, content, said):
     assert said in cruxd("status", "--config", path).mistake()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
-    (path := tmp_path / "c.toml").write_text("[windows]\nper_day = 3\n", encoding, newline=newline)
+    (path := tmp_path / "c.toml").write_text(
+        "[windows] # café\nper_day = 3\n", encoding, newline=newline
+    )
     assert load_config(path).windows.per_day == 3
 
 

@@ -62,10 +62,10 @@ async def test_a_corrected_slug_changes_both_link_and_guid(news):
         assert len(await news.fresh(body)) == expected
 
 
-@pytest.mark.parametrize("sent", ["cp1251", "utf-8"])
-async def test_whitespace_precedes_a_windows_1251_declaration(news, sent):
+@pytest.mark.parametrize(("sent", "header"), [("cp1251", ""), ("utf-8", "; charset=iso-8859-1")])
+async def test_whitespace_precedes_a_windows_1251_declaration(news, sent, header):
     body = "\n  " + rss(item("Плотина открыта"), encoding="windows-1251")
-    [article] = await news.fresh(body.encode(sent), "text/xml; charset=iso-8859-1")
+    [article] = await news.fresh(body.encode(sent), f"text/xml{header}")
     assert article.title == "Плотина открыта"
 
 

@@ -25,6 +25,18 @@ async def test_an_articles_text_is_extracted_after_a_redirect(news):
 
 
 @pytest.mark.parametrize(
+    ("charset", "words"),
+    [("windows-1251", "Плотина открыта"), ("windows-1252", "Señor Muñoz “paid” €5")],
+)
+async def test_a_page_is_read_in_its_declared_charset(news, charset, words):
+    page = f'<html><meta charset="{charset}"><article><p>{words}. {TEXT}</p></article></html>'
+    reply = Canned(page.encode(charset), 200, {"Content-Type": "text/html"})
+    news.publisher.canned["/articles/a"] = reply
+    async with FullText(news.now, "", allowed=own_server) as pages:
+        assert words in await pages.fetch(f"{news.url}/articles/a")
+
+
+@pytest.mark.parametrize(
     ("reply", "cause"),
     [
         (

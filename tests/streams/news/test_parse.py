@@ -68,9 +68,9 @@ def test_a_feed_that_wrongly_says_utf8(encoding):
     assert parse(rss(item("Zoë “wins”")).encode(encoding)).articles[0].title == "Zoë “wins”"
 
 
-def test_one_damaged_byte_does_not_garble_the_rest():
-    body = rss(item("Переговоры начались"), GOOD).encode().replace(b"Second", b"Sec\xffond")
-    assert parse(body).articles[0].title == "Переговоры начались"
+def test_a_replacement_character_that_was_really_sent_garbles_nothing():
+    body = rss(item("Erdoğan arrives"), item("Lost \ufffd letter", "/2")).encode()
+    assert [a.title for a in parse(body).articles] == ["Erdoğan arrives", "Lost \ufffd letter"]
 
 
 @pytest.mark.parametrize(

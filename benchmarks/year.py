@@ -36,7 +36,7 @@ from cruxd.daemon.app import Lifecycle, live_daemon, open_context
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import Draw
-from cruxd.daemon.lifecycle.ruling import rule
+from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster

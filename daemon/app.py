@@ -17,6 +17,7 @@ from cruxd.daemon.corrections.override import Override, override
 from cruxd.daemon.corrections.re_resolve import Reruns, StartRerun, StopRerun
 from cruxd.daemon.forecasts.collection import ForecastCollection, plan_forecasts
 from cruxd.daemon.inferability.queue import Assess, AssessmentQueue, StopAssessing, queue
+from cruxd.daemon.lifecycle.closing_run import ClosingRuns
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.lifecycle.generation import Generation
 from cruxd.daemon.lifecycle.resolution import CruxResolution
@@ -93,10 +94,9 @@ def request_loops(ctx: Context) -> tuple[Loop, Loop, Loop]:
 
 
 def resolution_loops(ctx: Context) -> list[Loop]:
-    resolving = CruxResolution(ctx)
     return [
-        Loop("routing", resolving.follow_news, 2),
-        Loop("closing", resolving.close_and_verify, 10),
+        Loop("routing", CruxResolution(ctx).tick, 2),
+        Loop("closing", ClosingRuns(ctx).tick, 10),
     ]
 
 
@@ -121,7 +121,7 @@ class Lifecycle:
 
     def next_stop(self) -> Instant | None:
         """When a virtual clock must next stop, so that a model is asked in time."""
-        times = self.asking.next_retry(), self.forecasting.next_stop()
+        times = self.asking.next_stop(), self.forecasting.next_stop()
         return min((time for time in times if time is not None), default=None)
 
 

@@ -11,10 +11,10 @@ from msgspec.structs import asdict, replace
 from cruxd.agents.generator import deadline_fault, deadline_of
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle.draw import open_window
 from cruxd.daemon.lifecycle.generation import seal
 from cruxd.daemon.lifecycle.news_search import relevant_articles
-from cruxd.daemon.lifecycle.opening import open_window
-from cruxd.daemon.lifecycle.ruling import rule
+from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.lifecycle.settlement import void
 from cruxd.state import cruxes, markets, models, windows
 from cruxd.state.cruxes import StoredCrux

@@ -14,7 +14,7 @@ from cruxd.cli.options import config_option, database_path, db_option
 from cruxd.cli.review_answers import ReviewAnswer, add_answer, read_answers
 from cruxd.cli.verdict_text import RESOLUTIONS, event_time, in_words, rate
 from cruxd.daemon.corrections.override import Override, verdict_for
-from cruxd.daemon.lifecycle.ruling import agree
+from cruxd.daemon.lifecycle.resolution import agree
 from cruxd.daemon.runtime.inbox import clock_of
 from cruxd.results.output.terminal import plain, say, say_fields, say_mode
 from cruxd.results.output.wording import counted

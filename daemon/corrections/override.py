@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from cruxd.daemon.lifecycle.ruling import rule
+from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.runtime.inbox import Request
 from cruxd.results.standings import rank
 from cruxd.state import cruxes, scores, verdicts, windows

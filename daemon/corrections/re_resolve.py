@@ -17,14 +17,14 @@ from msgspec import Struct
 from cruxd.agents.replies import UnusableReply
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
-from cruxd.daemon.lifecycle import closing_run
+from cruxd.daemon.lifecycle import closing_run, outages
 from cruxd.daemon.lifecycle.news_search import outside_answers
-from cruxd.daemon.lifecycle.ruling import rule
-from cruxd.daemon.lifecycle.settlement import finalise, has_price_gap
+from cruxd.daemon.lifecycle.resolution import UNUSABLE_TRIES, rule
+from cruxd.daemon.lifecycle.settlement import finalise, has_closed_market, has_price_gap
 from cruxd.daemon.runtime.inbox import Request
 from cruxd.daemon.runtime.retries import retry
 from cruxd.results.standings import rank
-from cruxd.state import articles, cruxes, markets, models, reruns, schedule, verdicts, windows
+from cruxd.state import articles, cruxes, models, reruns, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.database import Database, StorageError
 from cruxd.state.records.benchmark import Verdict, Window
@@ -143,7 +143,7 @@ class Reruns:
                     reruns.save_opinion(db, opinion)
                     about = {"window": window_id, "model": rerun.resolver, "error": str(error)}
                     log.warning("rerun_window_failed", **about)
-                    failures_in_a_row += not isinstance(error, closing_run.NewsGap | UnusableReply)
+                    failures_in_a_row += not isinstance(error, outages.NewsGap | UnusableReply)
                     if isinstance(error, OverBudget) or failures_in_a_row >= _FAILURES_TO_STOP:
                         return str(error)
                 reruns.note_progress(db, rerun.id, len(pending) - done)
@@ -175,11 +175,11 @@ class Reruns:
         """Raise NewsGap, before paying, if a gap would all but surely leave a window unchanged."""
         ctx = self._ctx
         for crux_id, verdict in standing_verdicts(ctx.db, crux_ids).items():
-            gap = closing_run.news_gap(ctx, cruxes.get(ctx.db, crux_id).anonymous())
-            if gap and not closing_run.stands_despite(ctx, verdict, gap):
+            gap = outages.news_gap(ctx, cruxes.get(ctx.db, crux_id).anonymous())
+            if gap and not outages.stands_despite(ctx, verdict, gap):
                 if await outside_answers(ctx, _attribution(crux_id), *gap):
                     return
-                raise closing_run.NewsGap(ctx, gap)
+                raise outages.NewsGap(ctx, gap)
 
     async def _ask(self, opinion: Opinion, crux_id: int) -> None:
         ctx, name = self._ctx, opinion.resolver
@@ -276,17 +276,13 @@ def _pending(db: Database, resolver: str, since: Instant) -> dict[int, RerunWind
 
 
 def _is_spoilt(db: Database, window: Window) -> bool:
-    if window.status != "void":
-        return False
-    final_at = window.rules.final_at(window.end)
-    closures = (markets.first_closure(db, each, window.start) for each in window.market_ids)
-    return any(at is not None and at < final_at for at in closures) or has_price_gap(db, window)
+    return window.status == "void" and (has_closed_market(db, window) or has_price_gap(db, window))
 
 
 def _wait_after(error: OutsideError, failures: int) -> float:
     rest = error.retry_after or 0
     worth_a_try = isinstance(error, UnusableReply) or 0 < rest <= _LONGEST_REST
-    return rest if worth_a_try and failures + 1 < closing_run.UNUSABLE_TRIES else math.inf
+    return rest if worth_a_try and failures + 1 < UNUSABLE_TRIES else math.inf
 
 
 def _evidence_is_kept(db: Database, verdict: Verdict) -> bool:

@@ -16,13 +16,13 @@ from cruxd.daemon.config.forecasts import ForecastSettings
 from cruxd.daemon.context import Context
 from cruxd.daemon.forecasts.past_news import PastNews
 from cruxd.daemon.runtime.jobs import Postponed
+from cruxd.daemon.runtime.replies import ReplyCollection
 from cruxd.scoring.forecasts import predicted_voi
 from cruxd.state import cruxes, forecasts, leases, models, schedule, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.forecasts import Sealed, StoredReply, Task
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
-from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import MINUTE, Instant
 
 log = structlog.get_logger()
@@ -31,7 +31,7 @@ _RETRY = Backoff(5, 10 * MINUTE)
 
 
 def plan_forecasts(ctx: Context, window: Window) -> None:
-    """In the transaction that opens the window. Its cruxes add their own as they are sealed."""
+    """Plan a window's forecasts as it opens. Its cruxes add their own as they are sealed."""
     names = ctx.config.forecasters()
     settings = ctx.config.forecasts
     if settings is None or not names or window.alternatives:
@@ -50,29 +50,26 @@ def plan_forecasts(ctx: Context, window: Window) -> None:
     )
 
 
-class ForecastCollection:
+class ForecastCollection(ReplyCollection[Task]):
     def __init__(self, ctx: Context) -> None:
+        super().__init__(ctx.db, ctx.now, ctx.jobs, "forecast", _RETRY)
         self._ctx = ctx
         self._news = PastNews(ctx)
         self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
 
-    async def tick(self) -> None:
-        ctx = self._ctx
-        for task in forecasts.due(ctx.db, ctx.now()):
-            if self._seal_reply(task):
-                continue
-            if task.moot or ctx.now() >= task.ask_until:
-                self._give_up(task)
-            elif task.model in ctx.config.forecasters():
-                ctx.jobs.start(_job(task), partial(self._ask, task), _RETRY, task.log_fields())
-
     def next_stop(self) -> Instant | None:
         """When a virtual clock must next stop: for a retry, a time limit or a repeat."""
-        db, now = self._ctx.db, self._ctx.now()
-        times = [forecasts.next_after(db, now) or now]
-        for task in forecasts.due(db, now):
-            times += schedule.get(db, _job(task)).due_at, task.ask_until
-        return min((time for time in times if time > now), default=None)
+        times = super().next_stop(), forecasts.next_after(self._db, self._now())
+        return min(filter(None, times), default=None)
+
+    def _waiting(self) -> list[Task]:
+        return forecasts.due(self._db, self._now())
+
+    def _models(self) -> list[str]:
+        return self._ctx.config.forecasters()
+
+    def _due_at(self, task: Task) -> Instant:
+        return 0 if task.moot else task.ask_until
 
     async def _ask(self, task: Task) -> None:
         ctx = self._ctx
@@ -116,14 +113,13 @@ class ForecastCollection:
             await forecaster.forecast(model, question, brief)
 
     def _seal_reply(self, task: Task) -> bool:
-        """Works from the stored calls, so that a crash just after a reply gives no second try."""
         db = self._ctx.db
         sealed = _read(task, forecasts.turns(db, task))
         if sealed is None:
             return False
         with db.transaction():
             forecasts.seal(db, task, sealed, sealed.sealed_at or 0)
-            schedule.forget(db, _job(task))
+            schedule.forget(db, self._job(task.id))
         if sealed.reason:
             log.info("forecast_failed", **task.log_fields(), kind=task.mode, reason=sealed.reason)
         else:
@@ -132,10 +128,7 @@ class ForecastCollection:
 
     def _give_up(self, task: Task) -> None:
         db = self._ctx.db
-        error = schedule.get(db, _job(task)).error or "no reply in time"
-        self._ctx.jobs.cancel(_job(task))
-        with db.transaction():
-            schedule.forget(db, _job(task))
+        with self._ending_job(task) as error:
             if task.moot:
                 forecasts.drop(db, task)
                 return
@@ -144,7 +137,7 @@ class ForecastCollection:
 
 
 def _read(task: Task, turns: Sequence[StoredReply]) -> Sealed | None:
-    """None until the conversation has had its last reply."""
+    """Read the forecast from the stored replies, or return None until the last has come."""
     agentic = task.mode == "agentic_rag"
     most = _settings(task.settings).max_searches + SPARE_REQUESTS if agentic else 1
     steps = [turn for turn in turns if turn.finish_reason == "tool_call"]
@@ -174,7 +167,3 @@ def _read(task: Task, turns: Sequence[StoredReply]) -> Sealed | None:
 @lru_cache(maxsize=8)
 def _settings(stored: str) -> ForecastSettings:
     return msgspec.json.decode(stored, type=ForecastSettings)
-
-
-def _job(task: Task) -> Job:
-    return Job("forecast", task.id)

@@ -1,6 +1,7 @@
-"""The last words on a verdict: the closing run and the timestamp verifier. Neither stores it."""
+"""Gives each crux its closing verdict after its deadline, then has a window's times verified."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import structlog
 
@@ -8,67 +9,105 @@ from cruxd.agents.replies import UnusableReply
 from cruxd.agents.resolver import resolve
 from cruxd.agents.verifier import VerifierCase, needs_verifying, verify
 from cruxd.daemon.context import Context
-from cruxd.daemon.lifecycle.news_search import Searches, outside_answers, with_text
-from cruxd.state import articles, cruxes, verdicts
+from cruxd.daemon.lifecycle import outages
+from cruxd.daemon.lifecycle.news_search import Searches, with_text
+from cruxd.daemon.lifecycle.resolution import agree, is_last_try, rule
+from cruxd.daemon.runtime.jobs import Postponed
+from cruxd.state import articles, cruxes, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
+from cruxd.state.cruxes import StoredCrux
+from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Crux, Verdict, Window
-from cruxd.state.records.errors import OutsideError
-from cruxd.state.records.times import DAY, Instant, format_time
+from cruxd.state.records.jobs import Job
+from cruxd.state.records.times import HOUR, MINUTE
 
 log = structlog.get_logger()
 
-# A judge that keeps giving useless answers is paid for each, so optional work is given up.
-UNUSABLE_TRIES = 3
-_NO_SERVICE = "[gdelt] or [asknews] can fill the gap"
-_SEARCHES_FAILED = "every outside search failed, so the lack of evidence may be our own"
+_RETRY = Backoff(10 * MINUTE, 12 * HOUR)
+_NOT_VERIFIED = ("override", "recorded")
 
 
-class Unsearched(OutsideError):
-    """A verdict that rests on silence cannot stand until an outside search has answered."""
+class ClosingRuns:
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
 
+    async def tick(self) -> None:
+        ctx, now = self._ctx, self._ctx.now()
+        if ctx.roster.judge("resolver"):
+            for crux in cruxes.unclosed(ctx.db, now):
+                rules = windows.get(ctx.db, crux.window_id).rules
+                if now >= crux.anonymous().deadline + rules.closing_hours * HOUR:
+                    work = partial(self._close, crux)
+                    ctx.jobs.start(Job("close", crux.id), work, _RETRY, crux.log_fields())
+        for window in windows.awaiting_verifier(ctx.db):
+            fields = {"market": window.market_id, "window": window.id}
+            work = partial(self._verify, window)
+            ctx.jobs.start(Job("verify", window.id), work, _RETRY, fields)
 
-class NewsGap(Unsearched):
-    """We were not listening for a day or more, so silence proves nothing."""
+    async def _close(self, crux: StoredCrux) -> None:
+        ctx, db = self._ctx, self._ctx.db
+        outages.await_the_news(ctx, crux)
+        gap_job = Job("gap", crux.id)
+        unsearched = schedule.get(db, gap_job).error
+        attribution = Attribution("close", crux.window_id, crux.id)
+        if unsearched and await outages.lacks_a_search(
+            ctx, crux.anonymous(), attribution, unsearched
+        ):
+            raise Postponed(unsearched)  # another run would be paid for, and end the same way
+        resolver = ctx.roster.judge("resolver") or ""
+        try:
+            verdict = await closing_verdict(ctx, resolver, crux.anonymous(), attribution)
+        except outages.Unsearched as error:
+            schedule.failed(db, gap_job, ctx.now(), 0, str(error))
+            raise
+        with db.transaction():
+            schedule.forget(db, gap_job)
+            if cruxes.get(db, crux.id).closed_at is not None:
+                return  # an operator has ruled meanwhile
+            earlier = verdicts.in_force(db, crux.id)
+            if earlier and agree(earlier.verdict, verdict):
+                cruxes.close(db, crux.id, ctx.now())
+            else:
+                rule(db, crux, verdict, "closing", resolver, ctx.now())
 
-    def __init__(self, ctx: Context, gap: tuple[Instant, Instant]) -> None:
-        cure = "no outside search of the gap has answered" if ctx.search_services else _NO_SERVICE
-        super().__init__(
-            f"no news is stored from {format_time(gap[0])} to {format_time(gap[1])}, "
-            f"so silence proves nothing; {cure}"
-        )
-
-
-def stands_despite(ctx: Context, verdict: Verdict | None, gap: tuple[Instant, Instant]) -> bool:
-    """A quoted event does, unless it may have first happened in a gap that we can search."""
-    if verdict is None or verdict.rule not in ("yes_event", "no_irreversible"):
-        return False
-    return not ctx.search_services or (verdict.resolved_at or 0) <= gap[0]
-
-
-def news_gap(ctx: Context, crux: Crux) -> tuple[Instant, Instant] | None:
-    """From the first day without news to the last, if the crux lived through any."""
-    found = articles.silences(ctx.db, crux.sealed_at, crux.deadline, DAY)
-    return (found[0][0], found[-1][1]) if found else None
-
-
-async def lacks_a_search(ctx: Context, crux: Crux, attribution: Attribution, error: str) -> bool:
-    """Whether a run that ended as Unsearched, with `error`, would again. It asks no model."""
-    gap = news_gap(ctx, crux)
-    if not ctx.search_services:  # a verdict that waited for one since removed may stand now
-        return gap is not None and error.endswith(_NO_SERVICE)
-    if not gap and error != _SEARCHES_FAILED:
-        return False
-    return not await outside_answers(ctx, attribution, *(gap or (crux.sealed_at, crux.deadline)))
+    async def _verify(self, window: Window) -> None:
+        ctx, db = self._ctx, self._ctx.db
+        judged = {
+            crux.id: (crux, stored)
+            for crux in cruxes.of_window(db, window.id)
+            if (stored := verdicts.in_force(db, crux.id)) and stored.stage not in _NOT_VERIFIED
+        }
+        verifier = ctx.roster.judge("verifier") or ""
+        if judged and not verifier:
+            raise Postponed("no resolver or verifier is configured")
+        timed = {crux_id: stored.verdict for crux_id, (_, stored) in judged.items()}
+        # Counted apart from the job's failures, so that an outage uses up none of the tries.
+        refusals = Job("unusable", window.id)
+        try:
+            aligned = await verified(ctx, verifier, window, timed, Attribution("verify", window.id))
+        except UnusableReply as error:
+            if not is_last_try(db, refusals):
+                schedule.failed(db, refusals, ctx.now(), 0, str(error))
+                raise
+            aligned = unverified(window, error)
+        with db.transaction():
+            schedule.forget(db, refusals)
+            for crux_id, verdict in aligned.items():
+                crux, stored = judged[crux_id]
+                if cruxes.get(db, crux_id).verdict_id == stored.id:
+                    rule(db, crux, verdict, "verifier", verifier, ctx.now())
+            windows.mark_verified(db, window.id, ctx.now())
 
 
 async def closing_verdict(
     ctx: Context, resolver: str, crux: Crux, attribution: Attribution
 ) -> Verdict:
+    """Search the crux's whole life and return a verdict, which the caller stores."""
     earlier = verdicts.in_force(ctx.db, crux.id)
     cited = articles.get(
         ctx.db, (c.article_id for c in earlier.verdict.citations) if earlier else ()
     )
-    gap = news_gap(ctx, crux)
+    gap = outages.news_gap(ctx, crux)
     searches = Searches(ctx, attribution, gap)
     with ctx.model(resolver, attribution) as model:
         verdict = await resolve(
@@ -81,10 +120,10 @@ async def closing_verdict(
             max_searches=ctx.config.resolver.max_searches,
         )
     assert verdict is not None
-    if gap and not searches.gap_filled and not stands_despite(ctx, verdict, gap):
-        raise NewsGap(ctx, gap)
+    if gap and not searches.gap_filled and not outages.stands_despite(ctx, verdict, gap):
+        raise outages.NewsGap(ctx, gap)
     if verdict.resolution is None and not searches.complete:
-        raise Unsearched(_SEARCHES_FAILED)
+        raise outages.Unsearched(outages.SEARCHES_FAILED)
     return verdict
 
 
@@ -112,6 +151,6 @@ async def verified(
 
 
 def unverified(window: Window, error: UnusableReply) -> dict[int, Verdict]:
-    """As in the paper, the resolver's times stand: they have passed the same checks."""
+    """Give up verifying. As in the paper, the resolver's times stand, having passed its checks."""
     log.warning("verifier_gave_up", market=window.market_id, window=window.id, error=str(error))
     return {}

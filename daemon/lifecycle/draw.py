@@ -1,4 +1,4 @@
-"""The daily draw.
+"""The daily draw, and the opening of a window on each market that it picks.
 
 Markets are taken in a seeded order until enough have passed every check. That is a random draw
 from the eligible, and yet only a few need the costly checks: price history and news.
@@ -10,19 +10,32 @@ import secrets
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
+import msgspec
 import structlog
 
 from cruxd.daemon.context import Context, MarketSource
 from cruxd.daemon.lifecycle import categorical, eligibility
 from cruxd.daemon.lifecycle.eligibility import Holds
 from cruxd.daemon.lifecycle.news_search import relevant_articles
-from cruxd.daemon.lifecycle.opening import open_window
-from cruxd.state import draws, meta, prices, windows
+from cruxd.results.window_scores import rescore
+from cruxd.state import cruxes, draws, meta, prices, spending, windows
+from cruxd.state.models import Registration
 from cruxd.state.records.backoff import Backoff
+from cruxd.state.records.benchmark import Alternative, Board, Window
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.jobs import Job
-from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_day, floor_hour, format_day
-from cruxd.state.records.world import Market
+from cruxd.state.records.rules import ScoringSettings
+from cruxd.state.records.times import (
+    DAY,
+    HOUR,
+    MINUTE,
+    Instant,
+    floor_day,
+    floor_hour,
+    format_day,
+    format_time,
+)
+from cruxd.state.records.world import Article, Market
 
 log = structlog.get_logger()
 
@@ -55,7 +68,7 @@ class Draw:
             self._ctx.jobs.start(Job("draw"), lambda: self._draw(day), _RETRY)
 
     async def _draw(self, day: Instant) -> None:
-        """A draw cut short by a stop or an outage goes on where it was, on the same day only."""
+        """Open the day's windows. A draw cut short goes on where it was, on the same day only."""
         ctx = self._ctx
         seed = draws.begin(ctx.db, day, _seed_for(ctx, day), ctx.now())
         results = await _cheap_results(ctx, catalogue := self._source.catalogue(), ctx.now())
@@ -143,6 +156,56 @@ class Draw:
                 return rejection
             latest += recent.prices[-1:]
         return categorical.prices_rejection(latest, settings) if len(candidate) > 1 else None
+
+
+def open_window(
+    ctx: Context,
+    market: Market,
+    start: Instant,
+    end: Instant,
+    relevant: Sequence[Article],
+    scoring: ScoringSettings,
+    alternatives: tuple[Alternative, ...] = (),
+) -> Window:
+    """Store a window with its frozen text and brief, a crux for each generator, and its budget."""
+    db, now = ctx.db, ctx.now()
+    brief = relevant[: ctx.config.windows.brief_articles]
+    window = Window(
+        market_id=market.id,
+        start=start,
+        end=end,
+        question=market.question,
+        description=market.description,
+        planned_end=market.end,
+        event_id=market.event_id,
+        settings=msgspec.structs.asdict(scoring),
+        alternatives=alternatives,
+    )
+    with db.transaction():
+        window = windows.add(db, window, brief, now)
+        for generator in ctx.roster.generators.values():
+            if board := _board(window, generator):
+                cruxes.add(db, window.id, generator.model_id, board)
+        spending.reserve(db, window.id, ctx.budget.estimate().for_cruxes)
+        for add_rows in ctx.at_opening:
+            add_rows(ctx, window)
+        rescore(db, window, now)
+    log.info(
+        "window_opened",
+        market=market.id,
+        window=window.id,
+        question=market.question,
+        end=format_time(end),
+        brief=len(brief),
+    )
+    return window
+
+
+def _board(window: Window, generator: Registration) -> Board | None:
+    """The board for a generator's crux. Entrants may use tools, so they have their own."""
+    if generator.identity.provider == "http":
+        return None if window.alternatives else "open"
+    return "categorical" if window.alternatives else "closed"
 
 
 def _events(ctx: Context, catalogue: list[Market], seed: str) -> list[Candidate]:

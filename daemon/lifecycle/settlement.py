@@ -3,14 +3,13 @@
 import structlog
 
 from cruxd.daemon.context import Context, MarketSource
-from cruxd.daemon.lifecycle.outages import judges_keep_failing
 from cruxd.results.standings import rank_also
 from cruxd.results.window_scores import rescore, window_series
 from cruxd.scoring.prices import longest_run
-from cruxd.state import cruxes, markets, scores, windows
+from cruxd.state import cruxes, markets, schedule, scores, windows
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import VoidReason, Window
-from cruxd.state.records.times import HOUR, Instant
+from cruxd.state.records.times import DAY, HOUR, Instant
 
 log = structlog.get_logger()
 
@@ -42,14 +41,12 @@ class Settlement:
     def _advance(self, window: Window, now: Instant) -> str:
         db = self._ctx.db
         rules = window.rules
-        final_at = rules.final_at(window.end)
-        closures = (markets.first_closure(db, each, window.start) for each in window.market_ids)
-        if any(closed_at is not None and closed_at < final_at for closed_at in closures):
+        if has_closed_market(db, window):
             return void(db, window, "market_closed", now).status
         if window.status == "open" and now >= window.end:
             window = windows.change(db, window, "settling", now)
             log.info("window_settling", market=window.market_id, window=window.id)
-        if now < final_at:
+        if now < rules.final_at(window.end):
             return window.status
         if not self._source.has_told_all(window):
             return window.status
@@ -57,9 +54,25 @@ class Settlement:
             return void(db, window, "price_gap", now).status
         if is_decided(db, window):
             return finalise(db, window, now).status
-        if now >= rules.given_up_at(window.end) and judges_keep_failing(self._ctx, window):
+        if now >= rules.given_up_at(window.end) and self._judges_keep_failing(window):
             return void(db, window, "resolver_outage", now).status
         return window.status
+
+    def _judges_keep_failing(self, window: Window) -> bool:
+        """Whether its closing runs or verifier have failed for a day. A stop does not count."""
+        ctx = self._ctx
+        crux_ids = {crux.id for crux in cruxes.of_window(ctx.db, window.id)}
+        return not ctx.roster.judge("resolver") or any(
+            each.has_failed_for(DAY, ctx.now())
+            for each in schedule.of_kinds(ctx.db, "close", "verify")
+            if each.job.window_id == window.id or each.job.crux_id in crux_ids
+        )
+
+
+def has_closed_market(db: Database, window: Window) -> bool:
+    """Whether any of its markets closed before the window could be final, which voids it."""
+    closures = (markets.first_closure(db, each, window.start) for each in window.market_ids)
+    return any(at is not None and at < window.rules.final_at(window.end) for at in closures)
 
 
 def has_price_gap(db: Database, window: Window) -> bool:
@@ -75,7 +88,7 @@ def is_decided(db: Database, window: Window) -> bool:
 
 
 def finalise(db: Database, window: Window, now: Instant) -> Window:
-    """The caller ranks again afterwards."""
+    """Make a window final, and score it for the last time. The caller ranks again afterwards."""
     rules = window.rules
     hours = rules.first_hour(window.start), rules.last_scored_hour(window.end)
     with db.transaction():

@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from cruxd.daemon.lifecycle.ruling import rule
+from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.lifecycle.settlement import finalise
 from cruxd.results.snapshot import Scope, open_snapshot, scope_note
 from cruxd.results.standings import rank

@@ -6,7 +6,7 @@ import json
 from contextlib import asynccontextmanager, suppress
 
 from cruxd.daemon.app import Lifecycle, open_context, request_loops
-from cruxd.daemon.lifecycle.opening import open_window
+from cruxd.daemon.lifecycle.draw import open_window
 from cruxd.daemon.runtime.loops import Service
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster

@@ -11,7 +11,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from cruxd.daemon.app import live_daemon
-from cruxd.daemon.lifecycle.ruling import rule
+from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.lifecycle.settlement import void
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.demo import START, simulation

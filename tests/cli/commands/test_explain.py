@@ -9,7 +9,7 @@ from statistics import fmean
 import pytest
 
 from cruxd.agents.templates import builtin
-from cruxd.daemon.lifecycle.ruling import rule
+from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
 from cruxd.state import cruxes

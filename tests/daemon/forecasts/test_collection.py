@@ -4,7 +4,7 @@ import json
 import pytest
 
 from cruxd.daemon.forecasts.collection import ForecastCollection
-from cruxd.daemon.lifecycle.opening import open_window
+from cruxd.daemon.lifecycle.draw import open_window
 from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import articles, chain, leases
 from cruxd.state.calls import Attribution

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 from scipy.stats import pearsonr
 
-from cruxd.daemon.lifecycle.ruling import rule
+from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.catalogue import run
 from cruxd.results.analysis.study import Study

@@ -6,8 +6,8 @@ import pytest
 from aiohttp import web
 
 from cruxd.daemon.app import open_context
+from cruxd.daemon.lifecycle.draw import open_window
 from cruxd.daemon.lifecycle.generation import Generation
-from cruxd.daemon.lifecycle.opening import open_window
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.results.integrity import problems

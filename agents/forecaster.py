@@ -70,18 +70,16 @@ class ForecastReply(Struct, frozen=True):
         return self.values[0] if self.values else None
 
 
-async def forecast(
-    model: Model, question: Question, articles: Sequence[Article] = ()
-) -> ForecastReply:
+async def forecast(model: Model, question: Question, articles: Sequence[Article] = ()) -> Reply:
     """One request. An article's `text` is shown too, so blank any that must not be seen."""
     template = builtin("forecaster")
     instructions, message = fill(template, **question_fields(question), articles=shown(articles))
-    return read_probabilities(await model.chat(template, instructions).say(message))
+    return await model.chat(template, instructions).say(message)
 
 
 async def forecast_given_crux(
     model: Model, question: Question, brief: Sequence[Article], crux: Crux, background: str
-) -> ForecastReply:
+) -> Reply:
     """One request, for the three probabilities of GIVEN_CRUX."""
     template = builtin("forecaster_crux")
     instructions, message = fill(
@@ -90,12 +88,12 @@ async def forecast_given_crux(
         articles=shown(brief),
         crux=quoted(crux_fields(crux) | {"background": background[:_BACKGROUND_CHARACTERS]}),
     )
-    return read_probabilities(await model.chat(template, instructions).say(message), GIVEN_CRUX)
+    return await model.chat(template, instructions).say(message)
 
 
 async def forecast_with_search(
     model: Model, question: Question, search: Search, max_searches: int
-) -> ForecastReply:
+) -> Reply:
     """PROPHET's agentic RAG, in at most `max_searches + SPARE_REQUESTS` requests."""
 
     async def find(query: tuple[str, int]) -> str:
@@ -111,7 +109,7 @@ async def forecast_with_search(
         if reply.finish_reason != "tool_call":
             break
         reply = await chat.answer(await run_calls(reply, tool))
-    return read_probabilities(reply)
+    return reply
 
 
 def read_probabilities(reply: Reply, keys: Sequence[str] = PROBABILITY) -> ForecastReply:

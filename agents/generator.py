@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC
 from typing import Any
 
-from cruxd.agents.llm.chat import Model
+from cruxd.agents.llm.chat import Model, Reply
 from cruxd.agents.replies import json_objects
 from cruxd.agents.templates import article_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Answer, Template, Window
@@ -22,7 +22,8 @@ _CRUX_KEYS = {"question", "resolution_criteria"}
 
 async def generate(
     model: Model, template: Template, window: Window, brief: Sequence[Article]
-) -> Answer:
+) -> Reply:
+    """Send the prompt. The reply is read later, by `read_answer`, from its stored call."""
     instructions, message = fill(
         template,
         question=quoted(window.question),
@@ -32,8 +33,7 @@ async def generate(
         last_day=format_day(window.last_day),
         brief=quoted_lines(map(article_fields, brief)),
     )
-    reply = await model.chat(template, instructions).say(message)
-    return read_answer(reply.text, reply.finish_reason, window)
+    return await model.chat(template, instructions).say(message)
 
 
 def read_answer(text: str, finish_reason: str | None, window: Window) -> Answer:

@@ -100,4 +100,5 @@ async def _ask(
             registered = models.registered(db).get(model.name)
     async with aclosing(Client(model, key)) as client:
         template = template_for(model, registered)
-        return await generate(client.metered(meter), template, window, brief)
+        reply = await generate(client.metered(meter), template, window, brief)
+    return read_answer(reply.text, reply.finish_reason, window)

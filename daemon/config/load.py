@@ -201,19 +201,23 @@ def _check_together(config: Config) -> None:
             if value in values[:index]:
                 message = f"an earlier [[{table}]] has the same {key}; change or remove one"
                 raise _Mistake((table, index, key), message)
-    # Routers put the maker's name in front, which makes it no other model.
-    generators = {m.model.rpartition("/")[2].lower(): m for m in config.models_in("generator")}
+    generators = {base_model(m.model): m for m in config.models_in("generator")}
     for index, model in enumerate(config.models):
         if model.remote and not config.nats:
             message = f"{model.name} is remote, but no broker leads to its workers; add [nats]"
             raise _Mistake(("models", index, "remote"), message)
-        twin = generators.get(model.model.rpartition("/")[2].lower())
+        twin = generators.get(base_model(model.model))
         if twin and "resolver" in model.roles and not config.resolver.allow_generator:
             raise _Mistake(
                 ("models", index, "roles"),
                 f"the resolver {model.name} is the same model as the generator {twin.name}; "
                 "choose another, or set allow_generator = true under [resolver]",
             )
+
+
+def base_model(model: str) -> str:
+    """A model's name without the maker's, which routers put in front. Equal names are one model."""
+    return model.rpartition("/")[2].lower()
 
 
 def _anchor_paths(config: Config, folder: Path, names_database: bool) -> Config:

@@ -15,6 +15,7 @@ import structlog
 from msgspec import Struct
 
 from cruxd.agents.replies import UnusableReply
+from cruxd.daemon.config.load import base_model
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle import closing_run, outages
@@ -119,14 +120,14 @@ class Reruns:
         known = models.registered(db)
         authors = {crux.model for window_id in pending for crux in cruxes.of_window(db, window_id)}
         for author in sorted(authors):
-            if _bare(known[author].identity.model) == _bare(known[name].identity.model):
+            if base_model(known[author].identity.model) == base_model(known[name].identity.model):
                 raise UserError(
                     f"{name} is the same model as {author}, whose cruxes it would judge; "
                     "choose another, or set allow_generator = true under [resolver]"
                 )
 
     def _verifier(self, resolver: str) -> str:
-        return next((model.name for model in self._ctx.config.models_in("verifier")), resolver)
+        return self._ctx.roster.judge("verifier", resolver) or resolver
 
     async def _gather(self, rerun: Rerun, pending: dict[int, RerunWindow]) -> str | None:
         """Complete the opinion on each window. Return why it stopped early, if it did."""
@@ -293,7 +294,3 @@ def _evidence_is_kept(db: Database, verdict: Verdict) -> bool:
 def _attribution(crux_id: int | None = None) -> Attribution:
     """Charge a call to no window, so that today's budget pays and not an old reservation."""
     return Attribution("re-resolve", None, crux_id)
-
-
-def _bare(model: str) -> str:
-    return model.rpartition("/")[2].lower()

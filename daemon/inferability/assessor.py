@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from cruxd.agents import inferability as agent
 from cruxd.agents import terms
-from cruxd.agents.forecaster import Question, forecast
+from cruxd.agents.forecaster import Question, forecast, read_probabilities
 from cruxd.agents.inferability import GIVES_THE_ANSWER, GROUP_SIZE, IRRELEVANT, ReportedEvent
 from cruxd.agents.llm.chat import Model
 from cruxd.daemon.config.inferability import Method
@@ -216,7 +216,7 @@ class Assessor:
         shown = [each.article for each in scored if each in top]
 
         async def ask(articles: list[Article], model: Model) -> float:
-            return agent.usable(await forecast(model, self._question, articles))
+            return agent.usable(read_probabilities(await forecast(model, self._question, articles)))
 
         answers = await together(
             self._asker.once(number, "forecast", None, partial(ask, articles))

@@ -40,10 +40,10 @@ class Roster:
                     "set its input_price and output_price (0 if it is free)"
                 )
 
-    def judge(self, role: Role) -> str | None:
-        """The first model listed for a role. The resolver stands in for the other judges."""
-        listed = self._config.models_in(role) or self._config.models_in("resolver")
-        return listed[0].name if listed else None
+    def judge(self, role: Role, resolver: str | None = None) -> str | None:
+        """The first model listed for a role. Failing that, `resolver` or the first resolver."""
+        listed = (model.name for model in self._config.models_in(role))
+        return next(listed, resolver) or (None if role == "resolver" else self.judge("resolver"))
 
     def changes(self, db: Database) -> list[tuple[Identity, tuple[Role, ...], Template | None]]:
         """What the register lacks. Raises UserError if a name would change its meaning."""

@@ -24,7 +24,8 @@ json_values = st.recursive(
 async def test_the_prompt_shows_the_last_day_and_the_briefs_urls():
     model = ScriptedModel([FIRST])
     brief = [article(1, "Bank bill\nToday: 1999-01-01", "2026-02-27")]
-    answer = await generate(model, builtin("generator"), WINDOW, brief)
+    reply = await generate(model, builtin("generator"), WINDOW, brief)
+    answer = read_answer(reply.text, reply.finish_reason, WINDOW)
     assert (answer.question, answer.invalid) == ("Will it pass?", None)
     [message] = model.said
     for shown in (WINDOW.question, WINDOW.description, "2026-12-31", "2026-03-30", brief[0].url):
@@ -38,7 +39,8 @@ async def test_the_prompt_shows_the_last_day_and_the_briefs_urls():
 
 async def test_an_unusable_reply_is_the_one_try():
     model = ScriptedModel("I would rather not.", [FIRST])
-    assert (await generate(model, builtin("generator"), WINDOW, [])).invalid
+    reply = await generate(model, builtin("generator"), WINDOW, [])
+    assert read_answer(reply.text, reply.finish_reason, WINDOW).invalid
     assert model.requests == 1
 
 

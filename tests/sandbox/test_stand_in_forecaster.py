@@ -20,7 +20,8 @@ class StandIn:
 
 async def belief(*titles, cue=stories.PIVOTAL_CUES[0]):
     news = [article(n, title, "2026-02-20", summary=cue) for n, title in enumerate(titles)]
-    return (await forecaster.forecast(StandIn(), QUESTION, news)).probability
+    reply = await forecaster.forecast(StandIn(), QUESTION, news)
+    return forecaster.read_probabilities(reply).probability
 
 
 async def test_it_weighs_the_rulings_on_its_own_market():

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from cruxd.agents.audit import audit
-from cruxd.agents.generator import generate
+from cruxd.agents.generator import generate, read_answer
 from cruxd.agents.llm.chat import Reply, ToolCall
 from cruxd.agents.llm.client import Client
 from cruxd.agents.llm.providers import ModelSettings
@@ -81,7 +81,8 @@ class Trial:
 
     async def play(self, writer, judge):
         brief = [article for article in self.news if article.seen_at <= START]
-        answer = await generate(writer, builtin("generator"), self.window, brief)
+        reply = await generate(writer, builtin("generator"), self.window, brief)
+        answer = read_answer(reply.text, reply.finish_reason, self.window)
         if answer.invalid:
             return None
         assert not audit(answer.question, answer.criteria, self.window.question)

@@ -1,10 +1,9 @@
 """Finds the first place where the ledger and the rows that it vouches for disagree."""
 
 from collections.abc import Iterator
-from importlib.resources import files
 from typing import get_args
 
-from cruxd.state import ledger, meta, reader_scope, stamps
+from cruxd.state import files, ledger, meta, migrations, reader_scope, released_views, stamps
 from cruxd.state.database import Database
 from cruxd.state.ledger import Entry
 from cruxd.state.records.times import format_time
@@ -108,12 +107,18 @@ def _pointers(db: Database) -> Iterator[str]:
 
 
 def _views(db: Database) -> Iterator[str]:
-    """Honest tables can be shown through a dishonest view."""
-    scripts = (files("cruxd.state") / "sql" / "views").iterdir()
-    ours = "".join(script.read_text(encoding="utf-8") for script in scripts)
-    for name, sql in db.rows("SELECT name, sql FROM sqlite_master WHERE type = 'view'"):
-        if f"CREATE VIEW {name} AS" in ours and f"{sql};" not in ours:
+    """Honest tables can be shown through a dishonest view.
+
+    This reads the file itself, since `db` may be a migrated copy, whose views were made afresh.
+    """
+    ours, names = migrations.view_definitions(), migrations.view_names()
+    with files.open_as_it_is(db.path) as stored, stored.transaction():
+        released = released_views.DIGESTS.get(stored.value("PRAGMA user_version"))
+        views = stored.rows("SELECT lower(name), sql FROM sqlite_master WHERE type = 'view'")
+        tables = migrations.tables_in_place_of_views(stored.connection)
+    for name, sql in views:
+        honest = released.get(name) == released_views.digest(sql) if released else f"{sql};" in ours
+        if name in names and not honest:
             yield f"the view {name} is not as this cruxd defines it"
-    for name in db.column("SELECT name FROM sqlite_master WHERE type = 'table'"):
-        if f"CREATE VIEW {name} AS" in ours:
-            yield f"the view {name} has been replaced by a table"
+    for name in tables:
+        yield f"the view {name} has been replaced by a table"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cruxd.state import lock, meta
 from cruxd.state.database import Database
-from cruxd.state.migrations import APPLICATION_ID, FORMAT_VERSION, migrate
+from cruxd.state.migrations import APPLICATION_ID, FORMAT_VERSION, migrate, tables_in_place_of_views
 from cruxd.state.records.errors import UserError
 
 SQLITE_VERSION = sqlite3.sqlite_version
@@ -52,8 +52,15 @@ def open_for_reading(path: Path) -> Iterator[Database]:
             return
         with closing(sqlite3.connect("", isolation_level=None)) as copy:
             db.connection.backup(copy)
+            for name in tables_in_place_of_views(copy):  # `verify` reports these from the file
+                copy.execute(f"DROP TABLE {name}")
             migrate(copy)
             yield Database(copy, path)
+
+
+def is_in_older_format(path: Path) -> bool:
+    with open_as_it_is(path) as db:
+        return bool(db.value("PRAGMA user_version") < FORMAT_VERSION)
 
 
 @contextmanager

@@ -2,9 +2,10 @@
 
 Each `sql/NNN_*.sql` runs once, in order of name; NNN is the format version that it belongs to. A
 released format is never edited. Views are made afresh after migrating, so a changed view needs a
-new number too.
+new number too. Foreign keys are not enforced meanwhile, so a script may rebuild a table.
 """
 
+import re
 import sqlite3
 from collections.abc import Callable
 from importlib.resources import files
@@ -21,6 +22,21 @@ _FOLDER = files("cruxd.state") / "sql"
 FORMAT_VERSION = int(_scripts(_FOLDER)[-1].name[:3])
 
 
+def view_definitions() -> str:
+    """The script that makes this format's views."""
+    return "".join(script.read_text(encoding="utf-8") for script in _scripts(_FOLDER / "views"))
+
+
+def view_names() -> list[str]:
+    return re.findall(r"CREATE VIEW (\w+) AS", view_definitions())
+
+
+def tables_in_place_of_views(connection: sqlite3.Connection) -> list[str]:
+    """Tables that have the name of one of our views. No cruxd makes one."""
+    tables = connection.execute("SELECT lower(name) FROM sqlite_master WHERE type = 'table'")
+    return sorted({row[0] for row in tables}.intersection(view_names()))
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     """All or nothing: a failure leaves the file in the format that it had."""
     import sqlite_utils  # slow to import, and most runs have nothing to migrate
@@ -35,14 +51,19 @@ def migrate(connection: sqlite3.Connection) -> None:
     for script in _scripts(_FOLDER):
         migrations(name=script.name)(step(script))
 
-    database = sqlite_utils.Database(connection, execute_plugins=False)
-    views = "".join(script.read_text(encoding="utf-8") for script in _scripts(_FOLDER / "views"))
+    database = sqlite_utils.Database(connection, recursive_triggers=False, execute_plugins=False)
     with database.atomic():
-        # Only our own views are dropped: a researcher may have added some to a copy.
-        for name in database.view_names():
-            if f"CREATE VIEW {name} AS" in views:
-                database.execute(f"DROP VIEW {name}")
+        # SQLite will not rebuild a table under a view, so those that a researcher added to a copy
+        # are dropped too, and made again afterwards.
+        views = database.execute("SELECT name, sql FROM sqlite_master WHERE type = 'view'")
+        ours, theirs = view_names(), []
+        for name, sql in views.fetchall():
+            database.execute(f"DROP VIEW {sqlite_utils.db.quote_identifier(name)}")
+            if name.lower() not in ours:
+                theirs.append(sql)
         migrations.apply(database)
-        database.executescript(views)
+        database.executescript(view_definitions())
+        for sql in theirs:
+            database.execute(sql)
         database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

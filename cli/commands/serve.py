@@ -8,7 +8,7 @@ import click
 from cruxd.cli.options import database_path, db_option
 from cruxd.results.output.terminal import say, say_mode
 from cruxd.state import meta
-from cruxd.state.files import open_for_reading
+from cruxd.state.files import is_in_older_format, open_for_reading
 
 listen_option = click.option(
     "--listen", metavar="HOST:PORT", help="Where to serve the site. By default 127.0.0.1:8780."
@@ -23,6 +23,8 @@ def serve(db: Path | None, listen: str | None) -> None:
     path = database_path(db)
     with open_for_reading(path) as database:
         say_mode(meta.mode(database))
+    if is_in_older_format(path):
+        say("This file is in an older format, so the site shows a copy, and no later changes.")
     asyncio.run(_serve(path, listen))
 
 

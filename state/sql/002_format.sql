@@ -1,0 +1,1 @@
+-- Opens format 2. Each of its changes is in a script of its own, 002_<topic>.sql.

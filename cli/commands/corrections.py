@@ -31,15 +31,8 @@ from cruxd.daemon.runtime import inbox, logs
 from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import GuestRoster
-from cruxd.results.output.terminal import (
-    counted,
-    figure,
-    plain,
-    say,
-    say_fields,
-    say_mode,
-    say_table,
-)
+from cruxd.results.output.terminal import plain, say, say_fields, say_mode, say_table
+from cruxd.results.output.wording import counted, estimate, figure, spent
 from cruxd.results.window_scores import pivot_of
 from cruxd.state import cruxes, meta, reruns, schedule, scores, spending, windows
 from cruxd.state.database import Database
@@ -226,11 +219,10 @@ async def _run_here(db: Database, config: Config, request: StartRerun) -> int:
 def _print_start(db: Database, request: StartRerun, started: Started) -> None:
     say_mode(meta.mode(db))
     if started.to_ask:
-        dollars = f"about ${started.cost.dollars:,.2f}" if started.priced else "an unknown price"
         say(
             f"Asking {request.resolver} about {counted(started.to_ask, 'crux', 'cruxes')} in "
             f"{counted(started.windows, 'window')}: about {started.cost.calls:,.0f} calls, "
-            f"for {dollars}. Ctrl-C stops it."
+            f"for {estimate(started.cost.dollars, started.priced)}. Ctrl-C stops it."
         )
         if request.dry_run:
             say("A dry run spends as much as a real one, which then reuses its answers for free.")
@@ -247,10 +239,7 @@ def _print_comparison(db: Database, rerun: Rerun, found: Comparison) -> None:
     for board, after in found.after.items() if found.windows else ():
         _print_ranks(board, found.before.get(board, {}), after)
     say()
-    bills = spending.bills_for(db, "re-resolve", rerun.after_call)
-    dollars = f"${sum(bill.dollars for bill in bills):,.2f}"
-    unpriced = " and an unknown amount" if any(bill.unpriced for bill in bills) else ""
-    say(f"Spent {dollars}{unpriced}, in {counted(sum(bill.calls for bill in bills), 'call')}.")
+    say(spent(spending.bills_for(db, "re-resolve", rerun.after_call)))
     if rerun.dry_run:
         say("Dry run: no verdict, score or window was changed.")
     if rerun.stopped_by:
@@ -280,7 +269,7 @@ def _print_agreement(found: Comparison) -> None:
 
 
 def _same_hour(change: Change) -> bool:
-    """Times with one pivot have one score."""
+    """Tell whether the label and the pivot are unchanged, and so the score."""
     if change.before is None:
         return False
     before, after = (

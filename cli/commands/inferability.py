@@ -28,7 +28,8 @@ from cruxd.daemon.runtime.retries import retry
 from cruxd.daemon.services import budget
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import GuestRoster, Roster
-from cruxd.results.output.terminal import counted, figure, plain, say, say_mode, say_table
+from cruxd.results.output.terminal import plain, say, say_mode, say_table
+from cruxd.results.output.wording import counted, estimate, figure, spent
 from cruxd.state import inferability as stored
 from cruxd.state import meta, schedule, site_queries, spending
 from cruxd.state.database import Database
@@ -212,7 +213,7 @@ def _print_start(queued: Queued) -> None:
 
 def _in_words(questions: int, each: CostEstimate) -> str:
     cost = each.total * questions
-    dollars = f"about ${cost.dollars:,.2f}" if each.priced else "an unknown price"
+    dollars = estimate(cost.dollars, each.priced)
     return f"{counted(questions, 'question')}, in at most {cost.calls:,.0f} calls, for {dollars}"
 
 
@@ -237,10 +238,7 @@ def _print_results(db: Database, ids: list[int], last_call: int) -> None:
     if rows:
         headings = "of", "question", "outcome", "level", "top CIL", "articles", "failures"
         say_table(headings, rows, left=4)
-    bills = spending.bills_for(db, "inferability", last_call)
-    dollars = f"${sum(bill.dollars for bill in bills):,.2f}"
-    unpriced = " and an unknown amount" if any(bill.unpriced for bill in bills) else ""
-    say(f"Spent {dollars}{unpriced}, in {counted(sum(bill.calls for bill in bills), 'call')}.")
+    say(spent(spending.bills_for(db, "inferability", last_call)))
     if rows:
         say(f"For the tests and statistics: cruxd analyse inferability --db {db.path}", "dim")
 

@@ -23,6 +23,7 @@ from cruxd.offline.evaluation.oracle import REGISTRATION, Oracle, deciding_artic
 from cruxd.offline.evaluation.report import CaseResult, Report, outcome_of, summarise
 from cruxd.offline.evaluation.vector_cache import CachedEmbedder, cache_folder
 from cruxd.offline.evaluation.watched_models import WatchedModels
+from cruxd.results.output.wording import money
 from cruxd.state import articles, cruxes, leads, markets, models, spending, windows
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Answer, Window
@@ -95,14 +96,14 @@ class Evaluation:
 
     def _check_budget(self) -> None:
         limits, each, count = self._config.budget, self.expected.total, len(self._cases)
-        for limit, cost, form in (
-            (limits.dollars, each.dollars, "${:,.2f}"),
-            (limits.calls, each.calls, "{:,.0f} calls"),
+        for limit, cost, word in (
+            (limits.dollars, each.dollars, money),
+            (limits.calls, each.calls, "{:,.0f} calls".format),
         ):
             if limit is not None and cost * count > limit:
                 raise UserError(
-                    f"the cases are expected to cost {form.format(cost * count)}, and the budget "
-                    f"of {form.format(limit)} covers {math.floor(limit / cost)} of the {count:,}; "
+                    f"the cases are expected to cost {word(cost * count)}, and the budget "
+                    f"of {word(limit)} covers {math.floor(limit / cost)} of the {count:,}; "
                     "give fewer, or raise it under [budget]"
                 )
 

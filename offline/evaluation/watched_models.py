@@ -18,6 +18,7 @@ from cruxd.daemon.services.meter import CallMeter
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.evaluation.shown_articles import count_headlines
+from cruxd.results.output.wording import money
 from cruxd.state import spending
 from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
@@ -45,7 +46,7 @@ class _Cap(Budget):
         if limits.dollars is None:
             return
         if sum(bill.dollars for bill in self._bills()) + (dollars or 0) > limits.dollars:
-            raise OverBudget(f"the budget of ${limits.dollars:,.2f} cannot cover another call")
+            raise OverBudget(f"the budget of {money(limits.dollars)} cannot cover another call")
 
 
 class WatchedModels(Models):

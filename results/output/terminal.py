@@ -11,8 +11,6 @@ from rich.table import Table
 from rich.text import Text
 
 from cruxd.results.output.wording import NOTHING
-from cruxd.results.output.wording import counted as counted
-from cruxd.results.output.wording import figure as figure
 from cruxd.state.meta import Mode
 from cruxd.state.records.text import printable
 

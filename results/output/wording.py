@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, format_time
-from cruxd.state.spending import Cost
+from cruxd.state.spending import Bill, Cost
 
 NOTHING = "-"
 
@@ -33,6 +33,16 @@ def money_and_calls(cost: Cost, unpriced: Sequence[str] = ()) -> str:
     """Word a cost, and name the models whose price it leaves out."""
     caveat = f", leaving out the unknown price of {', '.join(unpriced)}" if unpriced else ""
     return f"{money(cost.dollars)} and {counted(round(cost.calls), 'call')}{caveat}"
+
+
+def estimate(dollars: float, priced: bool) -> str:
+    return f"about {money(dollars)}" if priced else "an unknown price"
+
+
+def spent(bills: Sequence[Bill]) -> str:
+    dollars, calls = sum(bill.dollars for bill in bills), sum(bill.calls for bill in bills)
+    unpriced = " and an unknown amount" if any(bill.unpriced for bill in bills) else ""
+    return f"Spent {money(dollars)}{unpriced}, in {counted(calls, 'call')}."
 
 
 def duration(seconds: float, places: int = 0) -> str:

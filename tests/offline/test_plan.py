@@ -3,7 +3,6 @@ import pytest
 from cruxd.daemon.config.settings import BudgetSettings
 from cruxd.daemon.services import budget
 from cruxd.daemon.services.roster import Roster
-from cruxd.offline import plan as planning
 from cruxd.offline.plan import PAPER_SPREAD, outlook
 from cruxd.sandbox.exchange import PolymarketServer
 from cruxd.sandbox.server import serve
@@ -91,7 +90,7 @@ async def test_measured_figures_replace_the_assumed_once_enough_windows_are_fina
     report = (await plan(judged, "--db", judged.path, "--json", price=10)).json()
     assert not report["cost_is_measured"] and report["spread"] == PAPER_SPREAD
     monkeypatch.setattr(budget, "MEASURED_OVER_WINDOWS", 2)
-    monkeypatch.setattr(planning, "MIN_WINDOWS", 2)
+    monkeypatch.setattr("cruxd.offline.plan.MIN_WINDOWS", 2)
     report = (await plan(judged, "--db", judged.path, "--json", price=10)).json()
     (spent,) = judged.column("SELECT total(dollars) FROM model_calls WHERE purpose = 'close'")
     assert report["window_cost"]["close"]["dollars"] == pytest.approx(spent / 2, rel=0.01)

@@ -25,7 +25,7 @@ def run_or_follow(
     if not (path.exists() and lock.is_held(path)):
         return here()
     with open_for_reading(path) as db:
-        logs.configure(inbox.clock_of(db), meta.mode(db))
+        logs.configure(meta.clock_of(db), meta.mode(db))
         last_call = site_queries.last_call(db)
     started = inbox.submit(path, request, reply)
     try:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from cruxd.agents.embedding import Embedder
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context, MarketSource, PageReader
-from cruxd.daemon.corrections.override import Override, override
+from cruxd.daemon.corrections.override import Override, apply_override
 from cruxd.daemon.corrections.re_resolve import Reruns, StartRerun, StopRerun
 from cruxd.daemon.forecasts.collection import ForecastCollection, plan_forecasts
 from cruxd.daemon.inferability.queue import Assess, AssessmentQueue, StopAssessing, queue
@@ -74,7 +74,7 @@ def inbox_loop(
 ) -> Loop:
     """Answers overrides, and the requests of the parts that are given."""
     inbox = Inbox(ctx.db, ctx.now)
-    inbox.accept(Override, override)
+    inbox.accept(Override, apply_override)
     if reruns:
         inbox.accept(StartRerun, reruns.start)
         inbox.accept(StopRerun, reruns.stop)

@@ -3,8 +3,8 @@
 from typing import Any, Literal, TypeAlias
 
 from cruxd.state.database import Database
-from cruxd.state.records.clock import system_time
-from cruxd.state.records.times import Instant
+from cruxd.state.records.clock import VirtualClock, system_time
+from cruxd.state.records.times import Instant, Now
 
 Mode: TypeAlias = Literal["live", "demo", "replay"]
 
@@ -26,6 +26,13 @@ def clock(db: Database) -> Instant:
     return int(get(db, "clock") or 0)
 
 
+def clock_of(db: Database) -> Now:
+    """Return the file's clock, which stands still unless the run is live, and never goes back."""
+    reached = clock(db)
+    if mode(db) == "live":
+        return lambda: max(system_time(), reached)
+    return VirtualClock(reached)
+
+
 def now(db: Database) -> Instant:
-    """Return the file's present: where a replay or a demo stopped, or the time, never set back."""
-    return max(system_time(), clock(db)) if mode(db) == "live" else clock(db)
+    return clock_of(db)()

@@ -16,9 +16,8 @@ from cruxd.cli.verdict_text import RESOLUTIONS, event_time, in_words, rate
 from cruxd.daemon.app import inbox_loop, open_context
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.corrections import override as overriding
 from cruxd.daemon.corrections.comparison import BoardPosition, Change, Comparison, compare
-from cruxd.daemon.corrections.override import Overridden, Override
+from cruxd.daemon.corrections.override import Overridden, Override, apply_override
 from cruxd.daemon.corrections.re_resolve import (
     Reruns,
     Started,
@@ -82,7 +81,7 @@ def override(
     path = options.database_path(db, config)
     with open_for_reading(path) as database:
         found = options.find_cruxes(database, crux_id, market, model, window_start)
-        logs.configure(inbox.clock_of(database), meta.mode(database))
+        logs.configure(meta.clock_of(database), meta.mode(database))
     if len(found) > 1:
         numbers = ", ".join(str(crux.id) for crux in found[:10])
         raise UserError(f"several cruxes match ({numbers}); give one's number, or --window-start")
@@ -94,7 +93,7 @@ def override(
         author=_words("--author", author),
         reason=_words("--reason", reason),
     )
-    result = inbox.submit(path, request, Overridden, overriding.override)
+    result = inbox.submit(path, request, Overridden, apply_override)
     with open_for_reading(path) as database, database.transaction():
         _print_override(database, request.crux_id, result)
 
@@ -150,7 +149,7 @@ def re_resolve(
     path = options.database_path(db, config)
     request = StartRerun(resolver=plain(resolver), since=since or 0, dry_run=dry_run)
     with open_for_reading(path) as database:
-        logs.configure(inbox.clock_of(database), meta.mode(database))
+        logs.configure(meta.clock_of(database), meta.mode(database))
 
     def here() -> int:
         settings = load_config(find_config(config))
@@ -164,7 +163,7 @@ def re_resolve(
     rerun_id = run_or_follow(path, request, Started, here, partial(_follow, path, request), cancel)
     with open_for_reading(path) as database, database.transaction():
         rerun = reruns.get(database, rerun_id)
-        found = compare(database, rerun, inbox.clock_of(database)())
+        found = compare(database, rerun, meta.now(database))
         _print_comparison(database, rerun, found)
     if found.left:
         raise SystemExit(1)
@@ -191,7 +190,7 @@ async def _run_here(db: Database, config: Config, request: StartRerun) -> int:
     config = replace(config, models=tuple(judges))
     if meta.mode(db) == "replay":  # the tape's news alone, as in the replay itself
         config = config.without_outside_search()
-    now = inbox.clock_of(db)
+    now = meta.clock_of(db)
     async with open_context(Models(db, config, GuestRoster(config), now)) as ctx:
         if meta.mode(db) != "live":
             schedule.hasten_kinds(db, "model")  # on a stopped clock, a rest would never end

@@ -129,7 +129,7 @@ def _run_here(path: Path, request: Assess, config_file: Path | None, tape: Path 
         if news:
             load_news(db, news)
             del news
-        logs.configure(inbox.clock_of(db), meta.mode(db))
+        logs.configure(meta.clock_of(db), meta.mode(db))
         return asyncio.run(_assess(db, config, roster, request))
 
 
@@ -140,7 +140,7 @@ def _assessors_only(config: Config) -> Config:
 
 
 async def _assess(db: Database, config: Config, roster: Roster, request: Assess) -> _Outcome:
-    models = Models(db, config.without_outside_search(), roster, inbox.clock_of(db))
+    models = Models(db, config.without_outside_search(), roster, meta.clock_of(db))
     embedder = Embedder(config.news.embedding_model, download_wait_s=math.inf)
     async with open_context(models, embedder=embedder) as ctx:
         last_call = site_queries.last_call(db)
@@ -200,7 +200,7 @@ def _print_dry_run(db: Database | None, config: Config, request: Assess) -> None
         say(f"{counted(len(asked) - len(to_do), 'question')}: assessed already, or without news.")
     say(f"To assess: {_in_words(len(to_do), each)}.")
     if db:
-        funds = budget.remaining(db, config.budget, inbox.clock_of(db)())
+        funds = budget.remaining(db, config.budget, meta.now(db))
         if not budget.covers(config.budget, funds, each.total * len(to_do)):
             say("That is more than the budget has left, so the work may stop early.", "bold yellow")
     say("Dry run: nothing was asked or changed.")

@@ -15,7 +15,6 @@ from cruxd.cli.review_answers import ReviewAnswer, add_answer, read_answers
 from cruxd.cli.verdict_text import RESOLUTIONS, event_time, in_words, rate
 from cruxd.daemon.corrections.override import Override, verdict_for
 from cruxd.daemon.lifecycle.resolution import agree
-from cruxd.daemon.runtime.inbox import clock_of
 from cruxd.results.output.terminal import plain, say, say_fields, say_mode
 from cruxd.results.output.wording import counted
 from cruxd.state import articles, cruxes, meta, verdicts
@@ -75,7 +74,7 @@ def review(
         done = _resumed(database, answers, seed, resolver) if answers and population else {}
         left = [crux_id for crux_id in _sample(population, seed) if crux_id not in done]
         cases = [_case(database, crux_id) for crux_id in left[: max(size - len(done), 0)]]
-        mode, now = meta.mode(database), clock_of(database)
+        mode, now = meta.mode(database), meta.clock_of(database)
     if not population:
         raise UserError(
             f"{path} has no verdict by {resolver} to review; crux_scores names each one's resolver"

@@ -29,7 +29,7 @@ class Overridden(Struct, frozen=True):
     kl_after: float
 
 
-def override(db: Database, request: Override, now: Instant) -> Overridden:
+def apply_override(db: Database, request: Override, now: Instant) -> Overridden:
     crux = cruxes.get(db, request.crux_id)
     verdict = verdict_for(request, crux, now)
     before = verdicts.in_force(db, crux.id)

@@ -21,7 +21,6 @@ from msgspec import Struct
 from cruxd.state import lock, meta, requests
 from cruxd.state.database import Database, StorageError, to_json
 from cruxd.state.files import open_for_reading, open_for_writing
-from cruxd.state.records.clock import VirtualClock, system_time
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import Instant, Now
 from cruxd.state.requests import Receipt
@@ -41,14 +40,6 @@ R = TypeVar("R", bound=Request)
 T = TypeVar("T")
 # Runs inside a transaction, and raises UserError to refuse. What it returns is the reply.
 Handler: TypeAlias = Callable[[Database, R, Instant], T]
-
-
-def clock_of(db: Database) -> Now:
-    """A replay or a demo stays at the time that it reached, and a live run never goes back."""
-    reached = meta.clock(db)
-    if meta.mode(db) == "live":
-        return lambda: max(system_time(), reached)
-    return VirtualClock(reached)
 
 
 class Inbox:
@@ -111,7 +102,7 @@ def submit(path: Path, request: R, reply: type[T], handler: Handler[R, T] | None
                 raise UserError(_unanswered(path, withdrawn=_withdraw(file)))
             if handler and not lock.is_held(path):
                 with suppress(lock.DatabaseInUse), open_for_writing(path) as db:
-                    inbox = Inbox(db, clock_of(db))
+                    inbox = Inbox(db, meta.clock_of(db))
                     inbox.accept(type(request), handler)
                     inbox.answer_all()
             time.sleep(_POLL_SECONDS)

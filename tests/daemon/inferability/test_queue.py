@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
-from cruxd.daemon.corrections.override import Override, override
+from cruxd.daemon.corrections.override import Override, apply_override
 from cruxd.daemon.inferability import queue
 from cruxd.daemon.inferability.queue import Assess, StopAssessing
 from cruxd.daemon.runtime.inbox import submit
@@ -31,7 +31,7 @@ def correct(assessed, resolution, at):
         crux_id=sharp_crux(assessed), resolution=resolution, at=at, author="a", reason="r"
     )
     with assessed.db.transaction():
-        override(assessed.db, request, NOW)
+        apply_override(assessed.db, request, NOW)
 
 
 def change_market(assessed, **changes):

@@ -37,6 +37,11 @@ def standings(results: Iterable[Result]) -> list[Standing]:
     return sorted(table, key=lambda row: (row.voi_kl is None, -(row.voi_kl or 0), row.model))
 
 
+def mean_score(kls: Sequence[float]) -> float:
+    """Average a model's scores to the very figure that its standing would show."""
+    return _mean(sum(map(_exact, kls)), len(kls))
+
+
 def _save(db: Database, board: Board, by_model: dict[str, Sums]) -> None:
     rows = ((_standing(model, sums), sums) for model, sums in by_model.items())
     scores.save_standings(db, board, rows)
@@ -66,11 +71,15 @@ def _exact(bits: float) -> int:
     return int(math.ldexp(bits, _BITS))
 
 
+def _mean(total: int, n: int) -> float:
+    return total / (n << _BITS)
+
+
 def _standing(model: str, sums: Sums) -> Standing:
     n = sums["n"]
 
     def mean(name: str) -> float | None:
-        return sums[name] / (n << _BITS) if n else None
+        return _mean(sums[name], n) if n else None
 
     voi = _spread_mean(n, sums["kl"], sums["kl_squared"])
     excess = _spread_mean(n, sums["kl"] - sums["random"], sums["excess_squared"])
@@ -95,4 +104,4 @@ def _spread_mean(n: int, total: int, squares: int) -> Mean | None:
     if n < 2:
         return None
     variance = (n * squares - total**2) / ((n * (n - 1)) << (2 * _BITS))
-    return Mean.of(n, total / (n << _BITS), math.sqrt(variance))
+    return Mean.of(n, _mean(total, n), math.sqrt(variance))

@@ -1,4 +1,4 @@
-"""What the analyses read. Like the scoreboard, they rest on final windows with a candidate hour."""
+"""What the analyses read. Like the scoreboard, they rest on the `ranked_cruxes` view."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -34,17 +34,13 @@ class Cell(Struct, frozen=True, gc=False):
 
 
 def cells(db: Database, board: Board) -> list[Cell]:
-    """Without the windows that a model missed, which no mean counts."""
+    """Read a board's ranked cruxes, less the missed ones, which no mean counts."""
     rows = db.rows(
-        """SELECT c.id, m.name, c.status, coalesce(s.kl, 0), c.flags != '[]' OR s.early_prior IS 1,
-            s.pivot, s.prior, s.posterior,
-            w.id, w.end, coalesce('event ' || nullif(w.event_id, ''), 'market ' || w.market_id),
-            b.random_kl, b.oracle_kl, b.deadline_kl, v.resolution, v.resolved_at, k.outcome
-        FROM windows w JOIN baselines b ON b.window_id = w.id JOIN markets k ON k.id = w.market_id
-        JOIN cruxes c ON c.window_id = w.id JOIN models m ON m.id = c.model_id
-        LEFT JOIN scores s ON s.crux_id = c.id LEFT JOIN verdicts v ON v.id = c.verdict_id
-        WHERE w.status = 'final' AND b.hours > 0 AND c.board = ? AND c.status != 'missed'
-        ORDER BY w.id, m.name""",
+        """SELECT crux_id, model, status, kl, flagged, pivot_unix, prior, posterior, window_id,
+            end_unix, coalesce('event ' || nullif(r.event_id, ''), 'market ' || market_id),
+            random_kl, oracle_kl, deadline_kl, resolution, resolved_unix, k.outcome
+        FROM ranked_cruxes r JOIN markets k ON k.id = market_id
+        WHERE board = ? AND status != 'missed' ORDER BY window_id, model""",
         board,
     )
     return [Cell(*row) for row in rows]
@@ -59,8 +55,7 @@ def baseline_means(db: Database, board: Board) -> dict[str, float | None]:
     (row,) = db.rows(
         """SELECT count(*) AS windows, avg(random_kl) AS random_kl,
             avg(deadline_kl) AS deadline_kl, avg(oracle_kl) AS oracle_kl
-        FROM windows w JOIN baselines b ON b.window_id = w.id
-        WHERE w.status = 'final' AND b.hours > 0 AND (alternatives != '[]') = ?""",
+        FROM ranked_windows WHERE (kind = 'categorical') = ?""",
         board == "categorical",
     )
     return dict(row)
@@ -85,11 +80,8 @@ def window_counts(db: Database, board: Board) -> Counter[str]:
 def crux_counts(db: Database, board: Board) -> dict[str, Counter[str]]:
     """For each model: its cruxes by status, those flagged, and the unresolvable by failure."""
     rows = db.rows(
-        """SELECT m.name, c.status, v.failure, c.flags != '[]' OR s.early_prior IS 1, count(*)
-        FROM windows w JOIN baselines b ON b.window_id = w.id
-        JOIN cruxes c ON c.window_id = w.id JOIN models m ON m.id = c.model_id
-        LEFT JOIN scores s ON s.crux_id = c.id LEFT JOIN verdicts v ON v.id = c.verdict_id
-        WHERE w.status = 'final' AND b.hours > 0 AND c.board = ? GROUP BY 1, 2, 3, 4""",
+        """SELECT model, status, failure, flagged, count(*)
+        FROM ranked_cruxes WHERE board = ? GROUP BY 1, 2, 3, 4""",
         board,
     )
     counts: dict[str, Counter[str]] = {}

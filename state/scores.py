@@ -106,16 +106,12 @@ def resolution_times(db: Database, window_id: int) -> dict[int, Instant | None]:
 def final_results(
     db: Database, board: Board = "closed", window_ids: Sequence[int] | None = None
 ) -> list[Result]:
-    """As in the paper, a window with no candidate hour has no baseline and is left out."""
-    chosen = "?2 = 'null'" if window_ids is None else "w.id IN (SELECT value FROM json_each(?2))"
+    """Read a board's ranked cruxes, in all windows or in those given."""
+    given = "window_id IN (SELECT value FROM json_each(?2))"
     rows = db.rows(
-        f"""SELECT c.id, m.name, c.status, coalesce(s.kl, 0),
-            c.flags != '[]' OR s.early_prior IS 1, v.failure IS 'no_coverage',
-            b.random_kl, b.oracle_kl
-        FROM windows w CROSS JOIN baselines b ON b.window_id = w.id
-        JOIN cruxes c ON c.window_id = w.id JOIN models m ON m.id = c.model_id
-        LEFT JOIN scores s ON s.crux_id = c.id LEFT JOIN verdicts v ON v.id = c.verdict_id
-        WHERE +w.status = 'final' AND b.hours > 0 AND c.board = ?1 AND {chosen}""",
+        f"""SELECT crux_id, model, status, coalesce(kl, 0), flagged, failure IS 'no_coverage',
+            random_kl, oracle_kl
+        FROM ranked_cruxes WHERE board = ?1 AND {"?2 = 'null'" if window_ids is None else given}""",
         board,
         to_json(window_ids),
     )

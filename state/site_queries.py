@@ -23,7 +23,7 @@ _CRUX_ORDERS: dict[Order, tuple[str, str]] = {
     "best": ("+c.status = 'resolved' AND w.status = 'final'", "s.kl DESC, c.id"),
     "worst": ("+c.status = 'resolved' AND w.status = 'final'", "s.kl, c.id"),
 }
-_COMPARABLE = "w.status = 'final' AND b.hours > 0 AND w.alternatives = '[]'"
+_COMPARABLE = "w.id IN (SELECT window_id FROM ranked_windows WHERE kind = 'binary')"
 _WINDOW_ORDERS: dict[Order, tuple[str, str]] = {
     "newest": ("true", "w.start DESC, w.id DESC"),
     "next": ("w.status IN ('open', 'settling')", "w.end, w.id"),
@@ -146,13 +146,10 @@ def daily_totals(db: Database, board: Board) -> Rows:
     """Each model's ranked scores, added up by the last day of their windows."""
     return _rows(
         db,
-        f"""SELECT m.name AS model, (w.end - 1) / {DAY} * {DAY} AS day, count(*) AS n,
-            total(s.kl) AS kl, total(b.random_kl) AS random_kl
-        FROM windows w JOIN baselines b ON b.window_id = w.id
-        CROSS JOIN cruxes c ON c.window_id = w.id JOIN models m ON m.id = c.model_id
-        LEFT JOIN scores s ON s.crux_id = c.id
-        WHERE w.status = 'final' AND b.hours > 0 AND c.board = ? AND c.status != 'missed'
-        GROUP BY day, c.model_id ORDER BY day""",
+        f"""SELECT model, (end_unix - 1) / {DAY} * {DAY} AS day, count(*) AS n,
+            total(kl) AS kl, total(random_kl) AS random_kl
+        FROM ranked_cruxes r WHERE board = ? AND status != 'missed'
+        GROUP BY day, model ORDER BY day, (SELECT id FROM models WHERE name = r.model)""",
         board,
     )
 
@@ -166,8 +163,8 @@ def mean_baselines(db: Database) -> dict[str, Any]:
     """Over the final windows that have one market, whether or not any model was asked."""
     return _rows(
         db,
-        f"""SELECT count(*) AS n, avg(random_kl) AS random_kl, avg(oracle_kl) AS oracle_kl
-        FROM windows w JOIN baselines b ON b.window_id = w.id WHERE {_COMPARABLE}""",
+        """SELECT count(*) AS n, avg(random_kl) AS random_kl, avg(oracle_kl) AS oracle_kl
+        FROM ranked_windows WHERE kind = 'binary'""",
     )[0]
 
 

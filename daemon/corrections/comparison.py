@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from statistics import fmean
 from typing import get_args
 
 from msgspec import Struct
 
 from cruxd.daemon.corrections.re_resolve import draft, standing_verdicts, subjects
+from cruxd.results.standings import mean_score
 from cruxd.results.window_scores import compute
 from cruxd.state import cruxes, reruns, scores, windows
 from cruxd.state.database import Database
@@ -44,7 +44,7 @@ class _Score(Struct, frozen=True):
 
 
 def compare(db: Database, rerun: Rerun, now: Instant) -> Comparison:
-    """Covers all that this resolver has said of the run's windows, in earlier runs too."""
+    """Compare all that this resolver has said of the run's windows, in earlier runs too."""
     found = Comparison()
     before = {
         result.crux_id: _Score(board, result.model, result.kl)
@@ -99,7 +99,7 @@ def _places(scored: Mapping[int, _Score]) -> dict[Board, dict[str, BoardPosition
         boards[score.board][score.model].append(score.kl)
     places = {}
     for board, by_model in boards.items():
-        means = {model: fmean(values) for model, values in by_model.items()}
+        means = {model: mean_score(values) for model, values in by_model.items()}
         places[board] = {
             model: BoardPosition(1 + sum(other > mean for other in means.values()), mean)
             for model, mean in sorted(means.items(), key=lambda item: (-item[1], item[0]))

@@ -73,13 +73,13 @@ SELECT *,
 FROM (
     SELECT b.market_id,
         b.window_start,
-        w.status AS window_status,
-        g.name AS generator,
+        c.window_status,
+        c.model AS generator,
         b.forecaster,
         c.question,
         c.status AS crux_status,
-        v.resolution,
-        c.flags != '[]' OR x.early_prior IS 1 AS flagged,
+        c.resolution,
+        c.flags IS NOT NULL AS flagged,
         s.status,
         f.probability AS p_crux,
         f.if_yes AS p_if_yes,
@@ -88,24 +88,20 @@ FROM (
         abs(f.probability * f.if_yes + (1 - f.probability) * f.if_no - b.probability)
             AS incoherence,
         iif(s.status = 'late', NULL, f.predicted_voi) AS predicted_voi,
-        x.kl,
+        c.kl,
         b.outcome,
         CASE
-            WHEN b.status != 'scored' OR w.status NOT IN ('final', 'void') THEN NULL
+            WHEN b.status != 'scored' OR c.window_status NOT IN ('final', 'void') THEN NULL
             WHEN c.status = 'invalid' OR s.status = 'no_branch' THEN b.probability
             ELSE s.probability
         END AS informed,
         b.event_id,
-        c.id AS crux_id,
+        c.crux_id,
         b.window_id
     FROM forecast_scores b
     JOIN forecast_plans p ON p.window_id = b.window_id
-    JOIN windows w ON w.id = b.window_id
-    JOIN cruxes c ON c.window_id = b.window_id
-    JOIN models g ON g.id = c.model_id
-    LEFT JOIN verdicts v ON v.id = c.verdict_id
-    LEFT JOIN scores x ON x.crux_id = c.id
-    LEFT JOIN forecast_scores s ON s.crux_id = c.id AND s.forecaster = b.forecaster
+    JOIN crux_scores c ON c.window_id = b.window_id
+    LEFT JOIN forecast_scores s ON s.crux_id = c.crux_id AND s.forecaster = b.forecaster
     LEFT JOIN forecasts f ON f.id = s.forecast_id
     WHERE b.forecast_mode = 'brief' AND json_extract(p.settings, '$.cruxes')
         AND c.board = 'closed' AND c.sealed_at IS NOT NULL

@@ -90,18 +90,14 @@ JOIN assessment_results r ON r.id = f.result_id
 ORDER BY r.assessment_id, f.position;
 
 CREATE VIEW scoreboard_by_inferability AS
-SELECT c.board, i.kind AS level_of, i.level, m.name AS model,
+SELECT c.board, i.kind AS level_of, i.level, c.model,
     count(*) AS n,
-    avg(coalesce(s.kl, 0)) AS voi_kl,
-    avg(b.random_kl) AS random_kl,
-    avg(b.oracle_kl) AS oracle_kl
+    avg(c.kl) AS voi_kl,
+    avg(c.random_kl) AS random_kl,
+    avg(c.oracle_kl) AS oracle_kl
 FROM inferability i
-JOIN windows w ON w.market_id = i.market_id
-JOIN baselines b ON b.window_id = w.id
-JOIN cruxes c ON c.window_id = w.id
-    AND iif(i.kind = 'crux', c.id = i.crux_id, c.board != 'categorical')
-JOIN models m ON m.id = c.model_id
-LEFT JOIN scores s ON s.crux_id = c.id
-WHERE i.level IS NOT NULL AND w.status = 'final' AND b.hours > 0 AND c.status != 'missed'
-GROUP BY c.board, i.kind, i.level, m.name
-ORDER BY c.board, level_of DESC, i.level, voi_kl DESC, model;
+JOIN ranked_cruxes c ON c.market_id = i.market_id
+    AND iif(i.kind = 'crux', c.crux_id = i.crux_id, c.board != 'categorical')
+WHERE i.level IS NOT NULL AND c.status != 'missed'
+GROUP BY c.board, i.kind, i.level, c.model
+ORDER BY c.board, level_of DESC, i.level, voi_kl DESC, c.model;

@@ -59,6 +59,9 @@ board_option = click.option(
 capability_option = click.option(
     "--capability", type=FILE, help="A CSV file with the columns model and score."
 )
+listen_option = click.option(
+    "--listen", metavar="HOST:PORT", help="Where to serve the site. By default 127.0.0.1:8780."
+)
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 
 

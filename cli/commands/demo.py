@@ -10,8 +10,7 @@ import click
 import structlog
 
 from cruxd.cli.board_text import print_board, print_briers
-from cruxd.cli.commands.serve import listen_option
-from cruxd.cli.options import FILE
+from cruxd.cli.options import FILE, listen_option
 from cruxd.daemon.runtime import logs
 from cruxd.offline import demo as world
 from cruxd.results.output.terminal import say

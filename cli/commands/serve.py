@@ -5,14 +5,10 @@ from pathlib import Path
 
 import click
 
-from cruxd.cli.options import database_path, db_option
+from cruxd.cli.options import database_path, db_option, listen_option
 from cruxd.results.output.terminal import say, say_mode
 from cruxd.state import meta
 from cruxd.state.files import is_in_older_format, open_for_reading
-
-listen_option = click.option(
-    "--listen", metavar="HOST:PORT", help="Where to serve the site. By default 127.0.0.1:8780."
-)
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """Finds the news that we may have missed, so that no outage of ours decides a crux."""
 
+from cruxd.daemon.config.settings import SEARCH_TABLES
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.news_search import outside_answers
 from cruxd.daemon.runtime.jobs import Postponed
@@ -15,7 +16,8 @@ from cruxd.state.records.world import FeedState
 _BETWEEN_POLLS = 2 * HOUR  # the longest that a healthy feed on default settings goes unread
 _DEAD_AFTER = 3 * DAY
 _DEAD_AFTER_FAILURES = 5  # days in which we were stopped say nothing about a feed
-_NO_SERVICE = "[gdelt] or [asknews] can fill the gap"
+_CAN_FILL = " can fill the gap"  # stored errors are known by this ending, whichever they list
+_NO_SERVICE = " or ".join(f"[{name}]" for name in reversed(SEARCH_TABLES)) + _CAN_FILL
 SEARCHES_FAILED = "every outside search failed, so the lack of evidence may be our own"
 
 
@@ -51,7 +53,7 @@ async def lacks_a_search(ctx: Context, crux: Crux, attribution: Attribution, err
     """Whether a run that ended as Unsearched, with `error`, would again. It asks no model."""
     gap = news_gap(ctx, crux)
     if not ctx.search_services:  # a verdict that waited for one since removed may stand now
-        return gap is not None and error.endswith(_NO_SERVICE)
+        return gap is not None and error.endswith(_CAN_FILL)
     if not gap and error != SEARCHES_FAILED:
         return False
     return not await outside_answers(ctx, attribution, *(gap or (crux.sealed_at, crux.deadline)))

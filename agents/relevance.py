@@ -12,12 +12,13 @@ from functools import cache
 from typing import Annotated, TypeAlias
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from cruxd.agents import terms
 from cruxd.state.records.benchmark import Crux
 from cruxd.state.records.leads import Spending
+from cruxd.state.records.settings import SettingsTable, about
 from cruxd.state.records.times import DAY, HOUR, Instant
 
 Vectors: TypeAlias = NDArray[np.float32]
@@ -28,23 +29,19 @@ BATCH_HEADLINES = 25
 _OVERDRAFT = 1.6  # allowances spent at once that would raise a bar to a perfect score
 
 
-class RoutingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class RoutingSettings(SettingsTable, frozen=True, kw_only=True):
     headlines_per_crux: Annotated[
         int,
-        Meta(
-            description="The headlines that the screener may see over a crux's life; "
+        about(
+            "The headlines that the screener may see over a crux's life; "
             "a subject that fills the news can take more, but never three times as many.",
-            ge=10,
-            le=10_000,
+            10,
+            10_000,
         ),
     ] = 110
     screens_per_crux: Annotated[
         int,
-        Meta(
-            description="The screener's calls over a crux's life; it can be overdrawn likewise.",
-            ge=5,
-            le=10_000,
-        ),
+        about("The screener's calls over a crux's life; it can be overdrawn likewise.", 5, 10_000),
     ] = 35
 
 

@@ -5,9 +5,10 @@ import re
 from typing import Annotated, Literal, TypeAlias
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from cruxd.state.records.benchmark import Role, Template
+from cruxd.state.records.settings import SettingsTable, about
 
 Provider: TypeAlias = Literal[
     "anthropic",
@@ -49,46 +50,39 @@ _SEARCHES_BY_DESIGN = re.compile(
 )
 
 
-class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    name: Annotated[str, Meta(description="The name on the scoreboard.", max_length=100)]
-    provider: Annotated[Provider, Meta(description="Who serves the model, and so its protocol.")]
-    model: Annotated[str, Meta(description="The provider's id for the model.", max_length=500)] = ""
+class ModelSettings(SettingsTable, frozen=True, kw_only=True):
+    name: Annotated[str, about("The name on the scoreboard.", max_length=100)]
+    provider: Annotated[Provider, about("Who serves the model, and so its protocol.")]
+    model: Annotated[str, about("The provider's id for the model.", max_length=500)] = ""
     base_url: Annotated[
-        str | None, Meta(description="Where the model is served, if not at the usual address.")
+        str | None, about("Where the model is served, if not at the usual address.")
     ] = None
     api_key_env: Annotated[
-        str | None,
-        Meta(description="The environment variable or systemd credential that holds the key."),
+        str | None, about("The environment variable or systemd credential that holds the key.")
     ] = None
-    max_tokens: Annotated[
-        int, Meta(description="The longest reply, reasoning included.", ge=1, le=1_000_000)
-    ] = 16000
-    reasoning: Annotated[
-        Effort | None, Meta(description="The reasoning effort, if not the provider's default.")
-    ] = None
-    roles: Annotated[tuple[Role, ...], Meta(description="What the model is used for.")] = (
-        "generator",
+    max_tokens: Annotated[int, about("The longest reply, reasoning included.", 1, 1_000_000)] = (
+        16000
     )
-    prompt: Annotated[
-        str | None, Meta(description="The path of a generator template of your own.")
+    reasoning: Annotated[
+        Effort | None, about("The reasoning effort, if not the provider's default.")
     ] = None
+    roles: Annotated[tuple[Role, ...], about("What the model is used for.")] = ("generator",)
+    prompt: Annotated[str | None, about("The path of a generator template of your own.")] = None
     input_price: Annotated[
         Annotated[float, Meta(ge=0)] | None,
-        Meta(description="Dollars per million input tokens, if not the list price."),
+        about("Dollars per million input tokens, if not the list price."),
     ] = None
     output_price: Annotated[
         Annotated[float, Meta(ge=0)] | None,
-        Meta(description="Dollars per million output tokens, if not the list price."),
+        about("Dollars per million output tokens, if not the list price."),
     ] = None
-    concurrency: Annotated[
-        int, Meta(description="The most requests in flight at once.", ge=1, le=256)
-    ] = 4
+    concurrency: Annotated[int, about("The most requests in flight at once.", 1, 256)] = 4
     timeout_seconds: Annotated[
         Annotated[float, Meta(gt=0, le=3600)] | None,
-        Meta(description="How long one request may take. Unset, 600, or 3,600 for an entrant."),
+        about("How long one request may take. Unset, 600, or 3,600 for an entrant."),
     ] = None
     remote: Annotated[
-        bool, Meta(description="Leave its calls to `cruxd worker`; the daemon then needs no key.")
+        bool, about("Leave its calls to `cruxd worker`; the daemon then needs no key.")
     ] = False
 
     def __post_init__(self) -> None:

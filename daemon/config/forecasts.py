@@ -2,35 +2,26 @@
 
 from typing import Annotated, get_args
 
-from msgspec import Meta, Struct
-
 from cruxd.state.records.forecasts import NewsMode
+from cruxd.state.records.settings import SettingsTable, about
 from cruxd.state.records.times import DAY, Instant
 
 
-class ForecastSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ForecastSettings(SettingsTable, frozen=True, kw_only=True):
     modes: Annotated[
-        tuple[NewsMode, ...], Meta(description="What news each forecaster is given, in turn.")
+        tuple[NewsMode, ...], about("What news each forecaster is given, in turn.")
     ] = get_args(NewsMode)
-    cruxes: Annotated[bool, Meta(description="Ask for a forecast given each crux too.")] = True
-    repeat_days: Annotated[
-        int, Meta(description="Ask again this often in a window; 0 is never.", ge=0, le=365)
-    ] = 0
+    cruxes: Annotated[bool, about("Ask for a forecast given each crux too.")] = True
+    repeat_days: Annotated[int, about("Ask again this often in a window; 0 is never.", 0, 365)] = 0
     articles: Annotated[
-        int, Meta(description="Naive RAG's n, and the most that a search returns.", ge=1, le=100)
+        int, about("Naive RAG's n, and the most that a search returns.", 1, 100)
     ] = 10
-    article_days: Annotated[
-        int, Meta(description="How far back a forecast's searches reach.", ge=1, le=365)
-    ] = 30
-    max_searches: Annotated[
-        int, Meta(description="The most searches in one agentic forecast.", ge=1, le=50)
-    ] = 5
+    article_days: Annotated[int, about("How far back a forecast's searches reach.", 1, 365)] = 30
+    max_searches: Annotated[int, about("The most searches in one agentic forecast.", 1, 50)] = 5
     embedding_model: Annotated[
-        str | None, Meta(description="Orders what a search finds. Unset, it is that of [news].")
+        str | None, about("Orders what a search finds. Unset, it is that of [news].")
     ] = None
-    answer_minutes: Annotated[
-        int, Meta(description="How long a forecaster has to reply.", ge=1, le=1440)
-    ] = 120
+    answer_minutes: Annotated[int, about("How long a forecaster has to reply.", 1, 1440)] = 120
 
     def __post_init__(self) -> None:
         if not self.modes or len(set(self.modes)) < len(self.modes):

@@ -3,45 +3,41 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from cruxd.agents.llm.providers import ModelSettings
+from cruxd.state.records.settings import SettingsTable, about
 from cruxd.state.records.times import DAY, Instant, floor_day
 
 
-def _whole(description: str, low: int, high: int) -> Meta:
-    return Meta(description=description, ge=low, le=high)
-
-
-class Method(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Method(SettingsTable, frozen=True, kw_only=True):
     """All that a result depends on. An assessment keeps the one that it was queued under."""
 
-    model: Annotated[
-        str, Meta(description='Who estimates the probabilities; "" is the first forecaster.')
-    ] = ""
+    model: Annotated[str, about('Who estimates the probabilities; "" is the first forecaster.')] = (
+        ""
+    )
     reader: Annotated[
-        str, Meta(description='Who writes queries, rates and summarises; "" is the same model.')
+        str, about('Who writes queries, rates and summarises; "" is the same model.')
     ] = ""
     lead_days: Annotated[
-        int, _whole("Whole days of news left out before the day of the resolution.", 0, 365)
+        int, about("Whole days of news left out before the day of the resolution.", 0, 365)
     ] = 1
-    news_days: Annotated[int, _whole("How far before the cut-off the search reaches.", 1, 730)] = 60
-    candidates: Annotated[int, _whole("The most articles found and rated.", 1, 1000)] = 80
-    articles: Annotated[int, _whole("The most that are kept, and get a CIL.", 1, 500)] = 30
+    news_days: Annotated[int, about("How far before the cut-off the search reaches.", 1, 730)] = 60
+    candidates: Annotated[int, about("The most articles found and rated.", 1, 1000)] = 80
+    articles: Annotated[int, about("The most that are kept, and get a CIL.", 1, 500)] = 30
     dependency_days: Annotated[
-        int, _whole("How long one event can directly affect another.", 1, 365)
+        int, about("How long one event can directly affect another.", 1, 365)
     ] = 30
     clusters: Annotated[
-        int, _whole("The most earlier events for an article. Each doubles the cost.", 1, 8)
+        int, about("The most earlier events for an article. Each doubles the cost.", 1, 8)
     ] = 3
-    repeats: Annotated[int, _whole("How often each probability is asked for.", 1, 20)] = 2
+    repeats: Annotated[int, about("How often each probability is asked for.", 1, 20)] = 2
     threshold: Annotated[
-        float, Meta(description="A question is L1 if some article's CIL is above this.", ge=0, le=1)
+        float, about("A question is L1 if some article's CIL is above this.", 0, 1)
     ] = 0.7
-    top_articles: Annotated[int, _whole("The articles shown to a top-CIL forecast.", 1, 100)] = 10
+    top_articles: Annotated[int, about("The articles shown to a top-CIL forecast.", 1, 100)] = 10
     forecasts: Annotated[
-        int, _whole("Pairs of forecasts, from those articles and from none.", 0, 100)
+        int, about("Pairs of forecasts, from those articles and from none.", 0, 100)
     ] = 5
 
     def __post_init__(self) -> None:
@@ -55,11 +51,11 @@ class Method(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 class InferabilitySettings(Method, frozen=True, kw_only=True):
     per_day: Annotated[
-        int, _whole("Questions assessed each day without being asked for.", 0, 1000)
+        int, about("Questions assessed each day without being asked for.", 0, 1000)
     ] = 0
     of: Annotated[
         tuple[Literal["markets", "cruxes"], ...],
-        Meta(description="What those, and `cruxd inferability --all`, are chosen from."),
+        about("What those, and `cruxd inferability --all`, are chosen from."),
     ] = ("markets",)
 
     def __post_init__(self) -> None:

@@ -71,8 +71,7 @@ class NewsSettings(SettingsTable, frozen=True, kw_only=True):
         False
     )
     contact: Annotated[
-        str,
-        Meta(description="An address for the User-Agent; some sites need one.", pattern="^[ -~]*$"),
+        str, about("An address for the User-Agent; some sites need one.", pattern="^[ -~]*$")
     ] = ""
 
 
@@ -108,7 +107,7 @@ class AlertSettings(SettingsTable, frozen=True, kw_only=True):
 
 
 class Config(SettingsTable, frozen=True, kw_only=True):
-    database: Annotated[str, Meta(description="The SQLite file.", min_length=1)] = "cruxd.db"
+    database: Annotated[str, about("The SQLite file.", min_length=1)] = "cruxd.db"
     polymarket: PolymarketSettings = PolymarketSettings()
     windows: WindowSettings = WindowSettings()
     scoring: ScoringSettings = ScoringSettings()

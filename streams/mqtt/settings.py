@@ -4,29 +4,28 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from cruxd.state.records.settings import SettingsTable, about
 
 _ADDRESS = re.compile(r"mqtts?://[\w.:\[\]-]+/?")
 _FILTER = re.compile(r"(?:(?:\+|[^/+#]*)/)*(?:\+|#|[^/+#]*)")
 
 
-class MqttSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class MqttSettings(SettingsTable, frozen=True, kw_only=True):
     url: Annotated[
-        str, Meta(description='The broker, as mqtt://HOST:PORT or mqtts://HOST:PORT; "" is off.')
+        str, about('The broker, as mqtt://HOST:PORT or mqtts://HOST:PORT; "" is off.')
     ] = ""
-    topics: Annotated[
-        tuple[str, ...], Meta(description="Where articles arrive. Wildcards are allowed.")
-    ] = ("cruxd/news",)
+    topics: Annotated[tuple[str, ...], about("Where articles arrive. Wildcards are allowed.")] = (
+        "cruxd/news",
+    )
     client_id: Annotated[
-        str,
-        Meta(description="Names our session at the broker; one for each daemon.", min_length=1),
+        str, about("Names our session at the broker; one for each daemon.", min_length=1)
     ] = "cruxd"
-    user: Annotated[str, Meta(description="The user to log in as, if the broker wants one.")] = ""
+    user: Annotated[str, about("The user to log in as, if the broker wants one.")] = ""
     password_env: Annotated[
-        str, Meta(description="The environment variable or credential that holds its password.")
+        str, about("The environment variable or credential that holds its password.")
     ] = "MQTT_PASSWORD"
     ca_file: Annotated[
-        str, Meta(description="The authority behind the broker's certificate, if not a public one.")
+        str, about("The authority behind the broker's certificate, if not a public one.")
     ] = ""
 
     def __post_init__(self) -> None:

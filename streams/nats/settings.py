@@ -3,26 +3,25 @@
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from msgspec import Meta, Struct
+from cruxd.state.records.settings import SettingsTable, about
 
 
-class NatsSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    url: Annotated[
-        str, Meta(description="The NATS server, as nats://HOST:PORT or tls://HOST:PORT.")
-    ] = "nats://127.0.0.1:4222"
-    user: Annotated[str, Meta(description="The user to log in as, if the server wants one.")] = ""
+class NatsSettings(SettingsTable, frozen=True, kw_only=True):
+    url: Annotated[str, about("The NATS server, as nats://HOST:PORT or tls://HOST:PORT.")] = (
+        "nats://127.0.0.1:4222"
+    )
+    user: Annotated[str, about("The user to log in as, if the server wants one.")] = ""
     password_env: Annotated[
-        str, Meta(description="The environment variable or credential that holds its password.")
+        str, about("The environment variable or credential that holds its password.")
     ] = "NATS_PASSWORD"
     ca_file: Annotated[
-        str, Meta(description="The authority behind the server's certificate, if not a public one.")
+        str, about("The authority behind the server's certificate, if not a public one.")
     ] = ""
     collectors: Annotated[
-        bool, Meta(description="Leave the price stream and the feeds to `cruxd collect`.")
+        bool, about("Leave the price stream and the feeds to `cruxd collect`.")
     ] = False
     patience_seconds: Annotated[
-        int,
-        Meta(description="How long a silent worker or collector is waited for.", ge=3, le=3600),
+        int, about("How long a silent worker or collector is waited for.", 3, 3600)
     ] = 30
 
     def __post_init__(self) -> None:

@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
-
+from cruxd.state.records.settings import SettingsTable, about
 from cruxd.streams.news.identity import feed_key, is_web_address
 
 RECENT_CREDITS, ARCHIVE_CREDITS = 1, 5  # what AskNews charges for one search
@@ -14,15 +13,12 @@ def _check_url(url: str) -> None:
         raise ValueError("url is not a web address; write it as https://example.org/path")
 
 
-class FeedSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    url: Annotated[str, Meta(description="The address of an RSS, Atom or JSON feed.")]
+class FeedSettings(SettingsTable, frozen=True, kw_only=True):
+    url: Annotated[str, about("The address of an RSS, Atom or JSON feed.")]
     name: Annotated[
-        str,
-        Meta(description="The source shown for its articles, in place of each link's domain."),
+        str, about("The source shown for its articles, in place of each link's domain.")
     ] = ""
-    poll_minutes: Annotated[
-        int, Meta(description="How long to wait between polls.", ge=1, le=1440)
-    ] = 10
+    poll_minutes: Annotated[int, about("How long to wait between polls.", 1, 1440)] = 10
 
     def __post_init__(self) -> None:
         _check_url(self.url)
@@ -33,31 +29,23 @@ class FeedSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         return feed_key(self.url)
 
 
-class AskNewsSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    url: Annotated[str, Meta(description="The base address of the AskNews API.")] = (
-        "https://api.asknews.app"
-    )
+class AskNewsSettings(SettingsTable, frozen=True, kw_only=True):
+    url: Annotated[str, about("The base address of the AskNews API.")] = "https://api.asknews.app"
     api_key_env: Annotated[
-        str, Meta(description="The environment variable or credential that holds the API key.")
+        str, about("The environment variable or credential that holds the API key.")
     ] = "ASKNEWS_API_KEY"
-    spacing_seconds: Annotated[
-        float, Meta(description="The least time between two searches.", ge=0, le=3600)
-    ] = 10.0
-    dollars_per_credit: Annotated[
-        float, Meta(description="What one credit costs on your plan.", ge=0, le=100)
-    ] = 0.025
+    spacing_seconds: Annotated[float, about("The least time between two searches.", 0, 3600)] = 10.0
+    dollars_per_credit: Annotated[float, about("What one credit costs on your plan.", 0, 100)] = (
+        0.025
+    )
 
     def __post_init__(self) -> None:
         _check_url(self.url)
 
 
-class GdeltSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    url: Annotated[str, Meta(description="The base address of GDELT's API.")] = (
-        "https://api.gdeltproject.org"
-    )
-    spacing_seconds: Annotated[
-        float, Meta(description="The least time between two searches.", ge=0, le=3600)
-    ] = 20.0
+class GdeltSettings(SettingsTable, frozen=True, kw_only=True):
+    url: Annotated[str, about("The base address of GDELT's API.")] = "https://api.gdeltproject.org"
+    spacing_seconds: Annotated[float, about("The least time between two searches.", 0, 3600)] = 20.0
 
     def __post_init__(self) -> None:
         _check_url(self.url)

@@ -1,16 +1,6 @@
 """An editable install finds every file, so only this notices one that a wheel would leave out."""
 
-import tomllib
-from pathlib import Path
-
-ROOT = Path(__file__).parents[1]
-SETUPTOOLS = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
-FILES = {
-    path
-    for folder in SETUPTOOLS["package-dir"].values()
-    for path in (ROOT / folder).rglob("[!.]*")
-    if path.is_file() and "__pycache__" not in path.parts
-}
+from tests.support.source import FILES, ROOT, SETUPTOOLS
 
 
 def test_every_package_is_listed():

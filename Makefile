@@ -1,9 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+DEV := .venv/.installed-dev
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock -e
 FOLDERS := agents cli daemon offline results sandbox scoring state streams web
 
-.PHONY: demo run test lint types imports check lock
+.PHONY: demo run test quick lint types imports check lock
 
 demo: $(READY)
 	@$(BIN)/cruxd demo
@@ -11,19 +13,22 @@ demo: $(READY)
 run: $(READY)
 	@$(BIN)/cruxd run
 
-test: $(READY)
-	$(BIN)/pytest -q -n 2
+test: $(DEV)
+	$(BIN)/pytest -q -n 2 --dist loadscope
+
+quick: $(DEV)
+	$(BIN)/pytest -q -n 2 --dist loadscope -m "not slow"
 
 check: lint types imports
 
-lint: $(READY)
+lint: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-types: $(READY) build/src/cruxd
+types: $(DEV) build/src/cruxd
 	$(BIN)/mypy -p cruxd
 
-imports: $(READY) build/src/cruxd
+imports: $(DEV) build/src/cruxd
 	PYTHONPATH=build/src $(BIN)/lint-imports --no-cache --no-logo
 
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
@@ -35,7 +40,12 @@ $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cruxd needs Python 3.11 or later: try make PYTHON=python3.11")'
 	@echo "Installing into .venv; the first time takes a minute or two." >&2
 	@$(PYTHON) -m venv .venv
-	@$(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock -e ".[dev]"
+	@$(INSTALL) .
+	@touch $@
+
+$(DEV): $(READY)
+	@echo "Installing the tools for tests and checks." >&2
+	@$(INSTALL) ".[dev]"
 	@touch $@
 
 # Static tools cannot follow setuptools' package-dir table, so lay the folders out as installed.

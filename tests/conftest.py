@@ -1,14 +1,73 @@
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from cruxd.state import files, migrations
 from cruxd.state.files import open_for_writing
 from tests.support.brokers import mosquitto, nats  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+# These start programs, draw figures or simulate weeks. `make quick` leaves them out.
+SLOW = (
+    "agents/llm/test_providers.py",
+    "agents/test_embedding.py",
+    "cli",
+    "daemon/cluster",
+    "daemon/corrections",
+    "daemon/forecasts",
+    "daemon/inferability",
+    "daemon/ops",
+    "daemon/reliability",
+    "daemon/runtime",
+    "daemon/sources",
+    "offline",
+    "results/analysis",
+    "results/test_integrity.py",
+    "results/test_snapshot.py",
+    "sandbox",
+    "streams/polymarket/test_field_reports.py",
+    "streams/polymarket/test_samples.py",
+    "test_contract.py",
+    "test_limits.py",
+    "test_research_page.py",
+    "web",
+)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out of `make quick`")
+
+
+def pytest_itemcollected(item):
+    if any(item.path.is_relative_to(Path(__file__).parent / place) for place in SLOW):
+        item.add_marker("slow")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def migrate_once():
+    """A new database is a copy of one that the same scripts made, since copying is far quicker."""
+    made = {}
+
+    def migrate(connection):
+        if connection.execute("SELECT 1 FROM sqlite_master").fetchall():
+            return migrations.migrate(connection)
+        if migrations._FOLDER not in made:
+            with closing(sqlite3.connect(":memory:", isolation_level=None)) as first:
+                migrations.migrate(first)
+                made[migrations._FOLDER] = first.serialize()
+        with closing(sqlite3.connect(":memory:")) as source:
+            source.deserialize(made[migrations._FOLDER])
+            return source.backup(connection)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "migrate", migrate)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from cruxd.cli.main import cruxd
-from cruxd.state.files import open_for_writing
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,14 +34,19 @@ def test_every_command_is_mentioned():
     assert [name for name in names if not any(f"cruxd {name}" in text for text in TEXTS)] == []
 
 
-def test_every_view_is_described_with_all_of_its_columns(tmp_path):
-    with open_for_writing(tmp_path / "x.db", "demo") as db:
-        for view in db.column("SELECT name FROM sqlite_master WHERE type = 'view'"):
-            words = {
-                word
-                for text in TEXTS
-                if f"`{view}`" in text
-                for code in re.findall(r"`([^`\n]+)`", text)
-                for word in re.findall(r"\w+", code)
-            }
-            assert set(db.column("SELECT name FROM pragma_table_info(?)", view)) <= words, view
+def test_every_view_is_described_with_all_of_its_columns(db):
+    """One passage must hold them all. It ends at a heading, or where another view's begins."""
+    views = db.column("SELECT name FROM sqlite_master WHERE type = 'view'")
+    start = rf"\n(?=#|\n`(?:{'|'.join(views)})`|\| `(?:{'|'.join(views)})` \|)"
+    passages = [passage for text in TEXTS for passage in re.split(start, text)]
+    missing = {}
+    for view in views:
+        columns = set(db.column("SELECT name FROM pragma_table_info(?)", view))
+        gaps = [
+            columns - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", passage))))
+            for passage in passages
+            if f"`{view}`" in passage
+        ]
+        if gap := min(gaps, key=len, default=columns):
+            missing[view] = gap
+    assert missing == {}

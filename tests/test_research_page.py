@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.commands.test_import_cruxbench import made_up
+from tests.support.made_up_release import made_up
 from tests.support.shell import cruxd, query
 from tests.support.stamped_demo import demo  # noqa: F401
 

@@ -10,8 +10,8 @@ from cruxd.scoring.evidence import detectable_gap
 from cruxd.state import draws
 from cruxd.state.records.clock import system_time
 from cruxd.state.records.times import DAY
-from tests.daemon.services.test_budget import WEEKS, draw, reservation
 from tests.support import tapes
+from tests.support.budget_week import WEEKS, draw, reservation
 from tests.support.judged_week import CLOSING
 from tests.support.tapes import FINAL, START
 

@@ -26,6 +26,7 @@ from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.streams.http import Http
 from cruxd.streams.nats.connection import NatsConnection
 from tests.support.shell import PROGRAM, write_config
+from tests.support.waiting import until
 
 STRIDE = 6 * HOUR  # as in the demo
 QUIET = {"silence_minutes": 3 * STRIDE // MINUTE}
@@ -38,12 +39,6 @@ COMPARED = {
     "prices": "*",
     "news": "url, source, title, summary, published_at, seen_at",
 }
-
-
-async def until(condition, seconds=90):
-    async with asyncio.timeout(seconds):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
 
 
 @asynccontextmanager

@@ -14,6 +14,7 @@ from cruxd.streams.polymarket.gamma import Gamma
 from cruxd.streams.polymarket.history import History
 from cruxd.streams.polymarket.settings import PolymarketSettings
 from cruxd.streams.polymarket.stream import PriceStream
+from tests.support.waiting import until as eventually  # noqa: F401
 
 NOON = parse_time("2026-03-02T12:00:00Z")
 
@@ -114,9 +115,3 @@ def page(rows, cursor=None):
 
 def events(logs, name):
     return [entry for entry in logs if entry["event"] == name]
-
-
-async def eventually(condition):
-    async with asyncio.timeout(20):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.005)

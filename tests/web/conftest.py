@@ -1,14 +1,11 @@
 import asyncio
 import shutil
-from contextlib import asynccontextmanager
 
 import pytest
-from aiohttp.test_utils import TestClient, TestServer
-from aiohttp.web import Application
 
 from cruxd.state.files import open_for_writing
-from cruxd.web.site import add_site
 from tests.support import site_data
+from tests.support.site_client import client_of
 
 
 @pytest.fixture(scope="session")
@@ -25,14 +22,6 @@ def db(recorded, tmp_path):
     shutil.copy(recorded, tmp_path / "copy.db")
     with open_for_writing(tmp_path / "copy.db") as database:
         yield database
-
-
-@asynccontextmanager
-async def client_of(path):
-    app = Application()
-    add_site(app, path, alone=True)
-    async with TestClient(TestServer(app)) as client:
-        yield client
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from cruxd.web.page import PageError
 from cruxd.web.renderer import Renderer
 from cruxd.web.site import add_site
 from tests.support import site_data
+from tests.support.site_client import client_of
 from tests.support.tapes import FINAL
-from tests.web.conftest import client_of
 
 
 @pytest.fixture(autouse=True)

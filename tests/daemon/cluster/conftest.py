@@ -18,7 +18,8 @@ from cruxd.state.records.clock import VirtualClock
 from cruxd.streams.http import Http
 from cruxd.streams.nats import link
 from tests.support import tapes
-from tests.support.cluster_runs import WHOLE, running, until
+from tests.support.cluster_runs import WHOLE, running
+from tests.support.waiting import until
 
 TEMPLATE = Template("test", "Be brief.")
 

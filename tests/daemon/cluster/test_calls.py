@@ -20,7 +20,8 @@ from cruxd.state.records.errors import OutsideError, OverBudget
 from cruxd.state.records.times import HOUR
 from cruxd.streams.nats.pieces import PIECE_BYTES
 from tests.support import tapes
-from tests.support.cluster_runs import running, until
+from tests.support.cluster_runs import running
+from tests.support.waiting import until
 
 KEY = "sk-test-0123456789abcdef"
 PATIENT = {"patience_seconds": 3600}

@@ -15,7 +15,8 @@ from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.state.records.world import Bar, FeedState
 from cruxd.streams.nats.connection import NatsConnection
 from tests.support import tapes
-from tests.support.cluster_runs import all_stored, running, until
+from tests.support.cluster_runs import all_stored, running
+from tests.support.waiting import until
 
 HOUR_AGO = START - HOUR
 

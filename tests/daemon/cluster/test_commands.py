@@ -13,8 +13,9 @@ from cruxd.state import articles
 from cruxd.state.records.clock import system_time
 from cruxd.state.records.errors import UserError
 from tests.support import tapes
-from tests.support.cluster_runs import command, until
+from tests.support.cluster_runs import command
 from tests.support.shell import closed_port, cruxd, write_config
+from tests.support.waiting import until
 
 KEYED = {"remote": True, "api_key_env": "KEY_THAT_IS_NOT_SET"}
 

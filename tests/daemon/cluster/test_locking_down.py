@@ -17,7 +17,8 @@ from cruxd.state.records.errors import OutsideError
 from cruxd.streams.nats import connection as connecting
 from tests.support import tapes
 from tests.support.brokers import Nats, require
-from tests.support.cluster_runs import running, until
+from tests.support.cluster_runs import running
+from tests.support.waiting import until
 
 SHIPPED = Path(__file__).parents[3] / "systemd" / "nats.conf"
 

@@ -20,7 +20,7 @@ from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import format_time
 from tests.support.assessment_setup import NEWS, NOW, QUESTION, question
 from tests.support.shell import cruxd, query, write_config
-from tests.web.conftest import client_of
+from tests.support.site_client import client_of
 
 HEADER = "id,question,outcome,resolution_date\n"
 

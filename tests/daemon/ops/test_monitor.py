@@ -15,6 +15,7 @@ from cruxd.daemon.runtime.loops import Loop
 from cruxd.sandbox.server import serve
 from cruxd.state import meta
 from cruxd.state.records.times import HOUR, MINUTE
+from tests.support.waiting import until
 
 ROOT = Path(__file__).parents[3]
 
@@ -43,12 +44,6 @@ async def in_background(*works):
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
 
 
 @pytest.fixture

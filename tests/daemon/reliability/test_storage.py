@@ -9,8 +9,8 @@ from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state.database import StorageError
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from tests.support.one_window import one_window
-from tests.support.polymarket_setup import eventually
 from tests.support.simulated_daemon import GENERATORS
+from tests.support.waiting import until
 
 
 async def test_prices_and_news_outlast_a_full_disk(tmp_path):
@@ -35,7 +35,7 @@ async def test_a_reply_that_meets_a_full_disk_is_kept_and_not_asked_for_again(tm
 
         s.sim.host.add(GENERATORS[0], answer_at_length)
         working = asyncio.create_task(s.sim.work())
-        await eventually(lambda: s.sim.db.connection.failures)
+        await until(lambda: s.sim.db.connection.failures)
         assert s.cruxes("status")[0] == "asking"
         s.sim.db.execute("PRAGMA max_page_count = 1000000")
         await working
@@ -50,7 +50,7 @@ async def test_a_full_disk_neither_stops_the_loops_nor_floods_the_sources(tmp_pa
         service, asked = s.sim.daemon.service, s.sim.publisher.answered.total()
         with s.sim.disk_full():
             running = asyncio.create_task(service.run())
-            await eventually(lambda: service.storage_failure() and s.events("storage_failed"))
+            await until(lambda: service.storage_failure() and s.events("storage_failed"))
             for _ in range(20):
                 with suppress(StorageError):
                     await s.sim.daemon.feeds.tick()

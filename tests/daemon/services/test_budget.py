@@ -1,27 +1,13 @@
 import pytest
 
-from cruxd.daemon.lifecycle.draw import Draw
-from cruxd.daemon.services import budget
-from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import spending
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR
 from tests.support import tapes
+from tests.support.budget_week import WEEKS, draw, reservation
 from tests.support.judged_week import CLOSING, DEADLINE, EVENT, OPEN, judge, resolved
 from tests.support.tapes import END, FINAL, START
-
-WEEKS = {"days": 7, "per_day": "all", "min_articles": 0}
-
-
-def reservation(judged, **tables):
-    config = tapes.config(**judged.tables(**tables))
-    return budget.estimate(config, Roster(config), {}).reservation
-
-
-async def draw(judged):
-    await Draw(judged.ctx, judged).tick()
-    await judged.service.step()
 
 
 @pytest.mark.parametrize("unit", ["dollars", "calls"])

@@ -28,6 +28,7 @@ from cruxd.state.records.times import DAY, HOUR, format_time
 from tests.support import tapes
 from tests.support.brokers import Mosquitto, require
 from tests.support.tapes import FINAL, START, view
+from tests.support.waiting import until
 
 JUMP = START + 3 * DAY
 
@@ -37,12 +38,6 @@ def db(tmp_path):
     with open_for_writing(tmp_path / "x.db", "replay") as database:
         outbox.switch(database, on=True)
         yield database
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
 
 
 @asynccontextmanager

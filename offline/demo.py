@@ -82,7 +82,7 @@ async def simulation(world: World, clock: VirtualClock) -> AsyncIterator[Simulat
     """`clock` must stand at the world's start; its history is played first."""
     start = clock.time
     player = WorldPlayer(world, clock)
-    async with serve(*player.parts()) as url:
+    async with serve(*player.parts) as url:
         simulated = Simulation(player, clock, url)
         clock.time = start - HISTORY
         await simulated.pass_time(start)

@@ -23,6 +23,8 @@ from cruxd.state.spending import Cost
 # paper's Table 1 implies it for a score, and it is the gap's too if scores correlate at 0.5.
 PAPER_SPREAD = 0.061
 
+_Draws = dict[Instant, list[Instant]]  # by a draw's time, when each of its windows is final
+
 
 class Outlook(Struct, frozen=True):
     eligible_markets: int
@@ -37,13 +39,6 @@ class Outlook(Struct, frozen=True):
 class _Candidate(Struct, frozen=True):
     planned_end: Instant
     holds: tuple[str, str]
-
-
-class _Opened(Struct):
-    """The windows of one day."""
-
-    start: Instant
-    final_at: list[Instant] = []
 
 
 def outlook(
@@ -64,13 +59,13 @@ def outlook(
     brief = search_cost(config)
     reserved, spent = estimate.reservation + brief, estimate.total + brief
     held_until: dict[str, Instant] = {}
-    draws: list[_Opened] = []
+    draws: _Draws = {}
     endings: list[str] = []
     random = Random(0)
     for day in range(days):
         start = max(now, floor_day(now) + day * DAY)
         charged = [_charged(draws, limit, start, reserved, spent) for limit in limits]
-        draws.append(today := _Opened(start))
+        today = draws[start] = []
         random.shuffle(candidates)
         ending = "markets"
         for candidate in candidates:
@@ -78,17 +73,17 @@ def outlook(
             held = any(held_until.get(hold, 0) > start for hold in candidate.holds)
             if held or end - start < settings.min_days * DAY:
                 continue
-            if len(today.final_at) == settings.per_day:
+            if len(today) == settings.per_day:
                 ending = "per_day"
                 break
-            wanted = reserved * (len(today.final_at) + 1)
+            wanted = reserved * (len(today) + 1)
             if not all(map(_affords, limits, (each + wanted for each in charged))):
                 ending = "budget"
                 break
             held_until |= dict.fromkeys(candidate.holds, end)
-            today.final_at.append(config.scoring.final_at(end))
+            today.append(config.scoring.final_at(end))
         endings.append(ending)
-    finals = [final_at for draw in draws for final_at in draw.final_at]
+    finals = [final_at for draw in draws.values() for final_at in draw]
     return Outlook(
         eligible_markets=len(eligible),
         eligible_events=len({candidate.holds[0] for candidate in candidates}),
@@ -116,10 +111,10 @@ def measured_spread(db: Database) -> float | None:
 
 
 def _charged(
-    draws: list[_Opened], limit: BudgetSettings, now: Instant, reserved: Cost, spent: Cost
+    draws: _Draws, limit: BudgetSettings, now: Instant, reserved: Cost, spent: Cost
 ) -> Cost:
     since = period_start(limit, now)
-    finals = [final_at for draw in draws if draw.start >= since for final_at in draw.final_at]
+    finals = [final_at for start, draw in draws.items() if start >= since for final_at in draw]
     finished = sum(final_at <= now for final_at in finals)
     return spent * finished + reserved * (len(finals) - finished)
 

@@ -8,23 +8,58 @@ import msgspec
 
 from cruxd.daemon.app import Lifecycle, open_context
 from cruxd.daemon.config.settings import Config
+from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.tape_script import Script
-from cruxd.offline.tape_source import TapeSource
 from cruxd.results.window_scores import rescore_unfinished
-from cruxd.state import meta, schedule
+from cruxd.state import articles, markets, meta, prices, schedule
 from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Window
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, format_time
+from cruxd.state.records.world import Market
 from cruxd.streams.tapes.playback import Playback
 from cruxd.streams.tapes.tape import Tape
 
 _LONGEST_REAL_WAIT = 2 * MINUTE
 _ROWS_HASHED_AT_ONCE = 10_000
+
+
+class TapeSource:
+    """A tape as the source of markets, prices and news."""
+
+    def __init__(self, ctx: Context, playback: Playback) -> None:
+        self._ctx = ctx
+        self._playback = playback
+
+    def play(self, *, running: bool) -> None:
+        """Store what has happened by now. With `running`, the unfinished hour's bars too."""
+        db, now = self._ctx.db, self._ctx.now()
+        happened = self._playback.advance(now, running)
+        with db.transaction():
+            markets.save(db, happened.markets, now)
+            prices.save_bars(db, happened.bars)
+            prices.save_quotes(db, happened.quotes)
+            articles.add(db, happened.articles)
+
+    def catalogue(self) -> list[Market]:
+        now = self._ctx.now()
+        known = self._playback.catalogue(now)
+        markets.save(self._ctx.db, known, now)
+        return known
+
+    async def prepare(self, market: Market) -> Market:
+        return market
+
+    def flush(self) -> None:
+        self.play(running=True)
+
+    def has_told_all(self, window: Window) -> bool:
+        return not self._playback.leaves_unfinished(window.market_id, window.start)
 
 
 def span(tape: Tape, until: Instant | None) -> tuple[Instant, Instant]:

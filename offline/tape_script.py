@@ -22,7 +22,6 @@ from cruxd.state.records.benchmark import Answer, Rule, Verdict, Window
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.rules import ScoringSettings
 from cruxd.state.records.times import Instant
-from cruxd.state.records.world import Market
 from cruxd.streams.tapes.tape import Tape, TapeCrux, TapeWindow
 
 _Cue: TypeAlias = tuple[Instant, Callable[[], Awaitable[None]]]
@@ -80,7 +79,14 @@ class Script:
             if not markets.get(ctx.db, [market_id]):  # the window comes before its first reading
                 unknown = self._tape.markets[market_id].market
                 markets.save(ctx.db, [replace(unknown, closed_at=None, outcome=None)], ctx.now())
-        market = _as_frozen(self._tape.markets[recorded.market_id].market, recorded)
+        latest = self._tape.markets[recorded.market_id].market
+        market = replace(
+            latest,
+            question=recorded.question or latest.question,
+            description=recorded.description or latest.description,
+            event_id=recorded.event_id or latest.event_id,
+            end=recorded.planned_end or latest.end,
+        )
         relevant = []
         if ctx.roster.generators or ctx.config.forecasters():
             relevant = await relevant_articles(ctx, market.question, market.description)
@@ -135,16 +141,6 @@ class Script:
         assert window is not None
         rows = cruxes.of_window(self._ctx.db, window.id)
         return window, next((crux for crux in rows if crux.model == recorded.model), None)
-
-
-def _as_frozen(market: Market, recorded: TapeWindow) -> Market:
-    return replace(
-        market,
-        question=recorded.question or market.question,
-        description=recorded.description or market.description,
-        event_id=recorded.event_id or market.event_id,
-        end=recorded.planned_end or market.end,
-    )
 
 
 def _answer(recorded: TapeCrux, window: Window) -> Answer:

@@ -105,7 +105,9 @@ class World:
         ]
         happenings = [happening for plot in plots for happening in plot.unfold()]
         published = [h.at for h in happenings if isinstance(h, Publication)]
-        happenings += _filler(random, _gaps(published, origin, horizon, _NEWS_GAP))
+        for at, story in zip(_gaps(published, origin, horizon, _NEWS_GAP), cycle(stories.FILLER)):
+            title = f"{story} ({format_day(at)})"
+            happenings.append(_publication(random, at, title, "A quiet day elsewhere."))
         self.markets: list[Market] = [plot.market for plot in plots]
         # The sort is stable, so within an instant a listing still comes before its first price.
         self.happenings: list[Happening] = sorted(happenings, key=lambda h: h.at)
@@ -272,11 +274,6 @@ def _gaps(times: Sequence[Instant], first: Instant, last: Instant, longest: int)
         for before, after in pairwise(sorted([first, *times, last]))
         for at in range(before + longest, after, longest)
     ]
-
-
-def _filler(random: Random, times: Sequence[Instant]) -> Iterator[Publication]:
-    for at, story in zip(times, cycle(stories.FILLER)):
-        yield _publication(random, at, f"{story} ({format_day(at)})", "A quiet day elsewhere.")
 
 
 def _publication(random: Random, at: Instant, title: str, summary: str) -> Publication:

@@ -1,14 +1,12 @@
 """Plays a simulated world into the sandbox's servers."""
 
 from collections import deque
-from collections.abc import Iterator
 from typing import Any
 
 from cruxd.sandbox import stand_in_assessor, stand_in_forecaster, stand_ins
 from cruxd.sandbox.exchange import SOCKET_PATH, PolymarketServer
 from cruxd.sandbox.model_host import ModelHost
 from cruxd.sandbox.publisher import Publisher
-from cruxd.sandbox.server import Part
 from cruxd.sandbox.world import FEEDS, Closure, Listing, PriceMove, Publication, World, WorldTrade
 from cruxd.state.records.times import Instant, Now
 
@@ -23,6 +21,7 @@ class WorldPlayer:
         self.exchange = PolymarketServer(now)
         self.publisher = Publisher(now, feed_length)
         self.host = ModelHost()
+        self.parts = self.exchange, self.publisher, self.host
         self._now = now
         self._coming = deque(world.happenings)
         for feed in FEEDS:
@@ -31,9 +30,6 @@ class WorldPlayer:
             self.host.add(name, stand_ins.generator(skill, seed))
         self.host.add(JUDGE, stand_in_assessor.beside(stand_ins.judge))
         self.host.add(FORECASTER, stand_in_forecaster.forecaster)
-
-    def parts(self) -> Iterator[Part]:
-        return iter((self.exchange, self.publisher, self.host))
 
     def next_at(self) -> Instant | None:
         return self._coming[0].at if self._coming else None

@@ -7,7 +7,7 @@ from itertools import pairwise
 import msgspec
 
 from cruxd.state import meta
-from cruxd.state.database import Database, Row, to_json
+from cruxd.state.database import Database, to_json
 from cruxd.state.records.times import DAY, Instant
 from cruxd.state.records.world import Article, FeedState
 
@@ -15,10 +15,6 @@ COLUMNS = "a.id, a.url, a.source, a.title, a.summary, a.published_at, a.seen_at"
 
 # Feeds hold about this much of their past, so a stop no longer than this leaves no hole.
 _FEED_MEMORY = 2 * DAY
-
-
-def from_row(row: Row) -> Article:
-    return Article(**row)
 
 
 def add(db: Database, articles: Iterable[Article], *, searched: bool = False) -> list[Article]:
@@ -65,7 +61,7 @@ def get(db: Database, ids: Iterable[int]) -> list[Article]:
         LEFT JOIN article_texts t ON t.article_id = a.id ORDER BY wanted.key""",
         to_json(list(ids)),
     )
-    return [from_row(row) for row in rows]
+    return [Article(**row) for row in rows]
 
 
 def save_text(db: Database, article_id: int, text: str, now: Instant) -> None:

@@ -185,17 +185,10 @@ def save_draft(db: Database, assessment_id: int, work: object) -> None:
 
 
 def finish(db: Database, assessment_id: int, result: AssessmentResult, now: Instant) -> None:
+    copied = ("status", "news_from", "found", "irrelevant", "gave_answer")
+    columns = {name: getattr(result, name) for name in copied}
     with db.transaction():
-        result_id = db.insert(
-            "assessment_results",
-            assessment_id=assessment_id,
-            status=result.status,
-            news_from=result.news_from,
-            found=result.found,
-            irrelevant=result.irrelevant,
-            gave_answer=result.gave_answer,
-            at=now,
-        )
+        result_id = db.insert("assessment_results", assessment_id=assessment_id, at=now, **columns)
         for table, rows in (
             ("assessed_articles", map(_article_columns, result.evidence)),
             ("assessment_forecasts", ({"top_cil": a, "no_news": b} for a, b in result.forecasts)),

@@ -8,6 +8,8 @@ from msgspec import Struct
 from cruxd.state.calls import Attribution
 from cruxd.state.database import Database, to_json
 
+_decode_attribution = msgspec.json.Decoder(Attribution).decode
+
 
 class Lease(Struct, frozen=True):
     attempt: str
@@ -57,13 +59,6 @@ def _unsettled(db: Database, condition: str, *params: object) -> list[Lease]:
         *params,
     )
     return [
-        Lease(
-            attempt,
-            call_id,
-            worker,
-            model,
-            msgspec.json.decode(attribution, type=Attribution),
-            bool(late),
-        )
+        Lease(attempt, call_id, worker, model, _decode_attribution(attribution), bool(late))
         for attempt, call_id, worker, model, attribution, late in rows
     ]

@@ -28,10 +28,8 @@ def save(db: Database, markets: Iterable[Market], now: Instant) -> list[Market]:
                 market.outcome,
                 now,
             )
-            was_closed, was_outcome = (
-                (before[0] is not None, before[1]) if before else (False, None)
-            )
-            if (was_closed, was_outcome) != (market.closed_at is not None, market.outcome):
+            was = (before[0] is not None, before[1]) if before else (False, None)
+            if was != (market.closed_at is not None, market.outcome):
                 changed.append(market)
                 closure_id = db.insert(
                     "closures",
@@ -53,10 +51,6 @@ def get(db: Database, ids: Iterable[str]) -> list[Market]:
 def listed_since(db: Database, since: Instant) -> list[Market]:
     records = db.column("SELECT record FROM markets WHERE updated_at >= ?", since)
     return [_decode(record) for record in records]
-
-
-def updated_at(db: Database, market_id: str) -> Instant:
-    return int(db.value("SELECT updated_at FROM markets WHERE id = ?", market_id) or 0)
 
 
 def first_closure(db: Database, market_id: str, since: Instant) -> Instant | None:

@@ -50,7 +50,7 @@ def first_id_since(db: Database, since: Instant) -> int:
 
 def after(db: Database, article_id: int, limit: int) -> list[Article]:
     sql = f"SELECT {articles.COLUMNS} FROM articles a WHERE id > ? ORDER BY id LIMIT ?"
-    return [articles.from_row(row) for row in db.rows(sql, article_id, limit)]
+    return [Article(**row) for row in db.rows(sql, article_id, limit)]
 
 
 def titles(db: Database, first: int, last: int) -> list[str]:

@@ -120,7 +120,7 @@ def brief(db: Database, window_id: int) -> list[Article]:
         WHERE b.window_id = ? ORDER BY b.position""",
         window_id,
     )
-    return [articles.from_row(row) for row in rows]
+    return [Article(**row) for row in rows]
 
 
 def is_verified(db: Database, window_id: int) -> bool:

@@ -36,25 +36,21 @@ class CollectedPrices:
         self._edition = 0
         self._wanted: dict[str, tuple[str | None, str | None]] | None = None
         self._feeds: tuple[str, ...] = ()
-        self._collectors: dict[str, _Collector] = {}
+        self.collectors: dict[str, _Collector] = {}
         self._counts: Counter[str] = Counter()  # kept here, so that they never run backwards
         self._quoted_at: dict[str, Instant] = {}
         self._quotes: dict[str, Quote] = {}
         self._resolved: dict[str, None] = {}
         self._outage: str | None = None
 
-    @property
-    def collectors(self) -> int:
-        return len(self._collectors)
-
     def check_in(self, news: CheckIn, now: Instant | None) -> Assignment:
-        before = self._collectors.get(news.collector)
+        before = self.collectors.get(news.collector)
         if before is None:
             log.info("collector_joined", collector=news.collector, share=str(news.share))
         else:
             self._counts["frames"] += max(news.health.frames - before.health.frames, 0)
             self._counts["unreadable"] += max(news.health.unreadable - before.health.unreadable, 0)
-        self._collectors[news.collector] = _Collector(news.share, news.health)
+        self.collectors[news.collector] = _Collector(news.share, news.health)
         self._note_quotes(news.quotes)
         self._resolved |= dict.fromkeys(set(news.resolved).intersection(self._wanted or ()))
         if (feeds := tuple(feed.key for feed in self._ctx.config.feeds)) != self._feeds:
@@ -85,10 +81,10 @@ class CollectedPrices:
 
     def beat(self, outage: str | None) -> None:
         self._outage = outage
-        for name, collector in list(self._collectors.items()):
+        for name, collector in list(self.collectors.items()):
             collector.silent_beats += 1
             if collector.silent_beats > self._max_silent_beats:
-                del self._collectors[name]
+                del self.collectors[name]
                 log.warning("collector_left", collector=name, share=str(collector.share))
 
     def follow(self, markets: Iterable[Market]) -> None:
@@ -108,7 +104,7 @@ class CollectedPrices:
         return list(resolved)
 
     def health(self) -> StreamHealth:
-        followed, healths = len(self._wanted or ()), [c.health for c in self._collectors.values()]
+        followed, healths = len(self._wanted or ()), [c.health for c in self.collectors.values()]
         seen = min(self._seen(), followed)
         errors = (each.last_error for each in healths if each.last_error)
         uncovered = "no collector sees some of the markets; start `cruxd collect` for every share"
@@ -143,7 +139,7 @@ class CollectedPrices:
     def _seen(self) -> int:
         """At least so many: of collectors that overlap, only the best is counted."""
         best: dict[Share, int] = {}
-        for each in self._collectors.values():
+        for each in self.collectors.values():
             best[each.share] = max(best.get(each.share, 0), each.health.markets_seen)
         by_division: Counter[int] = Counter()
         for share, seen in best.items():

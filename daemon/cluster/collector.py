@@ -2,7 +2,6 @@
 
 import asyncio
 import zlib
-from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import islice
@@ -10,22 +9,8 @@ from itertools import islice
 import structlog
 from msgspec.structs import replace
 
-from cruxd.daemon.cluster.messages import (
-    BEAT_SECONDS,
-    CHECK_IN,
-    COLLECTED,
-    COLLECTED_SUBJECT,
-    MAX_BARS,
-    MAX_QUOTES,
-    Assignment,
-    Bars,
-    CheckIn,
-    Poll,
-    Share,
-    Unusable,
-    decode,
-    encode,
-)
+from cruxd.daemon.cluster import messages
+from cruxd.daemon.cluster.messages import Assignment, Bars, CheckIn, Poll, Share, decode, encode
 from cruxd.daemon.config.settings import Config
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import MINUTE, Now
@@ -63,17 +48,15 @@ class Collector:
         self._daemon = self._edition = ""
         self._clock_is_wrong = False
         self._checking_in = asyncio.Lock()
-        self._backlog: deque[bytes] = deque()
+        self._backlog: asyncio.Queue[bytes] = asyncio.Queue()
         self._backlog_bytes = 0
-        self._has_backlog, self._all_sent = asyncio.Event(), asyncio.Event()
-        self._all_sent.set()
 
     async def run(self) -> None:
         """Until cancelled. It goes on collecting while the broker or the daemon is away."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.stay_connected())
-            tasks.create_task(_repeat(self.gather, BEAT_SECONDS))
-            tasks.create_task(_repeat(self.check_in, BEAT_SECONDS))
+            tasks.create_task(_repeat(self.gather, messages.BEAT_SECONDS))
+            tasks.create_task(_repeat(self.check_in, messages.BEAT_SECONDS))
             tasks.create_task(_repeat(self.stream.check_quiet, 5))
 
     async def stay_connected(self) -> None:
@@ -91,17 +74,14 @@ class Collector:
         await self.gather()
         while self._polling:
             await asyncio.wait(self._polling.values())
-        await self._all_sent.wait()
-
-    @property
-    def has_feeds_due(self) -> bool:
-        return bool(self._feeds_due())
+        await self._backlog.join()
 
     async def gather(self) -> None:
         bars = self.stream.take_bars()
-        for first in range(0, len(bars), MAX_BARS):
-            self._queue(Bars(collector=self._name, bars=tuple(bars[first : first + MAX_BARS])))
-        for feed in self._feeds_due():
+        for first in range(0, len(bars), messages.MAX_BARS):
+            batch = tuple(bars[first : first + messages.MAX_BARS])
+            self._queue(Bars(collector=self._name, bars=batch))
+        for feed in self.feeds_due():
             if (host := feeds.host(self._states[feed])) not in self._polling:
                 self._polling[host] = asyncio.create_task(self._poll(feed))
                 self._polling[host].add_done_callback(partial(self._polled, host))
@@ -113,9 +93,10 @@ class Collector:
 
     async def _check_in(self, connection: NatsConnection) -> None:
         self._quotes |= {quote.market_id: quote for quote in self.stream.take_quotes()}
-        self._resolved = (self._resolved + self.stream.take_resolved())[-MAX_QUOTES:]
+        self._resolved = (self._resolved + self.stream.take_resolved())[-messages.MAX_QUOTES :]
         while True:
-            quotes, asked_at = tuple(islice(self._quotes.values(), MAX_QUOTES)), self._now()
+            quotes = tuple(islice(self._quotes.values(), messages.MAX_QUOTES))
+            asked_at = self._now()
             health = self.stream.health()
             if self._clock_is_wrong:
                 health = replace(health, last_error=f"the clock of {self._name} is wrong")
@@ -128,8 +109,8 @@ class Collector:
                 resolved=tuple(self._resolved),
             )
             try:
-                orders = decode(await connection.ask(CHECK_IN, encode(news)), Assignment)
-            except Unusable as error:
+                orders = decode(await connection.ask(messages.CHECK_IN, encode(news)), Assignment)
+            except messages.Unusable as error:
                 raise OutsideError(f"the daemon's orders are unusable: {error}") from None
             self._resolved = []
             for quote in quotes:
@@ -169,7 +150,7 @@ class Collector:
         self._sent = {feed: sent for feed, sent in self._sent.items() if feed in self._states}
         log.info("orders_received", markets=len(orders.markets), feeds=len(self._states))
 
-    def _feeds_due(self) -> list[FeedSettings]:
+    def feeds_due(self) -> list[FeedSettings]:
         states = {} if self._clock_is_wrong else self._states
         now = self._now()
         return [f for f, each in states.items() if feeds.next_poll_at(each, states.values()) <= now]
@@ -201,24 +182,22 @@ class Collector:
             log.error("job_crashed", job=f"feed:{host}", error=repr(error), exc_info=error)
 
     def _queue(self, message: Bars | Poll) -> None:
-        self._backlog.append(zlib.compress(encode(message)))
-        self._backlog_bytes += len(self._backlog[-1])
+        packed = zlib.compress(encode(message))
+        self._backlog.put_nowait(packed)
+        self._backlog_bytes += len(packed)
         while self._backlog_bytes > MAX_BACKLOG_BYTES:
-            self._backlog_bytes -= len(self._backlog.popleft())
+            self._backlog_bytes -= len(self._backlog.get_nowait())
+            self._backlog.task_done()
             log.error("backlog_full", error="the broker has been away so long that the oldest go")
-        self._has_backlog.set()
-        self._all_sent.clear()
 
     async def _send_backlog(self) -> None:
         """In order, since a bar may take back an earlier one."""
         while True:
-            await self._has_backlog.wait()
-            while self._backlog:
-                oldest = self._backlog.popleft()
-                self._backlog_bytes -= len(oldest)
-                await self._link.deliver(COLLECTED_SUBJECT, COLLECTED, zlib.decompress(oldest))
-            self._has_backlog.clear()
-            self._all_sent.set()
+            oldest = await self._backlog.get()
+            self._backlog_bytes -= len(oldest)
+            body = zlib.decompress(oldest)
+            await self._link.deliver(messages.COLLECTED_SUBJECT, messages.COLLECTED, body)
+            self._backlog.task_done()
 
 
 async def _repeat(work: Callable[[], Awaitable[None]], seconds: float) -> None:

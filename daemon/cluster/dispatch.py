@@ -18,17 +18,8 @@ from msgspec.structs import replace
 
 from cruxd.agents.llm.chat import Reply, Turn, TurnTaken
 from cruxd.agents.llm.providers import ModelSettings
-from cruxd.daemon.cluster.messages import (
-    JOBS,
-    Claim,
-    Grant,
-    Hello,
-    ModelIdentity,
-    QueuedJob,
-    Unusable,
-    WorkerReply,
-    encode,
-)
+from cruxd.daemon.cluster import messages
+from cruxd.daemon.cluster.messages import JOBS, Claim, Grant, Hello, ModelIdentity, WorkerReply
 from cruxd.daemon.services.meter import CallMeter
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
@@ -88,7 +79,7 @@ class Dispatch:
         self._jobs: dict[str, _Job] = {}
         self._job_of: dict[str, _Job] = {}  # by attempt
         self._held = {lease.attempt: _Held(lease) for lease in leases.held(db)}
-        self._workers: dict[str, _Worker] = {}
+        self.workers: dict[str, _Worker] = {}
         self._to_post: asyncio.Queue[str] = asyncio.Queue()
 
     async def carry(
@@ -110,12 +101,8 @@ class Dispatch:
             for attempt in job.attempts:
                 del self._job_of[attempt]
 
-    @property
-    def workers(self) -> int:
-        return len(self._workers)
-
     def serves(self, settings: ModelSettings) -> bool:
-        return any(ModelIdentity.of(settings) in each.models for each in self._workers.values())
+        return any(ModelIdentity.of(settings) in each.models for each in self.workers.values())
 
     async def post_tickets(self, connection: NatsConnection, models: Models) -> None:
         """For as long as a connection lasts. The broker may have lost what earlier ones sent."""
@@ -125,25 +112,31 @@ class Dispatch:
         for waiting in self._jobs.values():
             waiting.posted = False
         self._to_post, declared = asyncio.Queue(), set[ModelIdentity]()
+
+        async def declare(model: ModelIdentity) -> None:
+            if model not in declared:
+                await connection.declare_queue(JOBS, model.queue, model.subject, TICKET_SECONDS)
+                declared.add(model)
+
         for settings in models.config.models:
             if settings.remote:
-                await _declare(connection, ModelIdentity.of(settings), declared)
+                await declare(ModelIdentity.of(settings))
         self._offer_all()
         while True:
             if job := self._jobs.get(await self._to_post.get()):
-                await _declare(connection, job.registration, declared)
-                ticket = encode(QueuedJob(job=job.id))
+                await declare(job.registration)
+                ticket = messages.encode(messages.QueuedJob(job=job.id))
                 await connection.put(job.registration.subject, JOBS, secrets.token_hex(8), ticket)
 
-    def hear(self, hello: Hello) -> None:
-        if hello.worker not in self._workers:
+    async def hear(self, hello: Hello) -> None:
+        if hello.worker not in self.workers:
             log.info("worker_joined", worker=hello.worker, models=[m.name for m in hello.models])
-        self._workers[hello.worker] = _Worker(frozenset(hello.models))
+        self.workers[hello.worker] = _Worker(frozenset(hello.models))
         for attempt in hello.attempts:
             if held := self._held.get(attempt):
                 held.silent_beats = 0
 
-    def grant(self, claim: Claim) -> Grant:
+    async def grant(self, claim: Claim) -> Grant:
         job = self._jobs.get(claim.job)
         if job is None or job.outcome.done():
             return Grant()
@@ -151,7 +144,7 @@ class Dispatch:
             return Grant(turn=job.turn if job.holder == claim.attempt else None)
         if claim.registration != job.registration or claim.attempt in self._job_of:
             job.posted = False
-            raise Unusable(f"it is not a claim that fits a job for {job.settings.name}")
+            raise messages.Unusable(f"it is not a claim that fits a job for {job.settings.name}")
         db, attribution = self._db, job.meter.attribution
         if earlier := self._one_try(attribution):
             reply = Reply(earlier.text, finish_reason=earlier.finish_reason)
@@ -193,7 +186,7 @@ class Dispatch:
         if not outage and listening:
             self._count_silences()
         self._offer_all()
-        served = {model for worker in self._workers.values() for model in worker.models}
+        served = {model for worker in self.workers.values() for model in worker.models}
         for job in self._jobs.values():
             in_hand = not outage and (job.holder or job.registration in served)
             job.unserved_beats = 0 if in_hand else job.unserved_beats + 1
@@ -201,13 +194,14 @@ class Dispatch:
             if job.unserved_beats > self._max_silent_beats + (
                 job.settings.timeout if job.holder else 0
             ):
-                job.end(OutsideError(outage or self._why_unserved(job.registration)))
+                workers = {name: each.models for name, each in self.workers.items()}
+                job.end(OutsideError(outage or why_unserved(job.registration, workers)))
 
     def _count_silences(self) -> None:
-        for name, worker in list(self._workers.items()):
+        for name, worker in list(self.workers.items()):
             worker.silent_beats += 1
             if worker.silent_beats > self._max_silent_beats:
-                del self._workers[name]
+                del self.workers[name]
                 log.info("worker_left", worker=name)
         for held in list(self._held.values()):
             held.silent_beats += 1
@@ -257,9 +251,6 @@ class Dispatch:
         dollars = client.price(exchange.input_tokens, exchange.output_tokens or 0)
         return replace(exchange, dollars=dollars)
 
-    def _why_unserved(self, wanted: ModelIdentity) -> str:
-        return why_unserved(wanted, {name: each.models for name, each in self._workers.items()})
-
 
 def why_unserved(wanted: ModelIdentity, workers: dict[str, frozenset[ModelIdentity]]) -> str:
     for worker, models in workers.items():
@@ -271,11 +262,3 @@ def why_unserved(wanted: ModelIdentity, workers: dict[str, frozenset[ModelIdenti
                         f"registered with {getattr(wanted, key)!r}; mend the worker's configuration"
                     )
     return f"no worker serves {wanted.name}; start `cruxd worker` where its key or its hardware is"
-
-
-async def _declare(
-    connection: NatsConnection, model: ModelIdentity, done: set[ModelIdentity]
-) -> None:
-    if model not in done:
-        await connection.declare_queue(JOBS, model.queue, model.subject, TICKET_SECONDS)
-        done.add(model)

@@ -8,33 +8,11 @@ from typing import Any
 
 import structlog
 
+from cruxd.daemon.cluster import messages
 from cruxd.daemon.cluster.collected_feeds import CollectedFeeds
 from cruxd.daemon.cluster.collected_prices import CollectedPrices
 from cruxd.daemon.cluster.dispatch import Dispatch
-from cruxd.daemon.cluster.messages import (
-    BEAT_SECONDS,
-    CHECK_IN,
-    CLAIM,
-    COLLECTED,
-    COLLECTED_SUBJECT,
-    HELLO,
-    JOBS,
-    JOBS_SUBJECT,
-    REPLIES,
-    REPLIES_SUBJECT,
-    Assignment,
-    Bars,
-    CheckIn,
-    Claim,
-    Grant,
-    Hello,
-    Message,
-    Poll,
-    Unusable,
-    WorkerReply,
-    decode,
-    encode,
-)
+from cruxd.daemon.cluster.messages import Assignment, Bars, CheckIn, Claim, Grant, Hello, Poll
 from cruxd.daemon.cluster.process import link_for
 from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.clock_guard import ClockGuard
@@ -50,7 +28,7 @@ log = structlog.get_logger()
 _MAX_TICKETS = 1_000_000
 _HOLD_SECONDS = 1
 
-_Handle = Callable[[Any], Awaitable[Message | None]]
+_Handle = Callable[[Any], Awaitable[messages.Message | None]]
 
 
 class Hub:
@@ -71,7 +49,7 @@ class Hub:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._link.run(self._session, self._declare_streams))
             while True:
-                await asyncio.sleep(BEAT_SECONDS)
+                await asyncio.sleep(messages.BEAT_SECONDS)
                 self.dispatch.beat(self._link.error, listening=not self._held_up)
                 self.prices.beat(self._link.error)
 
@@ -89,40 +67,36 @@ class Hub:
         remote = (model for model in self._ctx.config.models if model.remote)
         return Cluster(
             error=self._link.error,
-            workers=self.dispatch.workers,
-            collectors=self.prices.collectors,
+            workers=len(self.dispatch.workers),
+            collectors=len(self.prices.collectors),
             unserved=[model.name for model in remote if not self.dispatch.serves(model)],
         )
 
     async def _declare_streams(self, connection: NatsConnection) -> None:
-        await connection.declare_stream(JOBS, f"{JOBS_SUBJECT}.*", most=_MAX_TICKETS)
-        await connection.declare_stream(REPLIES, REPLIES_SUBJECT)
+        every_queue = f"{messages.JOBS_SUBJECT}.*"
+        await connection.declare_stream(messages.JOBS, every_queue, most=_MAX_TICKETS)
+        await connection.declare_stream(messages.REPLIES, messages.REPLIES_SUBJECT)
         if self.has_collectors:
-            await connection.declare_stream(COLLECTED, COLLECTED_SUBJECT)
+            await connection.declare_stream(messages.COLLECTED, messages.COLLECTED_SUBJECT)
 
     async def _session(self, connection: NatsConnection) -> None:
         async def listen(subject: str, kind: Any, handle: _Handle) -> None:
             await connection.listen(subject, partial(self._answer, subject, kind, handle))
 
-        async def read(stream: str, subject: str, kind: Any, handle: _Handle) -> None:
+        def read(stream: str, subject: str, kind: Any, handle: _Handle) -> None:
             keep = partial(self._keep, subject, kind, handle)
-            await connection.read_all(stream, subject, keep, partial(self._set_aside, subject))
+            refuse = partial(self._set_aside, subject)
+            tasks.create_task(connection.read_all(stream, subject, keep, refuse))
 
         async with asyncio.TaskGroup() as tasks:
-            await listen(HELLO, Hello, self._hello)
-            await listen(CLAIM, Claim, self._claim)
+            await listen(messages.HELLO, Hello, self.dispatch.hear)
+            await listen(messages.CLAIM, Claim, self.dispatch.grant)
             settle = partial(self.dispatch.settle, self._ctx.models)
-            tasks.create_task(read(REPLIES, REPLIES_SUBJECT, WorkerReply, settle))
+            read(messages.REPLIES, messages.REPLIES_SUBJECT, messages.WorkerReply, settle)
             if self.has_collectors:
-                await listen(CHECK_IN, CheckIn, self._check_in)
-                tasks.create_task(read(COLLECTED, COLLECTED_SUBJECT, Bars | Poll, self._store))
+                await listen(messages.CHECK_IN, CheckIn, self._check_in)
+                read(messages.COLLECTED, messages.COLLECTED_SUBJECT, Bars | Poll, self._store)
             await self.dispatch.post_tickets(connection, self._ctx.models)
-
-    async def _hello(self, hello: Hello) -> None:
-        self.dispatch.hear(hello)
-
-    async def _claim(self, claim: Claim) -> Grant:
-        return self.dispatch.grant(claim)
 
     async def _check_in(self, news: CheckIn) -> Assignment:
         return self.prices.check_in(news, None if self._clock.obstacle() else self._ctx.now())
@@ -149,17 +123,17 @@ class Hub:
 
     async def _answer(self, subject: str, kind: Any, handle: _Handle, body: bytes) -> bytes | None:
         try:
-            answer = await handle(decode(body, kind))
+            answer = await handle(messages.decode(body, kind))
         except StorageError:
             raise
-        except Unusable as error:
+        except messages.Unusable as error:
             await self._set_aside(subject, str(error), body)
         except Exception as error:  # it would come again, and block all that is behind it
             log.exception("job_crashed", job=f"nats:{subject}", error=repr(error))
             await self._set_aside(subject, repr(error), body)
         else:
-            return encode(answer) if answer else None
-        return encode(Grant()) if kind is Claim else None
+            return messages.encode(answer) if answer else None
+        return messages.encode(Grant()) if kind is Claim else None
 
     async def _set_aside(self, subject: str, reason: str, body: bytes) -> None:
         log.warning("message_set_aside", origin=f"nats:{subject}", error=reason[:300])

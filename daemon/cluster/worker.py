@@ -2,31 +2,17 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 import structlog
+from faststream.nats.message import NatsMessage
 
 from cruxd.agents.llm.chat import Turn, TurnTaken
 from cruxd.agents.llm.client import Client
-from cruxd.daemon.cluster.messages import (
-    BEAT_SECONDS,
-    CLAIM,
-    HELLO,
-    JOBS,
-    REPLIES,
-    REPLIES_SUBJECT,
-    Claim,
-    Grant,
-    Hello,
-    ModelIdentity,
-    QueuedJob,
-    Unusable,
-    WorkerReply,
-    decode,
-    encode,
-)
+from cruxd.daemon.cluster import messages
+from cruxd.daemon.cluster.messages import Claim, ModelIdentity, WorkerReply, decode, encode
 from cruxd.state.records.benchmark import Exchange
 from cruxd.state.records.errors import OutsideError
 from cruxd.streams.nats.connection import NatsConnection, NobodyListens
@@ -80,9 +66,9 @@ class Worker:
     async def _say_hello(self, connection: NatsConnection) -> None:
         while True:
             models = () if self._stopping.is_set() else tuple(self._clients)
-            hello = Hello(worker=self._name, models=models, attempts=tuple(self._attempts))
-            await connection.announce(HELLO, encode(hello))
-            await asyncio.sleep(BEAT_SECONDS)
+            hello = messages.Hello(worker=self._name, models=models, attempts=tuple(self._attempts))
+            await connection.announce(messages.HELLO, encode(hello))
+            await asyncio.sleep(messages.BEAT_SECONDS)
 
     async def _take(self, connection: NatsConnection, model: ModelIdentity) -> None:
         while True:
@@ -98,10 +84,8 @@ class Worker:
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _take_tickets(self, connection: NatsConnection, model: ModelIdentity) -> None:
-        take, slots = (
-            await connection.open_queue(JOBS, model.queue, model.subject),
-            self._slots[model],
-        )
+        take = await connection.open_queue(messages.JOBS, model.queue, model.subject)
+        slots = self._slots[model]
         while True:
             async with slots:  # only this task takes slots, so this one stays free
                 pass
@@ -109,10 +93,7 @@ class Worker:
                 continue
             await slots.acquire()
             attempt = secrets.token_hex(16)
-            done_with_ticket = partial(connection.acknowledge, message)
-            task = asyncio.create_task(
-                self._attempt(attempt, model, message.body, done_with_ticket)
-            )
+            task = asyncio.create_task(self._attempt(attempt, model, message, connection))
             self._attempts[attempt] = task
             task.add_done_callback(partial(self._ended, attempt, slots))
 
@@ -123,15 +104,11 @@ class Worker:
             log.error("attempt_crashed", error=repr(error), exc_info=error)
 
     async def _attempt(
-        self,
-        attempt: str,
-        model: ModelIdentity,
-        ticket: bytes,
-        done_with_ticket: Callable[[], Awaitable[None]],
+        self, attempt: str, model: ModelIdentity, ticket: NatsMessage, connection: NatsConnection
     ) -> None:
-        turn = await self._claim(attempt, model, ticket)
+        turn = await self._claim(attempt, model, ticket.body)
         with suppress(OutsideError):  # then it is delivered again, and that claim is refused
-            await done_with_ticket()
+            await connection.acknowledge(ticket)
         if turn is None:
             return
         taken = await self._call(model, turn)
@@ -139,7 +116,7 @@ class Worker:
         if len(outcome) > MAX_BYTES:
             taken = _failure(f"the exchange was over the limit of {MAX_BYTES:,} bytes")
             outcome = encode(WorkerReply(attempt=attempt, taken=taken))
-        await self._link.deliver(REPLIES_SUBJECT, REPLIES, outcome)
+        await self._link.deliver(messages.REPLIES_SUBJECT, messages.REPLIES, outcome)
         if taken.reply:
             log.info("call_made", model=model.name)
         else:
@@ -148,11 +125,11 @@ class Worker:
     async def _claim(self, attempt: str, model: ModelIdentity, ticket: bytes) -> Turn | None:
         self._claiming.add(attempt)
         try:
-            job = decode(ticket, QueuedJob).job
+            job = decode(ticket, messages.QueuedJob).job
             claim = encode(Claim(job=job, attempt=attempt, worker=self._name, registration=model))
-            grant = await self._link.persist(lambda connection: connection.ask(CLAIM, claim))
-            return decode(grant, Grant).turn
-        except Unusable as error:
+            grant = await self._link.persist(lambda broker: broker.ask(messages.CLAIM, claim))
+            return decode(grant, messages.Grant).turn
+        except messages.Unusable as error:
             log.warning("job_unusable", model=model.name, error=str(error))
             return None
         finally:

@@ -135,9 +135,13 @@ def _check(value: Any, kind: inspect.Type, place: Place) -> None:
         _check(item, fields[key].type, (*place, key))
     for field in msgspec.structs.fields(kind.cls):
         inner = (*place, field.name)
-        if field.name in value and not _fits(value[field.name], field.type):
+        try:
+            if field.name in value:
+                msgspec.convert(value[field.name], field.type)
+        except msgspec.ValidationError:
             # The value is not repeated, since it could be a key pasted in the wrong place.
-            raise _Mistake(inner, f"{_name(inner)} must be {describe(fields[field.name].type)}")
+            message = f"{_name(inner)} must be {describe(fields[field.name].type)}"
+            raise _Mistake(inner, message) from None
         if field.required and field.name not in value:
             raise _Mistake(place, f"this [[{_name(place)}]] has no {field.name}; add one")
     try:
@@ -145,14 +149,6 @@ def _check(value: Any, kind: inspect.Type, place: Place) -> None:
     except msgspec.ValidationError as error:
         named = next((word for word in re.findall(r"\w+", str(error)) if word in value), "")
         raise _Mistake((*place, named), str(error)) from None
-
-
-def _fits(value: object, annotation: Any) -> bool:
-    try:
-        msgspec.convert(value, annotation)
-    except msgspec.ValidationError:
-        return False
-    return True
 
 
 def _name(place: Place) -> str:
@@ -231,18 +227,11 @@ def _anchor_paths(config: Config, folder: Path, names_database: bool) -> Config:
 
     if names_database:
         config = replace(config, database=anchored(config.database, "database"))
-    if config.news.embedding_model.startswith("."):
-        model = anchored(config.news.embedding_model, "news", "embedding_model")
-        config = replace(config, news=replace(config.news, embedding_model=model))
-    if config.mqtt.ca_file:
-        ca_file = anchored(config.mqtt.ca_file, "mqtt", "ca_file")
-        config = replace(config, mqtt=replace(config.mqtt, ca_file=ca_file))
-    if config.forecasts and (model := config.forecasts.embedding_model or "").startswith("."):
-        model = anchored(model, "forecasts", "embedding_model")
-        config = replace(config, forecasts=replace(config.forecasts, embedding_model=model))
-    if config.nats and config.nats.ca_file:
-        ca_file = anchored(config.nats.ca_file, "nats", "ca_file")
-        config = replace(config, nats=replace(config.nats, ca_file=ca_file))
+    for name in ("news", "mqtt", "forecasts", "nats"):
+        key = "ca_file" if name in ("mqtt", "nats") else "embedding_model"
+        path = getattr(table := getattr(config, name), key, None)
+        if path and (key == "ca_file" or path.startswith(".")):  # or else it is a model's name
+            config = replace(config, **{name: replace(table, **{key: anchored(path, name, key)})})
     models = (
         replace(model, prompt=model.prompt and anchored(model.prompt, "models", index, "prompt"))
         for index, model in enumerate(config.models)

@@ -10,20 +10,22 @@ import structlog
 from msgspec.structs import replace
 
 from cruxd.agents import forecaster
+from cruxd.agents.embedding import Embedder
 from cruxd.agents.forecaster import GIVEN_CRUX, PROBABILITY, SPARE_REQUESTS, Question
 from cruxd.agents.llm.chat import Model, Reply
 from cruxd.daemon.config.forecasts import ForecastSettings
 from cruxd.daemon.context import Context
-from cruxd.daemon.forecasts.past_news import PastNews
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.daemon.runtime.replies import ReplyCollection
+from cruxd.daemon.services.archive import Archive
 from cruxd.scoring.forecasts import predicted_voi
 from cruxd.state import cruxes, forecasts, leases, models, schedule, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.forecasts import Sealed, StoredReply, Task
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
-from cruxd.state.records.times import MINUTE, Instant
+from cruxd.state.records.times import DAY, MINUTE, Instant
+from cruxd.state.records.world import Article
 
 log = structlog.get_logger()
 
@@ -54,7 +56,7 @@ class ForecastCollection(ReplyCollection[Task]):
     def __init__(self, ctx: Context) -> None:
         super().__init__(ctx.db, ctx.now, ctx.jobs, "forecast", _RETRY)
         self._ctx = ctx
-        self._news = PastNews(ctx)
+        self._embedders = {ctx.embedder.model: ctx.embedder}
         self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
 
     def next_stop(self) -> Instant | None:
@@ -95,7 +97,7 @@ class ForecastCollection(ReplyCollection[Task]):
             planned_end=window.planned_end,
             today=task.moment,
         )
-        search = partial(self._news.search, settings, task.moment)
+        search = partial(self._search, settings, task.moment)
         if task.crux_id is not None:
             crux, brief = cruxes.get(db, task.crux_id), windows.brief(db, window.id)
             background = crux.background or ""
@@ -103,7 +105,7 @@ class ForecastCollection(ReplyCollection[Task]):
                 model, question, brief, crux.anonymous(), background
             )
         elif task.mode == "agentic_rag":
-            await self._news.embedder(settings)  # before any request is paid for
+            await self._embedder(settings)  # before any request is paid for
             await forecaster.forecast_with_search(model, question, search, settings.max_searches)
         elif task.mode == "naive_rag":
             found = await search(window.question, settings.articles)
@@ -111,6 +113,22 @@ class ForecastCollection(ReplyCollection[Task]):
         else:
             brief = windows.brief(db, window.id) if task.mode == "brief" else []
             await forecaster.forecast(model, question, brief)
+
+    async def _embedder(self, settings: ForecastSettings) -> Embedder:
+        """Raises Postponed while it cannot be had: a result must not bear its name in vain."""
+        name = settings.embedding_model or ""
+        embedder = self._embedders.setdefault(name, Embedder(name))
+        if name and await embedder.embed([""]) is None:
+            raise Postponed(f"the embedding model {name} cannot be had")
+        return embedder
+
+    async def _search(
+        self, settings: ForecastSettings, moment: Instant, query: str, top_k: int
+    ) -> list[Article]:
+        """Ask no outside service, since we would first see its results after the moment."""
+        archive = Archive(self._db, await self._embedder(settings))
+        since = moment - settings.article_days * DAY
+        return await archive.known_by(query, since, moment, min(top_k, settings.articles))
 
     def _seal_reply(self, task: Task) -> bool:
         db = self._ctx.db

@@ -103,14 +103,13 @@ class Assessor:
         distinct: dict[str, Article] = {}
         for article in filter(None, chain.from_iterable(zip_longest(*rankings))):
             distinct.setdefault(terms.wording(article.title), article)
-        found = [self._with_text(article) for article in list(distinct.values())[:most]]
+        found = []
+        for article in list(distinct.values())[:most]:
+            text = inferability.text_fetched_before(db, article.id, cutoff)
+            found.append(replace(article, text=text[: agent.TEXT_CHARACTERS]))
         draft = _Draft(inferability.first_seen(db, since, cutoff) or since, found)
         inferability.save_draft(db, self._assessment.id, draft)
         return draft
-
-    def _with_text(self, article: Article) -> Article:
-        text = inferability.text_fetched_before(self._ctx.db, article.id, self._assessment.cutoff)
-        return replace(article, text=text[: agent.TEXT_CHARACTERS])
 
     async def _rate(self, article: Article) -> int | None:
         work = partial(agent.rate, question=self._question, article=article)

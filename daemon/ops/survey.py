@@ -65,17 +65,19 @@ class Surveyor:
 
 def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
     with open_for_reading(path) as db, db.transaction():
-        unfinished = windows.unfinished(db)
-        blindness = [_blindness(db, window, now) for window in unfinished]
-        risks = (
-            _risk(db, window, has_gap, now)
-            for window, (_, has_gap) in zip(unfinished, blindness, strict=True)
-        )
+        blind_hours, risks = 0, []
+        for window in windows.unfinished(db):
+            hours, has_gap = _blindness(db, window, now)
+            blind_hours += hours
+            if has_gap:
+                risks.append(Risk(window, "price_gap", window.rules.final_at(window.end)))
+            elif now >= window.rules.final_at(window.end) and not is_decided(db, window):
+                risks.append(Risk(window, "resolver_outage", window.rules.given_up_at(window.end)))
         return Survey(
             **asdict(counts(db, now)),
             at=now,
-            blind_hours=sum(hours for hours, _ in blindness),
-            risks=[risk for risk in risks if risk],
+            blind_hours=blind_hours,
+            risks=risks,
             feeds=articles.feed_states(db),
             queues=monitoring.news_queues(db) | {"outbox": outbox.waiting(db)},
             attempts={each.job: each for each in schedule.of_kinds(db, "model", "gamma")},
@@ -97,12 +99,3 @@ def _blindness(db: Database, window: Window, now: Instant) -> tuple[int, bool]:
             series = prices.series(db, market_id, *span)
             has_gap |= not series.prices or longest_run(series.blind) > rules.max_blind_hours
     return total, has_gap
-
-
-def _risk(db: Database, window: Window, has_gap: bool, now: Instant) -> Risk | None:
-    rules = window.rules
-    if has_gap:
-        return Risk(window, "price_gap", rules.final_at(window.end))
-    if now >= rules.final_at(window.end) and not is_decided(db, window):
-        return Risk(window, "resolver_outage", rules.given_up_at(window.end))
-    return None

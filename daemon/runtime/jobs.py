@@ -83,23 +83,18 @@ class Jobs:
             except StorageError:
                 raise
             except Exception as error:
-                self._note_failure(job, error, backoff, fields)
+                retry = format_time(record_failure(self._db, job, error, backoff, self._now()))
+                about = {**fields, "job": str(job), "error": str(error), "retry": retry}
+                if not isinstance(error, OutsideError):
+                    # One odd reply must not take down every other window with it.
+                    log.exception("job_crashed", **about)
+                elif not isinstance(error, Postponed):
+                    log.warning("job_failed", **about)
         except StorageError as error:
             # Not the job's fault, so it is not counted. But its requests would be made again at
             # every tick, and a model's would be paid for.
             self._paused_until[job] = self._now() + max(backoff.first, _STORAGE_PAUSE)
             log.error("storage_failed", loop=job.kind, error=str(error))
-
-    def _note_failure(
-        self, job: Job, error: Exception, backoff: Backoff, fields: Mapping[str, object]
-    ) -> None:
-        retry_at = record_failure(self._db, job, error, backoff, self._now())
-        about = {**fields, "job": str(job), "error": str(error), "retry": format_time(retry_at)}
-        if not isinstance(error, OutsideError):
-            # One odd reply must not take down every other window with it.
-            log.exception("job_crashed", **about)
-        elif not isinstance(error, Postponed):
-            log.warning("job_failed", **about)
 
 
 def record_failure(

@@ -48,12 +48,8 @@ class Service:
                 return
 
     def stalled(self) -> list[str]:
-        now = time.monotonic()
-        return [
-            each.name
-            for each in self.loops
-            if now - each.ticked_at > each.seconds + STALLED_SECONDS
-        ]
+        overdue = time.monotonic() - STALLED_SECONDS
+        return [loop.name for loop in self.loops if loop.ticked_at + loop.seconds < overdue]
 
     def storage_failure(self) -> str | None:
         return next((loop.storage_error for loop in self.loops if loop.storage_error), None)

@@ -18,7 +18,7 @@ from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavaila
 
 from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.streams.nats import pieces
-from cruxd.streams.nats.pieces import HEADER, PIECE_BYTES, PartialMessage, PieceHeader, Reassembler
+from cruxd.streams.nats.pieces import HEADER, PIECE_BYTES, PieceHeader, Reassembler
 from cruxd.streams.nats.settings import NatsSettings
 
 _REQUEST_SECONDS = 10
@@ -171,10 +171,6 @@ class NatsConnection:
     async def check_jetstream(self) -> None:
         await self._guarded(self._jetstream.account_info())
 
-    async def backlog(self, stream: str) -> int:
-        """How many pieces of messages have yet to be dealt with."""
-        return (await self._guarded(self._jetstream.stream_info(stream))).state.messages
-
     async def open_queue(
         self, stream: str, queue: str, subject: str
     ) -> Callable[[], Awaitable[NatsMessage | None]]:
@@ -201,8 +197,9 @@ class NatsConnection:
 
         return take
 
-    async def acknowledge(self, message: NatsMessage) -> None:
-        await self._guarded(message.ack())
+    async def acknowledge(self, *messages: NatsMessage) -> None:
+        for message in messages:
+            await self._guarded(message.ack())
 
     async def read_all(
         self,
@@ -227,18 +224,14 @@ class NatsConnection:
                     continue
                 if parcel := assembly.add(label, message.body, message, time.monotonic()):
                     await keep(parcel.body)
-                    await self._acknowledge_all(parcel)
+                    await self.acknowledge(*parcel.receipts)
             for parcel in assembly.give_up(time.monotonic()):
                 await refuse("some of its pieces never came", parcel.body)
-                await self._acknowledge_all(parcel)
+                await self.acknowledge(*parcel.receipts)
 
     @property
     def _jetstream(self) -> JetStreamContext:
         return self._broker.connection.jetstream(timeout=_REQUEST_SECONDS)
-
-    async def _acknowledge_all(self, parcel: PartialMessage[NatsMessage]) -> None:
-        for message in parcel.receipts:
-            await self.acknowledge(message)
 
     async def _request(
         self, subject: str, body: bytes, headers: dict[str, str]

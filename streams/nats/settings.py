@@ -1,5 +1,6 @@
 """The `[nats]` table of the configuration."""
 
+import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -31,9 +32,7 @@ class NatsSettings(SettingsTable, frozen=True, kw_only=True):
             raise ValueError('url must be an address such as "tls://nats.example.org:4222"')
         if self.ca_file and not self.is_encrypted:
             raise ValueError("ca_file is set, but the address is not encrypted; begin it tls://")
-        if not all(
-            letter.isascii() and (letter.isalnum() or letter in "-_") for letter in self.user
-        ):
+        if not re.fullmatch(r"[A-Za-z0-9_-]*", self.user):
             raise ValueError("user may hold only letters, digits, - and _")
         if not self.password_env.isidentifier():
             raise ValueError("password_env must be the name of a variable, not the password itself")

@@ -155,22 +155,16 @@ class Release:
         if strays := answers.keys() - {(window.market_id, window.start) for window in windows}:
             raise ValueError(f"data/ultimates.json lacks its window of market {min(strays)[0]}")
         for window in windows:
-            blank = TapeCrux(
-                market_id=window.market_id,
-                window_start=window.start,
-                sealed_at=window.start,
-                model=model,
-                question="",
-                criteria="",
-                end_date=None,
-            )
             given = answers.get((window.market_id, window.start))
             first = given[0] if given and isinstance(given[0], dict) else {}
-            yield self._crux(blank, msgspec.convert(first, _Crux, strict=False), window)
+            yield self._crux(model, msgspec.convert(first, _Crux, strict=False), window)
 
-    def _crux(self, blank: TapeCrux, given: _Crux, window: TapeWindow) -> TapeCrux:
-        crux = replace(
-            blank,
+    def _crux(self, model: str, given: _Crux, window: TapeWindow) -> TapeCrux:
+        crux = TapeCrux(
+            market_id=window.market_id,
+            window_start=window.start,
+            sealed_at=window.start,
+            model=model,
             question=_text(given.question),
             criteria=_text(given.resolution_criteria),
             background=_text(given.background_information),

@@ -91,8 +91,7 @@ class Playback:
         self._tape = tape
         self._hour = floor_hour(tape.first)
         self._played = 0
-        self._articles = tape.articles()
-        self._next_article = next(self._articles, None)
+        self._articles = deque(tape.news)
         self._tracks: dict[str, _Track] = {}
         self._unfinished = {(w.market_id, w.start) for w in tape.windows or () if w.unfinished}
         self._closing: list[_Track] = []  # known, and with a closure still to be told
@@ -112,11 +111,14 @@ class Playback:
         for track in [track for track in self._closing if track.closed_by(now)]:
             self._closing.remove(track)
             changed[track.market.id] = track
+        articles = []
+        while self._articles and self._articles[0].seen_at <= now:
+            articles.append(self._articles.popleft())
         return TapeBatch(
             markets=[track.as_of(now) for track in changed.values()],
             bars=[bar for bar in bars if bar is not None],
             quotes=list(quoted.values()),
-            articles=self._play_articles(now),
+            articles=articles,
         )
 
     def catalogue(self, now: Instant) -> list[Market]:
@@ -127,7 +129,7 @@ class Playback:
         return (market_id, window_start) in self._unfinished
 
     def next_article_at(self) -> Instant | None:
-        return self._next_article.seen_at if self._next_article else None
+        return self._articles[0].seen_at if self._articles else None
 
     def next_closure_at(self) -> Instant | None:
         return min(filter(None, (track.market.closed_at for track in self._closing)), default=None)
@@ -151,10 +153,3 @@ class Playback:
             track.take(reading)
             if reading.price is not None:
                 quoted[market_id] = Quote(market_id, reading.price, reading.time)
-
-    def _play_articles(self, now: Instant) -> list[Article]:
-        articles = []
-        while self._next_article and self._next_article.seen_at <= now:
-            articles.append(self._next_article)
-            self._next_article = next(self._articles, None)
-        return articles

@@ -134,7 +134,7 @@ class SpreadRun(Run):
     async def collect(self):
         for collector in self.collectors:
             await collector.finish()
-            while collector.has_feeds_due:
+            while collector.feeds_due():
                 await collector.finish()
         await self.watcher.persist(all_stored)
         await until(lambda: not self.daemon.hub.obstacle())
@@ -147,7 +147,7 @@ class SpreadRun(Run):
 
 
 async def all_stored(connection):
-    while await connection.backlog(messages.COLLECTED):  # noqa: ASYNC110
+    while await backlog(connection, messages.COLLECTED):  # noqa: ASYNC110
         await asyncio.sleep(0.001)
 
 
@@ -242,3 +242,8 @@ async def _kill_caller(run, model):
     victim = run.workers[run.db.value(sql, model)]
     victim.kill()
     await victim.wait()
+
+
+async def backlog(connection, stream):
+    """How many pieces of messages have yet to be dealt with."""
+    return (await connection._jetstream.stream_info(stream)).state.messages

@@ -177,7 +177,7 @@ async def simulated_daemon(world, path, step=6 * HOUR, at=START, **tables):
     """The world has been played up to `at`. The daemon is not started."""
     clock = VirtualClock(START - HISTORY)
     player = WorldPlayer(world, clock)
-    async with serve(*player.parts()) as url:
+    async with serve(*player.parts) as url:
         simulation = Simulation(player, clock, url)
         await simulation.pass_time(at)
         sim = SimulatedDaemon(simulation, path, step, tables)

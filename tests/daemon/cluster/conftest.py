@@ -5,7 +5,7 @@ import pytest
 
 from cruxd.agents.llm.client import Client
 from cruxd.daemon.app import live_daemon
-from cruxd.daemon.cluster import collector, hub, worker
+from cruxd.daemon.cluster import collector, messages, worker
 from cruxd.daemon.cluster.process import link_for
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.demo import START, simulation
@@ -89,8 +89,7 @@ class ClusterSetup:
 @pytest.fixture
 async def cluster(tmp_path, nats, monkeypatch):
     """A beat is a twentieth of a second here, so a silent peer is given up after one second."""
-    for module in (hub, worker, collector):
-        monkeypatch.setattr(module, "BEAT_SECONDS", 0.05)
+    monkeypatch.setattr(messages, "BEAT_SECONDS", 0.05)
     for module in (link, worker):
         monkeypatch.setattr(module, "RETRY_SECONDS", 0.05)
     async with AsyncExitStack() as stack:

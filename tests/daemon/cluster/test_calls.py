@@ -20,7 +20,7 @@ from cruxd.state.records.errors import OutsideError, OverBudget
 from cruxd.state.records.times import HOUR
 from cruxd.streams.nats.pieces import PIECE_BYTES
 from tests.support import tapes
-from tests.support.cluster_runs import running
+from tests.support.cluster_runs import backlog, running
 from tests.support.waiting import until
 
 KEY = "sk-test-0123456789abcdef"
@@ -111,7 +111,7 @@ async def test_a_busy_worker_leaves_jobs_to_the_next(cluster):
             assert holders == ["first", "first", "second", "second"]
             cluster.may_answer.set()
             assert len({reply.text for reply in await saying}) == 5
-            assert await connection.backlog(messages.JOBS) == 0
+            assert await backlog(connection, messages.JOBS) == 0
 
 
 async def test_a_call_may_last_far_longer_than_our_patience(cluster):
@@ -128,7 +128,7 @@ async def test_a_call_may_last_far_longer_than_our_patience(cluster):
 async def test_a_job_that_is_no_longer_wanted_is_not_paid_for(cluster):
     async with cluster.daemon(nats=PATIENT) as daemon, cluster.connection() as connection:
         async with running(cluster.say(daemon, "Too late.")):
-            while not await connection.backlog(messages.JOBS):  # noqa: ASYNC110
+            while not await backlog(connection, messages.JOBS):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
         async with cluster.worker(model={"concurrency": 1}):
             await cluster.say(daemon, "In time.")

@@ -185,7 +185,7 @@ async def test_a_collector_with_a_wrong_clock_collects_nothing(cluster):
         cluster.collector(now=lambda: START + 5 * MINUTE) as collector,
     ):
         await follow(daemon, collector)
-        assert not collector.has_feeds_due
+        assert not collector.feeds_due()
         health = daemon.polymarket.stream.health()
         assert (health.markets_seen, health.last_error) == (0, "the clock of c is wrong")
 

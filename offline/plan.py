@@ -36,11 +36,6 @@ class Outlook(Struct, frozen=True):
     cost: Cost  # of every window opened, from first call to last
 
 
-class _Candidate(Struct, frozen=True):
-    planned_end: Instant
-    holds: tuple[str, str]
-
-
 def outlook(
     config: Config,
     catalogue: Iterable[Market],
@@ -53,7 +48,7 @@ def outlook(
     settings = config.windows
     eligible = [m for m in catalogue if not eligibility.market_rejection(m, now, settings)]
     candidates = [
-        _Candidate(m.end or 0, (f"event {m.event_id or m.id}", topics.normalised(m.question)))
+        (m.end or 0, (f"event {m.event_id or m.id}", topics.normalised(m.question)))
         for m in sorted(eligible, key=lambda market: market.id)
     ]
     brief = search_cost(config)
@@ -68,9 +63,9 @@ def outlook(
         today = draws[start] = []
         random.shuffle(candidates)
         ending = "markets"
-        for candidate in candidates:
-            end = eligibility.window_end(start, candidate.planned_end, settings)
-            held = any(held_until.get(hold, 0) > start for hold in candidate.holds)
+        for planned_end, holds in candidates:
+            end = eligibility.window_end(start, planned_end, settings)
+            held = any(held_until.get(hold, 0) > start for hold in holds)
             if held or end - start < settings.min_days * DAY:
                 continue
             if len(today) == settings.per_day:
@@ -80,13 +75,13 @@ def outlook(
             if not all(map(_affords, limits, (each + wanted for each in charged))):
                 ending = "budget"
                 break
-            held_until |= dict.fromkeys(candidate.holds, end)
+            held_until |= dict.fromkeys(holds, end)
             today.append(config.scoring.final_at(end))
         endings.append(ending)
     finals = [final_at for draw in draws.values() for final_at in draw]
     return Outlook(
         eligible_markets=len(eligible),
-        eligible_events=len({candidate.holds[0] for candidate in candidates}),
+        eligible_events=len({event for _, (event, _) in candidates}),
         opened=len(finals),
         final=sum(final_at <= now + days * DAY for final_at in finals),
         all_final_after_days=math.ceil((max(finals, default=now) - now) / DAY),

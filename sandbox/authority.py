@@ -35,7 +35,6 @@ class Authority:
     def __init__(self, now: Now, valid_years: tuple[int, int] = (2000, 2100)) -> None:
         self.down = False  # while set, every request is answered with 503
         self.refusing = False  # while set, every request gets RFC 3161's own rejection
-        self.requests = 0
         self._now = now
         self._serials = itertools.count(1)
         root_key, self._key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
@@ -74,7 +73,6 @@ class Authority:
         return bytes(_Reply({"status": {"status": "granted"}, "time_stamp_token": token}).dump())
 
     async def _handle(self, request: web.Request) -> web.Response:
-        self.requests += 1
         if self.down:
             raise web.HTTPServiceUnavailable
         if request.content_type != "application/timestamp-query":

@@ -3,14 +3,13 @@
 import json
 from collections.abc import Callable, Sequence
 from email.utils import formatdate
+from functools import partial
 from html import escape
 
 from cruxd.state.records.times import Instant, format_time
 from cruxd.state.records.world import Article
 
-
-def http_date(time: Instant) -> str:
-    return formatdate(time, usegmt=True)
+http_date = partial(formatdate, usegmt=True)
 
 
 def rss(name: str, articles: Sequence[Article]) -> str:

@@ -5,7 +5,9 @@ of calls, so a run that is disturbed and resumed gets the same answers.
 """
 
 import json
+import math
 import re
+from contextlib import suppress
 from random import Random
 from typing import Any, TypeAlias
 
@@ -20,6 +22,10 @@ _PREVIEW = re.compile(rf"(.+) {stories.TO_RULE} (.+)")
 _DUE = re.compile(r"due on (\d{4}-\d\d-\d\d)")
 _CRUX = re.compile(r"Will the (.+) approve the (.+) by \S+\?")
 _RAMBLE_SHARE = _VAGUE_SHARE = 0.15  # of the windows in which a generator's skill fails it
+# In log odds: about how far the world moves a price at each kind of ruling.
+_PIVOTAL, _MINOR, _UNKNOWN = 1.0, 0.1, 0.45
+_APPROVED = 0.43  # some rulings are never held
+_SURE = 1.8
 
 
 class _Preview(Struct, frozen=True, order=True):
@@ -119,6 +125,37 @@ def judge(prompt: Prompt) -> ModelResponse:
     return screener(prompt) if field_of(prompt, "Crux") else verifier(prompt)
 
 
+def forecaster(prompt: Prompt) -> ModelResponse:
+    """Adds up the rulings that it has been shown."""
+    question = json.loads(field_of(prompt, "Question"))
+    place = question.split()[1]
+    if prompt.tools and not prompt.tool_results:
+        search = {"query": f"{place} {stories.APPROVES} {stories.REJECTS}", "top_k": 10}
+        thought = f"I need the latest rulings in {place}."
+        return ModelResponse(thought, tool_calls=[("search_articles", search)])
+    news = {
+        row["title"]: row["summary"]
+        for row in rows_of(prompt.said[0], *prompt.tool_results)
+        if row["title"].split()[0] == place
+    }
+    belief = sum(
+        sign * _weight(news.get(title.replace(verb, stories.TO_RULE)))
+        for verb, sign in ((stories.APPROVES, 1), (stories.REJECTS, -1))
+        for title in news
+        if f" {verb} " in title
+    )
+    if not (crux := field_of(prompt, "Crux")):
+        return ModelResponse(json.dumps({"probability": _probability(belief)}))
+    asked = json.loads(crux)["question"].replace("approve the", stories.TO_RULE)
+    step = next((_weight(news[title]) for title in news if title in asked), 0)
+    answer = {
+        "p_crux": _APPROVED,
+        "p_if_yes": _probability(belief + step),
+        "p_if_no": _probability(belief - step * _APPROVED / (1 - _APPROVED)),
+    }
+    return ModelResponse(json.dumps(answer))
+
+
 def field_of(prompt: Prompt, label: str) -> str:
     found = re.search(rf"^{label}: (.*)$", prompt.said[0], re.MULTILINE)
     return found[1] if found else ""
@@ -129,10 +166,8 @@ def rows_of(*texts: str) -> list[_Row]:
     rows = []
     for line in "\n".join(texts).split("\n"):
         if line.startswith('{"'):
-            try:
+            with suppress(ValueError):  # an operator's template may sketch the reply that it wants
                 rows.append(json.loads(line))
-            except ValueError:
-                continue  # an operator's template may sketch the reply that it wants
     return rows
 
 
@@ -190,3 +225,13 @@ def _event_of(case: _Row) -> str:
     if case["rule"] == "no_deadline":
         return "deadline"
     return str(case["articles"][0]["title"] if case["articles"] else case["time"])
+
+
+def _weight(preview: str | None) -> float:
+    if preview is None:
+        return _UNKNOWN
+    return _PIVOTAL if any(cue in preview for cue in stories.PIVOTAL_CUES) else _MINOR
+
+
+def _probability(belief: float) -> float:
+    return round(1 / (1 + math.exp(-max(-_SURE, min(belief, _SURE)))), 3)

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import Any
 
-from cruxd.sandbox import stand_in_assessor, stand_in_forecaster, stand_ins
+from cruxd.sandbox import stand_in_assessor, stand_ins
 from cruxd.sandbox.exchange import SOCKET_PATH, PolymarketServer
 from cruxd.sandbox.model_host import ModelHost
 from cruxd.sandbox.publisher import Publisher
@@ -29,7 +29,7 @@ class WorldPlayer:
         for seed, (name, skill) in enumerate(SKILLS.items()):
             self.host.add(name, stand_ins.generator(skill, seed))
         self.host.add(JUDGE, stand_in_assessor.beside(stand_ins.judge))
-        self.host.add(FORECASTER, stand_in_forecaster.forecaster)
+        self.host.add(FORECASTER, stand_ins.forecaster)
 
     def next_at(self) -> Instant | None:
         return self._coming[0].at if self._coming else None

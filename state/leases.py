@@ -21,13 +21,8 @@ class Lease(Struct, frozen=True):
 
 
 def grant(db: Database, lease: Lease) -> None:
-    db.insert(
-        "leases",
-        attempt=lease.attempt,
-        call_id=lease.call_id,
-        worker=lease.worker,
-        errand=to_json(lease.attribution),
-    )
+    sql = "INSERT INTO leases (attempt, call_id, worker, errand) VALUES (?, ?, ?, ?)"
+    db.execute(sql, lease.attempt, lease.call_id, lease.worker, to_json(lease.attribution))
 
 
 def find(db: Database, attempt: str) -> Lease | None:

@@ -114,10 +114,5 @@ def opinion(db: Database, window_id: int, resolver: str) -> Opinion:
 
 
 def save_opinion(db: Database, opinion: Opinion) -> None:
-    db.insert(
-        "opinions",
-        replace=True,
-        window_id=opinion.window_id,
-        resolver=opinion.resolver,
-        record=to_json(opinion),
-    )
+    sql = "INSERT OR REPLACE INTO opinions (window_id, resolver, record) VALUES (?, ?, ?)"
+    db.execute(sql, opinion.window_id, opinion.resolver, to_json(opinion))

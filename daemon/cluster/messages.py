@@ -31,6 +31,7 @@ _LATEST = 253_402_300_799  # the end of the year 9999
 Name: TypeAlias = Annotated[str, Meta(pattern=NAME_PATTERN)]
 Time: TypeAlias = Annotated[Instant, Meta(ge=0, le=_LATEST)]
 M = TypeVar("M")
+encode = msgspec.json.encode
 
 
 class Unusable(Exception):
@@ -173,10 +174,6 @@ class Poll(Message, frozen=True, kw_only=True, tag=True):
                 raise ValueError("an article's title or summary is too long")
         if not all(map(_is_time, times)):
             raise ValueError("a time is out of range")
-
-
-def encode(message: Struct) -> bytes:
-    return msgspec.json.encode(message)
 
 
 def decode(body: bytes, kind: type[M]) -> M:

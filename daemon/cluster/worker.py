@@ -111,7 +111,10 @@ class Worker:
             await connection.acknowledge(ticket)
         if turn is None:
             return
-        taken = await self._call(model, turn)
+        try:
+            taken = await self._clients[model].take(turn)
+        except ValueError:
+            taken = _failure(f"the worker {self._name} cannot read the conversation; upgrade it")
         outcome = encode(WorkerReply(attempt=attempt, taken=taken))
         if len(outcome) > MAX_BYTES:
             taken = _failure(f"the exchange was over the limit of {MAX_BYTES:,} bytes")
@@ -134,12 +137,6 @@ class Worker:
             return None
         finally:
             self._claiming.discard(attempt)
-
-    async def _call(self, model: ModelIdentity, turn: Turn) -> TurnTaken:
-        try:
-            return await self._clients[model].take(turn)
-        except ValueError:
-            return _failure(f"the worker {self._name} cannot read the conversation; upgrade it")
 
 
 def _failure(error: str) -> TurnTaken:

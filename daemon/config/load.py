@@ -157,7 +157,12 @@ def _name(place: Place) -> str:
 
 def _unknown(key: str, place: Place, known: list[str]) -> str:
     message = f"unknown key {_name((*place, key))!r}"
-    homes = _homes_of(key)
+    # A key under the wrong heading is a common slip, so look for the tables that have it.
+    homes = [""] if key == "database" else []
+    for table in msgspec.structs.fields(Config):
+        kind = bare(inspect.type_info(table.type))
+        if isinstance(kind, inspect.StructType) and key in kind.cls.__struct_fields__:
+            homes.append(table.name)
     # A key that several tables have is likelier a slip of spelling, if one here is like it.
     misspelt = len(homes) > 1 and difflib.get_close_matches(key, known, cutoff=0.7)
     if len(homes) in (1, 2) and not misspelt and key not in ("key", "api_key"):
@@ -165,18 +170,6 @@ def _unknown(key: str, place: Place, known: list[str]) -> str:
         return f"{message}; did you mean to put {key} {where}?"
     nearest = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0)[0]
     return f"{message}; the nearest known one is {_name((*place, nearest))!r}"
-
-
-def _homes_of(key: str) -> list[str]:
-    """The tables that have a key of this name: a key under the wrong heading is a common slip."""
-    config = inspect.type_info(Config)
-    assert isinstance(config, inspect.StructType)
-    homes = [""] if key == "database" else []
-    for table in config.fields:
-        kind = bare(table.type)
-        if isinstance(kind, inspect.StructType) and key in (field.name for field in kind.fields):
-            homes.append(table.name)
-    return homes
 
 
 def _check_together(config: Config) -> None:

@@ -15,6 +15,8 @@ from cruxd.state.records.benchmark import Board, Verdict, Window
 from cruxd.state.records.times import Instant
 from cruxd.state.reruns import Rerun
 
+_Scores = dict[int, tuple[Board, str, float]]  # each crux's board, model and score
+
 
 class Change(Struct, frozen=True):
     crux_id: int
@@ -37,17 +39,11 @@ class Comparison(Struct):
     after: dict[Board, dict[str, BoardPosition]] = {}
 
 
-class _Score(Struct, frozen=True):
-    board: Board
-    model: str
-    kl: float
-
-
 def compare(db: Database, rerun: Rerun, now: Instant) -> Comparison:
     """Compare all that this resolver has said of the run's windows, in earlier runs too."""
     found = Comparison()
-    before = {
-        result.crux_id: _Score(board, result.model, result.kl)
+    before: _Scores = {
+        result.crux_id: (board, result.model, result.kl)
         for board in get_args(Board)
         for result in scores.final_results(db, board)
         if result.status != "missed"
@@ -83,20 +79,20 @@ def compare(db: Database, rerun: Rerun, now: Instant) -> Comparison:
 
 def _scores(
     db: Database, window: Window, verdicts: Mapping[int, Verdict | None], now: Instant
-) -> dict[int, _Score]:
+) -> _Scores:
     times = {key: verdict.resolved_at if verdict else None for key, verdict in verdicts.items()}
     baselines, scored = compute(db, window, now, times)
     return {
-        crux.id: _Score(crux.board, crux.model, scored[crux.id].kl)
+        crux.id: (crux.board, crux.model, scored[crux.id].kl)
         for crux in cruxes.of_window(db, window.id)
         if baselines.hours and crux.id in scored
     }
 
 
-def _places(scored: Mapping[int, _Score]) -> dict[Board, dict[str, BoardPosition]]:
+def _places(scored: _Scores) -> dict[Board, dict[str, BoardPosition]]:
     boards: dict[Board, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for score in scored.values():
-        boards[score.board][score.model].append(score.kl)
+    for board, model, kl in scored.values():
+        boards[board][model].append(kl)
     places = {}
     for board, by_model in boards.items():
         means = {model: mean_score(values) for model, values in by_model.items()}

@@ -59,7 +59,7 @@ class CachedCalls:
         self, name: str, number: int, step: str, url: str | None, work: Work[T]
     ) -> T | None:
         try:
-            return await work(_Asked(partial(self._reply, name, number)))
+            return await work(_OneTurn(partial(self._reply, name, number)))
         except FailedCheck as objection:
             self.failures.append(Failure(step, url, one_line(str(objection))))
             return None
@@ -118,15 +118,11 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
     return results
 
 
-class _Asked(Struct, frozen=True):
-    reply: Callable[[Template, str, str], Awaitable[Reply]]
+class _OneTurn(Struct, frozen=True):
+    reply: Callable[..., Awaitable[Reply]]  # takes the template, the instructions and the message
 
     def chat(self, template: Template, instructions: str, tools: Sequence[Tool] = ()) -> Chat:
         return _OneTurn(partial(self.reply, template, instructions))
-
-
-class _OneTurn(Struct, frozen=True):
-    reply: Callable[[str], Awaitable[Reply]]
 
     async def say(self, text: str) -> Reply:
         return await self.reply(text)

@@ -1,7 +1,7 @@
 """Which questions are assessed, asked for or not, and the job that works through them in turn."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache, partial
 
 import msgspec
@@ -27,8 +27,6 @@ from cruxd.state.records.times import Instant, floor_day, floor_hour
 log = structlog.get_logger()
 
 JOB = Job("inferability", "queue")
-
-_KINDS: dict[str, Kind] = {"markets": "market", "cruxes": "crux"}
 
 
 class Assess(Request, frozen=True, kw_only=True):
@@ -213,8 +211,8 @@ def _resolved(db: Database, kind: Kind, name: str) -> ResolvedQuestion:
 
 
 def _settled(db: Database, settings: InferabilitySettings) -> Iterable[ResolvedQuestion]:
-    kinds: Sequence[Kind] = [kind for name, kind in _KINDS.items() if name in settings.of]
-    return (subject for kind in kinds for subject in inferability.settled(db, kind))
+    markets = inferability.settled(db, "market") if "markets" in settings.of else []
+    return markets + (inferability.settled(db, "crux") if "cruxes" in settings.of else [])
 
 
 def _shuffled(subject: ResolvedQuestion) -> bytes:

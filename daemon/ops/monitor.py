@@ -2,13 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from types import SimpleNamespace
 
 import structlog
 from aiohttp import web
 from prometheus_client import Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 
 from cruxd.daemon.app import Daemon
@@ -23,14 +22,6 @@ log = structlog.get_logger()
 _ALERT_SECONDS = 30
 _SUMMARY_SECONDS = 15 * 60
 _LAG_PROBE_SECONDS = 0.25
-
-
-@dataclass
-class _Scrape:
-    families: list[Metric]
-
-    def collect(self) -> Iterable[Metric]:
-        return self.families
 
 
 class Monitor:
@@ -125,7 +116,7 @@ class Monitor:
             *self._lag.collect(),
             *self._process.collect(),
         ]
-        body = generate_latest(_Scrape(families))
+        body = generate_latest(SimpleNamespace(collect=lambda: families))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
 

@@ -1,7 +1,7 @@
 from cruxd.agents import forecaster
 from cruxd.agents.forecaster import Question
 from cruxd.agents.llm.chat import Reply
-from cruxd.sandbox import stand_in_forecaster, stories
+from cruxd.sandbox import stand_ins, stories
 from cruxd.sandbox.model_host import Prompt
 from cruxd.sandbox.world import Closure, World
 from cruxd.state.records.times import DAY, MINUTE
@@ -15,7 +15,7 @@ class StandIn:
         return self
 
     async def say(self, text):
-        return Reply(stand_in_forecaster.forecaster(Prompt(said=[text])).text)
+        return Reply(stand_ins.forecaster(Prompt(said=[text])).text)
 
 
 async def belief(*titles, cue=stories.PIVOTAL_CUES[0]):

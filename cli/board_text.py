@@ -3,8 +3,9 @@
 from itertools import groupby, pairwise
 from operator import itemgetter
 
+from cruxd.results.output.columns import count, number, text
 from cruxd.results.output.table_formats import print_prose, print_table
-from cruxd.results.output.tables import Table, count, number, text
+from cruxd.results.output.tables import Table
 from cruxd.results.output.terminal import say, say_mode
 from cruxd.results.output.wording import counted
 from cruxd.state import analysis, meta, scores, windows

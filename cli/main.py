@@ -12,38 +12,20 @@ from cruxd.results.output.terminal import plain
 from cruxd.state.database import DamagedDatabase, StorageError
 from cruxd.state.records.errors import OutsideError, UserError
 
-# Each command and its module, which is imported only when needed, so that reading stays quick.
-_COMMANDS = {
-    "demo": "demo",
-    "init": "init",
-    "doctor": "doctor",
-    "try-model": "try_model",
-    "plan": "plan",
-    "run": "run",
-    "worker": "worker",
-    "collect": "collect",
-    "status": "status",
-    "costs": "costs",
-    "scoreboard": "scoreboard",
-    "explain": "explain",
-    "serve": "serve",
-    "publish": "publish",
-    "analyse": "analyse",
-    "forecasts": "forecasts",
-    "inferability": "inferability",
-    "report": "report",
-    "export": "export",
-    "verify": "verify",
-    "review": "review",
+# In the order of the help. A module is imported only when needed, so that reading stays quick.
+_COMMANDS = (
+    *("demo", "init", "doctor", "try-model", "plan"),  # starting out
+    *("run", "worker", "collect", "status", "costs"),  # running
+    *("scoreboard", "explain", "serve", "publish"),  # reading the results
+    *("analyse", "forecasts", "inferability", "report", "export", "verify"),  # research
+    *("review", "override", "re-resolve"),  # corrections
+    *("backup", "check", "prune"),  # upkeep
+    *("replay", "import-cruxbench", "eval-resolver"),  # tapes
+)
+_SHARED_MODULES = {
     "override": "corrections",
     "re-resolve": "corrections",
-    "backup": "backup",
-    "check": "check",
-    "prune": "prune",
-    "replay": "replay",
-    "import-cruxbench": "import_cruxbench",
-    "eval-resolver": "eval_resolver",
-}
+}  # the rest have their own
 
 
 class _Commands(click.Group):
@@ -53,9 +35,11 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in _COMMANDS:
             return None
-        module = import_module(f"cruxd.cli.commands.{_COMMANDS[name]}")
-        command: click.Command = getattr(module, name.replace("-", "_"))
-        return command
+        module = import_module(
+            f"cruxd.cli.commands.{_SHARED_MODULES.get(name, name.replace('-', '_'))}"
+        )
+        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in commands if command.name == name)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

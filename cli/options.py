@@ -3,44 +3,57 @@
 import os
 import re
 import socket
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
+from cruxd.results.snapshot import Scope
 from cruxd.state import cruxes
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board
 from cruxd.state.records.errors import UserError
-from cruxd.state.records.times import DAY, Instant, parse_time
+from cruxd.state.records.times import DAY, Instant, format_time, parse_time
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
-class _Time(click.ParamType[Instant]):
-    name = "time"
+class _Parsed(click.ParamType[Any]):
+    """A value that `parse` reads, or refuses with a ValueError."""
 
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> Instant:
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
-            return parse_time(value)
+            return self._parse(value)
         except ValueError as error:
             self.fail(f"{error}.", param, ctx)
 
 
-class _RowId(click.ParamType[int]):
-    name = "id"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if not re.fullmatch(r"[0-9]{1,18}", str(value)):  # or SQLite could not hold it
-            self.fail(f"{value!r} is not an id, which is a whole number.", param, ctx)
-        return int(value)
+def _row_id(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", text):  # or SQLite could not hold it
+        raise ValueError(f"{text!r} is not an id, which is a whole number")
+    return int(text)
 
 
-TIME = _Time()
-ROW_ID = _RowId()
+def ledger_head(fewest: int) -> _Parsed:
+    def parse(text: str) -> str:
+        digits = text.strip().lower()
+        if len(digits) < fewest or not re.fullmatch("[0-9a-f]{,64}", digits):
+            raise ValueError(
+                f"{text!r} is not a ledger head; give {fewest} to 64 of its hex digits"
+            )
+        return digits
+
+    return _Parsed("ledger_head", parse)
+
+
+TIME = _Parsed("time", parse_time)
+ROW_ID = _Parsed("id", _row_id)
 
 db_option = click.option(
     "--db", type=FILE, help="The database. By default the configuration's, or cruxd.db."
@@ -78,6 +91,40 @@ name_option = click.option(
     callback=_checked_name,
     help="Its own name, which no other may share. By default the host's and the process id.",
 )
+
+
+def database_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--db` and `--config`, and passes the database that they name as `path`."""
+
+    @db_option
+    @config_option
+    @wraps(command)
+    def located(db: Path | None, config: Path | None, **others: Any) -> None:
+        command(path=database_path(db, config), **others)
+
+    return located
+
+
+def scope_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--from`, `--to` and `--as-of`, and passes them as one argument, `scope`."""
+
+    @click.option("--from", "since", type=TIME, help="Only windows that opened at or after this.")
+    @click.option("--to", "until", type=TIME, help="Only windows that opened before this.")
+    @click.option(
+        "--as-of", type=ledger_head(8), help="As things stood at this head of the ledger."
+    )
+    @wraps(command)
+    def scoped(
+        *args: Any, since: Instant | None, until: Instant | None, as_of: str | None, **others: Any
+    ) -> None:
+        if since is not None and until is not None and until <= since:
+            raise UserError(
+                f"no window can open from {format_time(since)} and before {format_time(until)}; "
+                "give a --to that is later than --from"
+            )
+        command(*args, scope=Scope(since, until, as_of), **others)
+
+    return scoped
 
 
 def refuse_both(as_json: bool, as_csv: bool) -> None:

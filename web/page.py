@@ -63,9 +63,8 @@ class Page:
     topics: tuple[Topic, ...] = ("results",)
     parameters: tuple[str, ...] = ()
     addresses: Callable[[Database], Iterable[Address]] = lambda db: [Address()]  # to publish
-    prepare: Callable[[PageRequest], object] = lambda request: (
-        None
-    )  # fills the memo before anyone asks
+    # It fills the memo before anyone asks.
+    prepare: Callable[[PageRequest], object] = lambda request: None
 
 
 def moment(time: Instant | None) -> datetime | None:

@@ -1,57 +1,36 @@
 """`cruxd analyse`: one of the report's analyses."""
 
 import sys
-from pathlib import Path
+from typing import Any
 
 import click
 
+from cruxd.cli import options
 from cruxd.cli.analyses import open_study, print_analysis
-from cruxd.cli.options import (
-    board_option,
-    capability_option,
-    config_option,
-    csv_option,
-    db_option,
-    json_option,
-    refuse_both,
-)
-from cruxd.cli.scope_options import scope_options
 from cruxd.results.analysis.catalogue import ANALYSES, run
 from cruxd.results.output import table_formats
 from cruxd.results.output.tables import Section
 from cruxd.results.output.terminal import plain, print_json
-from cruxd.results.snapshot import Scope
 from cruxd.state import meta
-from cruxd.state.records.benchmark import Board
 from cruxd.state.records.errors import UserError
 
 
 @click.command(epilog=f"NAME is one of: {', '.join(ANALYSES)}.")
 @click.argument("name", metavar="NAME", type=click.Choice(list(ANALYSES)))
-@db_option
-@config_option
-@board_option
-@capability_option
-@scope_options
-@json_option
-@csv_option
+@options.db_option
+@options.config_option
+@options.board_option
+@options.capability_option
+@options.scope_options
+@options.json_option
+@options.csv_option
 @click.option("--table", metavar="NAME", help="The table for --csv. By default the first.")
-def analyse(
-    name: str,
-    db: Path | None,
-    config: Path | None,
-    board: Board | None,
-    capability: Path | None,
-    scope: Scope,
-    as_json: bool,
-    as_csv: bool,
-    table: str | None,
-) -> None:
+def analyse(name: str, as_json: bool, as_csv: bool, table: str | None, **chosen: Any) -> None:
     """Print one analysis of the final windows."""
-    refuse_both(as_json, as_csv)
+    options.refuse_both(as_json, as_csv)
     if table and not as_csv:
         raise UserError("--table chooses what --csv prints; give --csv too")
-    if name == "capability" and not capability:
+    if name == "capability" and not chosen["capability"]:
         raise UserError("this analysis needs scores; give --capability a CSV of model and score")
     if name == "monte-carlo":  # needs no database
         from cruxd.results.analysis import estimators
@@ -64,7 +43,7 @@ def analyse(
         else:
             table_formats.print_section(section)
         return
-    with open_study(db, config, board, capability, scope) as study:
+    with open_study(**chosen) as study:
         if as_csv:
             _print_csv(run(name, study), table, meta.mode(study.db), study.board)
         else:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cruxd.cli.options import config_option, database_path, db_option
+from cruxd.cli.options import database_options
 from cruxd.results.output.terminal import say, say_mode
 from cruxd.results.output.wording import counted
 from cruxd.state import backups
@@ -13,8 +13,7 @@ from cruxd.state.records.errors import UserError
 
 
 @click.command()
-@db_option
-@config_option
+@database_options
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
@@ -27,20 +26,19 @@ from cruxd.state.records.errors import UserError
     metavar="N",
     help="Then delete all but the folder's newest N dated copies.",
 )
-def backup(db: Path | None, config: Path | None, out: Path, keep: int | None) -> None:
+def backup(path: Path, out: Path, keep: int | None) -> None:
     """Copy the database, even while the daemon runs.
 
     To restore a copy, back it up to where the database was.
     """
-    source = database_path(db, config)
     if out.is_dir():
-        out /= backups.dated_name(source, system_time())
+        out /= backups.dated_name(path, system_time())
     elif keep:
         raise UserError(f"--keep needs a folder, and {out} is not one; make it, or drop --keep")
-    say_mode(backups.copy(source, out))
+    say_mode(backups.copy(path, out))
     say(f"Wrote {out} ({out.stat().st_size / 2**20:,.1f} MiB), and checked its integrity.")
     try:
-        if keep and (deleted := backups.rotate(source, out, keep)):
+        if keep and (deleted := backups.rotate(path, out, keep)):
             say(f"Deleted {counted(len(deleted), 'older copy', 'older copies')}.")
     except OSError as error:
         raise UserError(

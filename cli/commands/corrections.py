@@ -60,8 +60,7 @@ _PROGRESS_SECONDS = 10
 @click.option("--failure", type=click.Choice(get_args(Failure)), help="Why it is unresolvable.")
 @click.option("--author", required=True, metavar="NAME", help="Who makes the correction.")
 @click.option("--reason", required=True, help="Why, with a source if there is one.")
-@options.db_option
-@options.config_option
+@options.database_options
 def override(
     crux_id: int | None,
     market: str | None,
@@ -72,13 +71,11 @@ def override(
     failure: Failure | None,
     author: str,
     reason: str,
-    db: Path | None,
-    config: Path | None,
+    path: Path,
 ) -> None:
     """Supersede one verdict. Its scores follow."""
     if crux_id is None and not (market and model):
         raise UserError("no crux is named; give its number, or --market and --model")
-    path = options.database_path(db, config)
     with open_for_reading(path) as database:
         found = options.find_cruxes(database, crux_id, market, model, window_start)
         logs.configure(meta.clock_of(database), meta.mode(database))
@@ -235,8 +232,8 @@ def _print_comparison(db: Database, rerun: Rerun, found: Comparison) -> None:
     if found.windows:
         _print_agreement(found)
         _print_changes([each for each in found.verdicts if not _same_hour(each)])
-    for board, after in found.after.items() if found.windows else ():
-        _print_ranks(board, found.before.get(board, {}), after)
+        for board, after in found.after.items():
+            _print_ranks(board, found.before.get(board, {}), after)
     say()
     say(spent(spending.bills_for(db, "re-resolve", rerun.after_call)))
     if rerun.dry_run:

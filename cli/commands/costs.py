@@ -1,11 +1,10 @@
 """`cruxd costs`: what has been spent, what is promised to open windows, and what is left."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
-from msgspec import Struct
 
 from cruxd.cli.options import TIME, config_option, database_path, db_option, json_option
 from cruxd.daemon.config.load import load_config
@@ -20,29 +19,6 @@ from cruxd.state.records.times import Instant, format_day, format_time
 from cruxd.state.spending import Bill, Cost
 
 
-class _Period(Struct, frozen=True):
-    """The budget's rolling period. A limit that is not set, and what is left of it, is None."""
-
-    days: int
-    since: str
-    dollars: float | None
-    calls: int | None
-    charged: Cost
-    dollars_left: float | None
-    calls_left: float | None
-
-
-class _Costs(Struct, frozen=True):
-    mode: meta.Mode
-    as_of: str
-    spent: Cost
-    unpriced_calls: int
-    committed: Cost
-    unfinished_windows: int
-    budget: _Period
-    bills: list[Bill]
-
-
 @click.command()
 @db_option
 @config_option
@@ -52,11 +28,65 @@ def costs(db: Path | None, config: Path | None, since: Instant | None, as_json: 
     """Show spending, commitments and the budget."""
     with open_for_reading(database_path(db, config)) as database, database.transaction():
         limits = load_config(config).budget if config else _last_limits(database)
-        found = _gather(database, limits, since or 0)
+        mode, now, bills = (
+            meta.mode(database),
+            meta.now(database),
+            spending.bills(database, since or 0),
+        )
+        start, left = budget.period_start(limits, now), budget.remaining(database, limits, now)
+        committed, charged = spending.committed(database), spending.charged(database, start)
+        unfinished = len(windows.unfinished(database))
+    spent = Cost(sum(bill.dollars for bill in bills), sum(bill.calls for bill in bills))
+    unpriced_calls, first_day = sum(bill.unpriced for bill in bills), format_day(max(start, 0))
     if as_json:
-        print_json(found)
-    else:
-        _print(found, since)
+        report = {
+            "mode": mode,
+            "as_of": format_time(now),
+            "spent": spent,
+            "unpriced_calls": unpriced_calls,
+            "committed": committed,
+            "unfinished_windows": unfinished,
+            "budget": {  # a limit that is not set, and what is left of it, is None
+                "days": limits.days,
+                "since": first_day,
+                "dollars": limits.dollars,
+                "calls": limits.calls,
+                "charged": charged,
+                "dollars_left": left.dollars if math.isfinite(left.dollars) else None,
+                "calls_left": left.calls if math.isfinite(left.calls) else None,
+            },
+            "bills": bills,
+        }
+        print_json(report)
+        return
+    say_mode(mode)
+    if bills:
+        headings = (
+            "model or service",
+            "purpose",
+            "calls",
+            "failed",
+            "tokens in",
+            "tokens out",
+            "cost",
+        )
+        say_table(headings, map(_row, bills), left=2)
+        say()
+    held_for = counted(unfinished, "unfinished window")
+    say_fields(
+        (
+            ("Spent", money_and_calls(spent) + (f", since {format_time(since)}" if since else "")),
+            ("Committed", f"{money_and_calls(committed)} more, reserved for {held_for}"),
+            ("Charged", f"{money_and_calls(charged)} to the {limits.days} days from {first_day}"),
+            ("Budget", "; ".join(_limits(limits, left)) or "none; set one under [budget]"),
+        )
+    )
+    if unpriced := sorted({bill.name for bill in bills if bill.unpriced}):
+        say(
+            f"The dollars leave out {counted(unpriced_calls, 'call')} of unknown price; "
+            f"set input_price and output_price for {', '.join(unpriced)}.",
+            "yellow",
+        )
 
 
 def _last_limits(db: Database) -> BudgetSettings:
@@ -69,61 +99,11 @@ def _last_limits(db: Database) -> BudgetSettings:
     )
 
 
-def _gather(db: Database, limits: BudgetSettings, since: Instant) -> _Costs:
-    now = meta.now(db)
-    bills = spending.bills(db, since)
-    start, left = budget.period_start(limits, now), budget.remaining(db, limits, now)
-    return _Costs(
-        mode=meta.mode(db),
-        as_of=format_time(now),
-        spent=Cost(sum(bill.dollars for bill in bills), sum(bill.calls for bill in bills)),
-        unpriced_calls=sum(bill.unpriced for bill in bills),
-        committed=spending.committed(db),
-        unfinished_windows=len(windows.unfinished(db)),
-        budget=_Period(
-            days=limits.days,
-            since=format_day(max(start, 0)),
-            dollars=limits.dollars,
-            calls=limits.calls,
-            charged=spending.charged(db, start),
-            dollars_left=left.dollars if math.isfinite(left.dollars) else None,
-            calls_left=left.calls if math.isfinite(left.calls) else None,
-        ),
-        bills=bills,
-    )
-
-
-def _print(found: _Costs, since: Instant | None) -> None:
-    say_mode(found.mode)
-    if found.bills:
-        say_table(
-            ("model or service", "purpose", "calls", "failed", "tokens in", "tokens out", "cost"),
-            map(_row, found.bills),
-            left=2,
-        )
-        say()
-    period = found.budget
-    held_for = counted(found.unfinished_windows, "unfinished window")
-    limits = []
-    if period.dollars is not None:
-        limits.append(_used(money(period.dollars), period.dollars_left, money))
-    if period.calls is not None:
-        limits.append(_used(counted(period.calls, "call"), period.calls_left, "{:,.0f}".format))
-    spent, committed, charged = map(money_and_calls, (found.spent, found.committed, period.charged))
-    say_fields(
-        (
-            ("Spent", spent + (f", since {format_time(since)}" if since else "")),
-            ("Committed", f"{committed} more, reserved for {held_for}"),
-            ("Charged", f"{charged} to the {period.days} days from {period.since}"),
-            ("Budget", "; ".join(limits) or "none; set one under [budget]"),
-        )
-    )
-    if unpriced := sorted({bill.name for bill in found.bills if bill.unpriced}):
-        say(
-            f"The dollars leave out {counted(found.unpriced_calls, 'call')} of unknown price; "
-            f"set input_price and output_price for {', '.join(unpriced)}.",
-            "yellow",
-        )
+def _limits(limits: BudgetSettings, left: Cost) -> Iterator[str]:
+    if limits.dollars is not None:
+        yield _used(money(limits.dollars), left.dollars, money)
+    if limits.calls is not None:
+        yield _used(counted(limits.calls, "call"), left.calls, "{:,.0f}".format)
 
 
 def _row(bill: Bill) -> tuple[str, ...]:
@@ -134,6 +114,6 @@ def _row(bill: Bill) -> tuple[str, ...]:
     return bill.name, bill.purpose, *(f"{count:,}" for count in counts), cost
 
 
-def _used(limit: str, left: float | None, word: Callable[[float], str]) -> str:
-    amount = word(abs(left or 0))
-    return f"{limit}, overrun by {amount}" if (left or 0) < 0 else f"{limit}, with {amount} left"
+def _used(limit: str, left: float, word: Callable[[float], str]) -> str:
+    amount = word(abs(left))
+    return f"{limit}, overrun by {amount}" if left < 0 else f"{limit}, with {amount} left"

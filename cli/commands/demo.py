@@ -12,7 +12,7 @@ import structlog
 from cruxd.cli.board_text import print_board, print_briers
 from cruxd.cli.options import FILE, listen_option
 from cruxd.daemon.runtime import logs
-from cruxd.offline import demo as world
+from cruxd.offline.demo import START, demo
 from cruxd.results.output.terminal import say
 from cruxd.state import meta
 from cruxd.state.database import Database
@@ -24,17 +24,17 @@ from cruxd.state.records.times import DAY, HOUR, Instant
 _SECONDS_A_DAY = 3  # when it is watched
 
 
-@click.command()
+@click.command("demo")
 @click.option("--db", type=FILE, help="Keep the database in this new file.")
 @click.option("--seed", default=1, show_default=True, help="Chooses the world.")
 @click.option("--days", default=75, show_default=True, type=click.IntRange(1, 400))
 @click.option("--serve", is_flag=True, help="Play it slowly, and watch it in a browser.")
 @listen_option
-def demo(db: Path | None, seed: int, days: int, serve: bool, listen: str | None) -> None:
+def demo_command(db: Path | None, seed: int, days: int, serve: bool, listen: str | None) -> None:
     """Run a simulated world, with no network or keys."""
     if listen is not None and not serve:
         raise UserError("--listen needs --serve; give both")
-    clock = VirtualClock(world.START)
+    clock = VirtualClock(START)
     logs.configure(clock, "demo")
     with (
         TemporaryDirectory() as scratch,
@@ -60,7 +60,7 @@ async def _play(db: Database, clock: VirtualClock, seed: int, days: int) -> None
         async def after_step(now: Instant) -> None:
             reached(now)
 
-        await world.demo(db, clock, seed, days, after_step)
+        await demo(db, clock, seed, days, after_step)
 
 
 async def _watch(
@@ -76,7 +76,7 @@ async def _watch(
         reached, reached_at = now, time.monotonic()
 
     async def play(url: str) -> None:
-        await world.demo(db, clock, seed, days, keep_pace, rescore_every=6 * HOUR)
+        await demo(db, clock, seed, days, keep_pace, rescore_every=6 * HOUR)
         print_board(db)
         say(f"The demo is over. Serving {url} until Ctrl-C.")
 

@@ -1,6 +1,7 @@
 """`cruxd eval-resolver`: labelled cases through the real pipeline, before a resolver is trusted."""
 
 import asyncio
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -68,68 +69,45 @@ def _print(report: Report) -> None:
         left_out = counted(report.unfinished, "unfinished case")
         say(f"Stopped early, leaving out {left_out}: {plain(report.stopped)}.", "bold red")
     say()
-    say_fields(
-        [
-            ("Resolver", None if report.oracle else report.resolver),
-            ("Screener", None if report.oracle else report.screener),
-            ("Matching", "full-text search " + _embedding(report)),
-            ("Labels", _labels(report)),
-            ("Times", _times(report)),
-            ("Caught", _caught(report)),
-            ("Delay", _delay(report)),
-            ("Premature", _premature(report) if report.premature else None),
-            (
-                "Headlines",
-                _use(report.articles_per_crux, report.max_articles, report.articles_by_purpose),
-            ),
-            ("Calls", _use(report.calls_per_crux, report.max_calls, report.calls_by_purpose)),
-            ("Cost", None if report.oracle else _cost(report)),
-        ]
-    )
+    say_fields(_findings(report))
     if faults := [(each, fault) for each in report.results if (fault := _fault(each))]:
         say()
         rows = [(each.id, fault, each.question[:_QUESTION_CHARACTERS]) for each, fault in faults]
         say_table(("Case", "Fault", "Question"), rows, left=3)
 
 
-def _embedding(report: Report) -> str:
-    return f"and {report.embedding_model}" if report.embedding_model else "alone"
-
-
-def _labels(report: Report) -> str:
+def _findings(report: Report) -> Iterator[tuple[str, object]]:
+    if not report.oracle:
+        yield "Resolver", report.resolver
+        yield "Screener", report.screener
+    embedding = f"and {report.embedding_model}" if report.embedding_model else "alone"
+    yield "Matching", f"full-text search {embedding}"
     low, high = report.label_accuracy_ci or (0, 1)
+    accuracy = f"{report.label_accuracy:.1%}; 95% interval {low:.0%} to {high:.0%}"
     undecided = f"; {report.undecided} undecided" if report.undecided else ""
-    return (
-        f"{report.correct} of {report.cases} right ({report.label_accuracy:.1%}; "
-        f"95% interval {low:.0%} to {high:.0%}){undecided}"
+    yield "Labels", f"{report.correct} of {report.cases} right ({accuracy}){undecided}"
+    if report.median_time_error_s is not None:
+        timed = f"{report.timed_within_hour} of {report.timed}"
+        gap = duration(report.median_time_error_s, 1)
+        yield "Times", f"{timed} within an hour of the first deciding headline; median gap {gap}"
+    if report.decidable:
+        caught, share = f"{report.caught} of {report.decidable}", report.caught / report.decidable
+        yield "Caught", f"{caught} with evidence, as the news arrived ({share:.1%})"
+    else:
+        yield "Caught", "no case has evidence to catch"
+    if report.median_delay_s is not None:
+        longest = duration(report.max_delay_s or 0, 1)
+        yield "Delay", f"median {duration(report.median_delay_s, 1)}, longest {longest}"
+    if report.premature:
+        cases = counted(report.premature, "case")
+        yield "Premature", f"{cases} settled early without the evidence for it"
+    yield (
+        "Headlines",
+        _use(report.articles_per_crux, report.max_articles, report.articles_by_purpose),
     )
-
-
-def _times(report: Report) -> str | None:
-    if report.median_time_error_s is None:
-        return None
-    return (
-        f"{report.timed_within_hour} of {report.timed} within an hour of the first deciding "
-        f"headline; median gap {duration(report.median_time_error_s, 1)}"
-    )
-
-
-def _caught(report: Report) -> str:
-    if not report.decidable:
-        return "no case has evidence to catch"
-    share = report.caught / report.decidable
-    return f"{report.caught} of {report.decidable} with evidence, as the news arrived ({share:.1%})"
-
-
-def _delay(report: Report) -> str | None:
-    if report.median_delay_s is None:
-        return None
-    longest = duration(report.max_delay_s or 0, 1)
-    return f"median {duration(report.median_delay_s, 1)}, longest {longest}"
-
-
-def _premature(report: Report) -> str:
-    return f"{counted(report.premature, 'case')} settled early without the evidence for it"
+    yield "Calls", _use(report.calls_per_crux, report.max_calls, report.calls_by_purpose)
+    if not report.oracle:
+        yield "Cost", _cost(report)
 
 
 def _use(mean: float, most: int, by_purpose: dict[str, float]) -> str:

@@ -47,15 +47,13 @@ _STAGES = {
 
 @click.command()
 @options.crux_argument
-@options.db_option
-@options.config_option
+@options.database_options
 @options.market_option
 @options.model_option
 @options.start_option
 def explain(
+    path: Path,
     crux_id: int | None,
-    db: Path | None,
-    config: Path | None,
     market: str | None,
     model: str | None,
     window_start: Instant | None,
@@ -64,7 +62,7 @@ def explain(
 
     CRUX is a crux_id from the crux_scores view. With no crux named, it shows the best score.
     """
-    with open_for_reading(options.database_path(db, config)) as database, database.transaction():
+    with open_for_reading(path) as database, database.transaction():
         if (crux_id, market, model, window_start) == (None, None, None, None):
             crux_id = activity.best_crux(database)
             if crux_id is None:

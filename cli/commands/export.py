@@ -8,8 +8,7 @@ from urllib.parse import quote
 
 import click
 
-from cruxd.cli.options import database_path, db_option
-from cruxd.cli.scope_options import scope_options
+from cruxd.cli.options import database_path, db_option, scope_options
 from cruxd.results.export_views import WRITERS, write_view
 from cruxd.results.output.atomic_path import new_output
 from cruxd.results.output.terminal import MODE_LABELS, say, say_mode, say_table

@@ -7,10 +7,10 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from cruxd.cli.analyses import open_study, print_analysis
-from cruxd.cli.options import config_option, db_option, json_option
-from cruxd.cli.scope_options import scope_options
+from cruxd.cli.options import config_option, db_option, json_option, scope_options
+from cruxd.results.output.columns import Column, count, number, text
 from cruxd.results.output.table_formats import print_table
-from cruxd.results.output.tables import Column, Table, count, number, text
+from cruxd.results.output.tables import Table
 from cruxd.results.output.terminal import print_json, say, say_fields, say_mode
 from cruxd.results.output.wording import counted, money, money_and_calls
 from cruxd.results.snapshot import Scope

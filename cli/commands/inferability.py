@@ -30,8 +30,7 @@ from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import GuestRoster, Roster
 from cruxd.results.output.terminal import plain, say, say_mode, say_table
 from cruxd.results.output.wording import counted, estimate, figure, spent
-from cruxd.state import inferability as stored
-from cruxd.state import meta, schedule, site_queries, spending
+from cruxd.state import inferability, meta, schedule, site_queries, spending
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.records.errors import OutsideError, UserError
@@ -45,7 +44,7 @@ _QUESTION_CHARACTERS = 70
 _Outcome = tuple[Queued, int, str | None]  # the last call before it began, and what stopped it
 
 
-@click.command()
+@click.command("inferability")
 @click.option("--market", "markets", metavar="ID", multiple=True, help="A resolved market.")
 @click.option(
     "--crux",
@@ -66,7 +65,7 @@ _Outcome = tuple[Queued, int, str | None]  # the last call before it began, and 
 @click.option("--dry-run", is_flag=True, help="State the calls and the cost, and spend nothing.")
 @options.db_option
 @options.config_option
-def inferability(
+def inferability_command(
     markets: tuple[str, ...],
     cruxes: tuple[int, ...],
     every: bool,
@@ -97,7 +96,7 @@ def inferability(
     queued, last_call, stopped_by = outcome
     with open_for_reading(path) as database, database.transaction():
         _print_results(database, queued.ids, last_call)
-        left = [each for each in queued.ids if stored.get(database, each).state != "done"]
+        left = [each for each in queued.ids if inferability.get(database, each).state != "done"]
     if left:
         cause = plain(stopped_by or "the log says why")
         say(f"Unfinished: {counted(len(left), 'question')}; {cause}.", "bold red")
@@ -111,7 +110,7 @@ def _follow(path: Path, queued: Queued, last_call: int) -> _Outcome:
     _print_start(queued)
     for progress_due in while_daemon_runs(path, _PROGRESS_SECONDS):
         with open_for_reading(path) as db:
-            left, job = stored.waiting_among(db, queued.waiting), schedule.get(db, queue.JOB)
+            left, job = inferability.waiting_among(db, queued.waiting), schedule.get(db, queue.JOB)
         if not left:
             return queued, last_call, None
         if job.failures >= _FAILURES_TO_WATCH:
@@ -167,12 +166,12 @@ async def _assess_one(ctx: Context, assessment_id: int) -> None:
     async def attempt() -> None:
         if meta.mode(ctx.db) != "live":
             schedule.hasten_kinds(ctx.db, "model")
-        await queue.assess(ctx, stored.get(ctx.db, assessment_id))
+        await queue.assess(ctx, inferability.get(ctx.db, assessment_id))
 
     def announce(error: OutsideError) -> None:
         log.warning("inferability_retried", assessment=assessment_id, error=str(error))
 
-    await retry(attempt, before_wait=announce, progress=lambda: stored.cached_replies(ctx.db))
+    await retry(attempt, before_wait=announce, progress=lambda: inferability.cached_replies(ctx.db))
 
 
 def _print_dry_run(db: Database | None, config: Config, request: Assess) -> None:
@@ -232,7 +231,7 @@ def _print_results(db: Database, ids: list[int], last_call: int) -> None:
             row["articles"],
             row["failures"],
         )
-        for row in stored.results(db)
+        for row in inferability.results(db)
         if row["assessment_id"] in wanted
     ]
     if rows:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cruxd.cli.options import config_option, database_path, db_option
+from cruxd.cli.options import database_options
 from cruxd.daemon.runtime.inbox import submit
 from cruxd.daemon.services.prune import BATCH, Prune, Pruned, cut_off, prune_batch
 from cruxd.results.output.terminal import say, say_mode
@@ -16,8 +16,7 @@ from cruxd.state.retention import unused
 
 
 @click.command()
-@db_option
-@config_option
+@database_options
 @click.option(
     "--keep-days",
     type=click.IntRange(1, 36_500),
@@ -26,13 +25,12 @@ from cruxd.state.retention import unused
     help="Keep all articles of the last N days.",
 )
 @click.option("--apply", is_flag=True, help="Delete them. Without this they are only counted.")
-def prune(db: Path | None, config: Path | None, keep_days: int, apply: bool) -> None:
+def prune(path: Path, keep_days: int, apply: bool) -> None:
     """Delete old articles, to save space.
 
     Cited and briefed articles stay, and so do all that an undecided window could search for.
     Cruxes of a pruned stretch can be resolved again only with an outside search.
     """
-    path = database_path(db, config)
     with open_for_reading(path) as database:
         say_mode(meta.mode(database))
         before = cut_off(database, keep_days, meta.now(database))

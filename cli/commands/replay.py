@@ -10,7 +10,7 @@ from cruxd.cli.options import FILE, TIME
 from cruxd.daemon.config.load import load_config
 from cruxd.daemon.runtime import logs
 from cruxd.daemon.services.roster import Roster
-from cruxd.offline import replay as player
+from cruxd.offline.replay import replay, span
 from cruxd.offline.tape_script import check_script
 from cruxd.results.output.terminal import say
 from cruxd.results.output.wording import counted
@@ -20,23 +20,23 @@ from cruxd.state.records.times import Instant
 from cruxd.streams.tapes.reader import read_tape
 
 
-@click.command()
+@click.command("replay")
 @click.argument("folder", metavar="TAPE", type=click.Path(path_type=Path))
 @click.option("--db", type=FILE, required=True, help="The database to write.")
 @click.option("--config", type=FILE, help="Settings and models. Without it, no model is called.")
 @click.option("--until", type=TIME, help="Stop at this time. Run again to go on from there.")
-def replay(folder: Path, db: Path, config: Path | None, until: Instant | None) -> None:
+def replay_command(folder: Path, db: Path, config: Path | None, until: Instant | None) -> None:
     """Play a tape on a virtual clock."""
     settings = load_config(config)
     roster = Roster(settings)
     tape = read_tape(folder)
     check_script(tape, settings)
-    first, last = player.span(tape, until)
+    first, last = span(tape, until)
     clock = VirtualClock(first)
     logs.configure(clock, "replay")
     with open_for_writing(db, "replay") as database:
         with logs.progress(first, last) as reached:
-            asyncio.run(player.replay(database, tape, settings, roster, clock, last, reached))
+            asyncio.run(replay(database, tape, settings, roster, clock, last, reached))
         print_board(database)
     if tape.skipped:
         say(f"Skipped {counted(tape.skipped, 'malformed row')} of the tape; the log has the lines.")

@@ -10,7 +10,7 @@ import click
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cruxd.cli.options import config_option, database_path, db_option
+from cruxd.cli.options import FILE, database_options
 from cruxd.cli.review_answers import ReviewAnswer, add_answer, read_answers
 from cruxd.cli.verdict_text import RESOLUTIONS, event_time, in_words, rate
 from cruxd.daemon.corrections.override import Override, verdict_for
@@ -40,8 +40,7 @@ class _Finding(Struct, frozen=True):
 
 
 @click.command()
-@db_option
-@config_option
+@database_options
 @click.option(
     "--size",
     default=20,
@@ -53,20 +52,12 @@ class _Finding(Struct, frozen=True):
 @click.option("--resolver", metavar="NAME", help="Only this resolver's verdicts.")
 @click.option(
     "--answers",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     metavar="FILE",
     help="Save each answer here as JSON lines, and go on from those that it holds.",
 )
-def review(
-    db: Path | None,
-    config: Path | None,
-    size: int,
-    seed: int,
-    resolver: str | None,
-    answers: Path | None,
-) -> None:
+def review(path: Path, size: int, seed: int, resolver: str | None, answers: Path | None) -> None:
     """Check a random sample of verdicts by hand."""
-    path = database_path(db, config)
     # Read at once: a snapshot held while a person thinks would keep the daemon's log growing.
     with open_for_reading(path) as database, database.transaction():
         resolver = resolver and plain(resolver)

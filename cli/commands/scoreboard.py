@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import asdict
 
+from cruxd.cli import options
 from cruxd.cli.analyses import open_study
 from cruxd.cli.board_text import print_board, provisional_table
-from cruxd.cli.options import board_option, csv_option, db_option, json_option, refuse_both
-from cruxd.cli.scope_options import scope_options
 from cruxd.results.output import table_formats
 from cruxd.results.output.table_formats import print_prose
 from cruxd.results.output.terminal import print_json, say
@@ -23,12 +22,12 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@db_option
+@options.db_option
 @click.option("--live", is_flag=True, help="Provisional scores, over all windows not void.")
-@board_option
-@scope_options
-@json_option
-@csv_option
+@options.board_option
+@options.scope_options
+@options.json_option
+@options.csv_option
 def scoreboard(
     db: Path | None, live: bool, board: Board | None, scope: Scope, as_json: bool, as_csv: bool
 ) -> None:
@@ -36,7 +35,7 @@ def scoreboard(
 
     Without --board, any other board that is in use is printed after the paper's.
     """
-    refuse_both(as_json, as_csv)
+    options.refuse_both(as_json, as_csv)
     with open_study(db, None, board, None, scope) as study:
         if as_json or as_csv:
             _print_data(study, live, as_json)

@@ -7,21 +7,22 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from cruxd.cli.options import config_option, database_path, db_option, json_option
+from cruxd.cli.options import database_options, json_option
 from cruxd.results.output.terminal import plain, print_json, say, say_fields, say_mode
 from cruxd.results.output.wording import counted, when
 from cruxd.results.status import FailureGroup, NextStep, Overview, gather
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import Instant, format_day, format_time
 
+_NATS_KEYS = ("error", "workers", "collectors", "unserved")
+
 
 @click.command()
-@db_option
-@config_option
+@database_options
 @json_option
-def status(db: Path | None, config: Path | None, as_json: bool) -> None:
+def status(path: Path, as_json: bool) -> None:
     """Say what the daemon is doing, and what comes next."""
-    with open_for_reading(database_path(db, config)) as database:
+    with open_for_reading(path) as database:
         overview = gather(database)
     if as_json:
         print_json(_as_data(overview))
@@ -118,7 +119,7 @@ def _tally(counts: Mapping[str, int]) -> str:
 def _as_data(view: Overview) -> dict[str, Any]:
     """Spell out the JSON, since these names are a contract and the records' are not."""
     beat = view.pulse if view.state != "stopped" else None
-    draw = view.draw
+    draw, nats = view.draw, beat.cluster if beat else None
     return {
         "mode": view.mode,
         "as_of": format_time(view.now),
@@ -129,14 +130,7 @@ def _as_data(view: Overview) -> dict[str, Any]:
         "markets_followed": beat.markets_followed if beat else 0,
         "markets_seen": beat.markets_seen if beat else 0,
         "unreadable": beat.unreadable if beat else {},
-        "nats": {
-            "error": nats.error,
-            "workers": nats.workers,
-            "collectors": nats.collectors,
-            "unserved": nats.unserved,
-        }
-        if beat and (nats := beat.cluster)
-        else None,
+        "nats": nats and {name: getattr(nats, name) for name in _NATS_KEYS},
         "models": view.models,
         "feeds": view.feeds,
         "feeds_answering": view.feeds_answering,

@@ -7,8 +7,7 @@ from statistics import median_low
 import click
 from msgspec.structs import asdict
 
-from cruxd.cli.options import FILE, database_path, db_option, json_option
-from cruxd.cli.scope_options import Head
+from cruxd.cli.options import FILE, database_path, db_option, json_option, ledger_head
 from cruxd.results.output.terminal import plain, print_json, say, say_fields, say_mode
 from cruxd.results.output.wording import counted, duration
 from cruxd.state import ledger, meta, stamps
@@ -31,7 +30,7 @@ _UNFORGEABLE_DIGITS = 32  # fewer will do to find a head, but a forger could mat
 @click.option(
     "--head",
     "published",
-    type=Head(_UNFORGEABLE_DIGITS),
+    type=ledger_head(_UNFORGEABLE_DIGITS),
     multiple=True,
     help="A head that was published, which the chain must hold.",
 )

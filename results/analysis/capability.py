@@ -5,19 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.study import NO_RESULTS, UNLINKED, Study
-from cruxd.results.output.tables import Figure, Record, Section, Table, count, number, p_value, text
+from cruxd.results.output.columns import count, number, p_value, text
+from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.scoring.correlation import pearson, spearman
 from cruxd.state.records.errors import UserError
 from cruxd.streams.rows import Row, read_rows
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
 
 MAX_ROWS = 10_000
 
@@ -125,7 +122,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+|\+", name.casefold())
 
 
-def _draw(rows: list[Record], canvas: "Canvas") -> None:
+def _draw(rows: list[Record], canvas: plots.Canvas) -> None:
     axes = canvas.subplots()
     x, y = (np.array([row[key] for row in rows]) for key in ("capability", "voi_kl"))
     # A legend, since names beside the points would collide.

@@ -4,7 +4,8 @@ from collections import Counter
 from typing import get_args
 
 from cruxd.results.analysis.study import Study
-from cruxd.results.output.tables import Section, Table, count, number, text
+from cruxd.results.output.columns import count, number, text
+from cruxd.results.output.tables import Section, Table
 from cruxd.results.output.wording import counted
 from cruxd.state import analysis, windows
 from cruxd.state.records.benchmark import Failure, VoidReason

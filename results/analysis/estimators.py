@@ -3,16 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cruxd.results.analysis import plots
-from cruxd.results.output.tables import Figure, Section, Table, count, number, text
+from cruxd.results.output.columns import count, number, text
+from cruxd.results.output.tables import Figure, Section, Table
 from cruxd.scoring.monte_carlo import GridCell, estimator_study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
 
 _PAPER = {"cells": 121, "kl_wins": 78, "median_ratio": 1.031, "geometric_mean_ratio": 1.247}
 
@@ -63,7 +60,7 @@ def section(_study: object = None) -> Section:
     return Section("The two estimators", [intro], [summary, cells], [figure])
 
 
-def _draw(cells: Sequence[GridCell], canvas: "Canvas") -> None:
+def _draw(cells: Sequence[GridCell], canvas: plots.Canvas) -> None:
     defined = [cell for cell in cells if cell.variance_ratio is not None]
     names = list(dict.fromkeys(f"{cell.prior} / {cell.noise}" for cell in defined))
     alphas = sorted({cell.alpha for cell in defined})

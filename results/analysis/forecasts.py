@@ -3,29 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.forecast_figures import MARKET, STATUSES, Results
-from cruxd.results.output.tables import (
-    Column,
-    Figure,
-    Record,
-    Section,
-    Table,
-    count,
-    interval,
-    number,
-    p_value,
-    text,
-)
+from cruxd.results.analysis.study import Study
+from cruxd.results.output.columns import Column, count, interval, number, p_value, text, times_100
+from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.results.output.wording import NOTHING, counted
 from cruxd.scoring.forecasts import MIN_EVENTS
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
-
-    from cruxd.results.analysis.study import Study
 
 MODE_NAMES = {
     "no_news": "no news",
@@ -47,11 +32,12 @@ _ABOUT = (
     "price. A Brier score is the mean squared error, so lower is better and 0.25 is a coin; a gain "
     "is a fall in it."
 )
+_FIGURES = {"2b": "own forecasts (Figure 2b)", "3": "others' gains (Figure 3)"}
 _FORECASTER = replace(text("forecaster"), heads_rows=True)
 _MODE = text("forecast_mode", "mode", MODE_NAMES)
 
 
-def section(study: "Study") -> Section:
+def section(study: Study) -> Section:
     if study.board != "closed":
         return Section(_TITLE, ["Forecasts belong to the closed board."])
     return describe(Results(study.db))
@@ -83,16 +69,16 @@ def describe(results: Results) -> Section:
     else:
         paragraphs.append("No market with a forecast has resolved yet, so there is no Brier score.")
     tables = (
-        _modes(modes),
-        _mode_gains(modes),
-        _gains(results.gains),
-        _own_skill(results.own_skill),
-        _correlations(correlations),
-        _predicted_voi(results.predicted_voi()),
-        _coherence(results.coherence()),
-        _over_time(results.over_time()),
-        _counts(counts),
-        _calibration(bins),
+        _MODES.of(modes),
+        _MODE_GAINS.of([row for row in modes if "over_market" in row]),
+        _GAINS.of(results.gains),
+        _OWN_SKILL.of(results.own_skill),
+        _CORRELATIONS.of(correlations),
+        _PREDICTED_VOI.of(results.predicted_voi()),
+        _COHERENCE.of(results.coherence()),
+        _OVER_TIME.of(results.over_time()),
+        _COUNTS.of(counts),
+        _CALIBRATION.of(bins),
     )
     figures = []
     if bins:
@@ -119,147 +105,120 @@ def _gain(key: str, heading: str) -> list[Column]:
     return [number(key, heading, "+z.3f"), interval(f"{key}_low", f"{key}_high", "95% CI", "z.3f")]
 
 
-def _modes(rows: Sequence[Record]) -> Table:
-    hundredfold = Column("x100", ("brier",), lambda v: NOTHING if v is None else f"{100 * v:.2f}")
-    return Table(
-        "forecast_modes",
-        "Forecasts at the opening",
-        [
-            *(_FORECASTER, _MODE, count("n", "windows")),
-            *(_score("brier", "Brier"), hundredfold, _score("auc", "AUC")),
-        ],
-        rows,
-        "A forecaster's rows share their windows: those that it answered in every mode. Two "
-        "forecasters' windows may differ. x100: as in PROPHET's tables.",
-    )
+_MODES = Table(
+    "forecast_modes",
+    "Forecasts at the opening",
+    [
+        *(_FORECASTER, _MODE, count("n", "windows")),
+        *(_score("brier", "Brier"), times_100("brier", "x100"), _score("auc", "AUC")),
+    ],
+    note="A forecaster's rows share their windows: those that it answered in every mode. Two "
+    "forecasters' windows may differ. x100: as in PROPHET's tables.",
+)
+
+_MODE_GAINS = Table(
+    "forecast_mode_gains",
+    "Gains at the opening",
+    [
+        *(_FORECASTER, _MODE),
+        *_gain("over_no_news", "over no news"),
+        *_gain("over_market", "over market"),
+    ],
+    note=f"Intervals, here and below, are clustered by event, and need {MIN_EVENTS} events.",
+)
+
+_GAINS = Table(
+    "forecast_gains",
+    "What each generator's cruxes add to the brief",
+    [
+        *(text("generator"), number("voi_kl", "VOI"), count("n", "windows"), count("used")),
+        _change("brier", "Brier"),
+        *_gain("gain", "gain"),
+        number("audited_gain", "audited", "+z.3f"),
+        _change("auc", "AUC"),
+    ],
+    note="Without the crux and with it, averaged over the forecasters. used: cruxes that "
+    "resolved before their market did; the rest gain 0. audited: a flagged crux gains nothing.",
+)
+
+_OWN_SKILL = Table(
+    "forecast_skill",
+    "The generators' own forecasts, from the brief",
+    [
+        *(text("generator"), number("voi_kl", "VOI"), count("n", "windows")),
+        *(_score("brier", "Brier"), number("gain", "over market", "+z.3f")),
+        *(_score("auc", "AUC"), number("auc_gain", "over market", "+z.3f")),
+    ],
+)
+
+_CORRELATIONS = Table(
+    "forecast_correlations",
+    "Correlation of VOI with forecasting",
+    [
+        replace(text("figure", "VOI against", _FIGURES), heads_rows=True),
+        text("measure", "gain in", {"brier": "Brier", "auc": "AUC"}),
+        *(number("r", form="z.2f"), p_value(), count("n", "generators")),
+    ],
+    note="Pearson's r, with a two-sided p. Each generator is one point, and its own uncertainty is "
+    "not counted. The paper has 0.76 and 0.85 in Figure 2b, and 0.65 and 0.68 in Figure 3.",
+)
+
+_PREDICTED_VOI = Table(
+    "forecast_predicted_voi",
+    "Predicted and realised VOI, in bits",
+    [
+        *(text("generator"), count("n", "cruxes")),
+        *(number("predicted_voi", "predicted"), number("kl", "realised")),
+    ],
+    note="Over the usable cruxes of final windows. Predicted: how far the forecasters expected the "
+    "answer to move them. Realised: how far the market moved.",
+)
+
+_COHERENCE = Table(
+    "forecast_coherence",
+    "How far to trust a forecaster's predicted VOI",
+    [
+        *(text("forecaster"), count("n", "cruxes"), _score("incoherence", "incoherence")),
+        *(_score("crux_brier", "crux Brier"), number("spearman", "with realised", "z.2f")),
+    ],
+    note="incoherence: the mean gap between the belief that its two branches imply and its "
+    "forecast from the brief. crux Brier: on the cruxes themselves. with realised: Spearman's "
+    "correlation over cruxes.",
+)
+
+_OVER_TIME = Table(
+    "forecast_repeats",
+    "Brier score through the window",
+    [
+        *(_FORECASTER, _MODE, count("day"), count("n", "windows")),
+        _score("opening_brier", "at the opening"),
+        *(_score("brier", "on the day"), _score("market_brier", "market on the day")),
+    ],
+    note="Compare along a row: the windows that last to a later day are fewer, and others.",
+)
+
+_COUNTS = Table(
+    "forecast_counts",
+    "Every forecast, by status",
+    [
+        *(_FORECASTER, _MODE),
+        *(count(status, status.replace("_", " ")) for status in STATUSES),
+        *(number("steps", form=".1f"), number("thought_characters", "thought", ",.0f")),
+    ],
+    note="failed: no usable probability. missed: no reply in time. late: sealed after the event. "
+    "no branch: the crux did not resolve before its market. split: the market ended 50/50. "
+    "steps and thought: a forecast's rounds of searching, and the characters written in each.",
+)
+
+_CALIBRATION = Table(
+    "forecast_calibration",
+    "Calibration",
+    [_FORECASTER, _MODE, count("n"), *map(number, ("low", "high", "forecast", "observed"))],
+    shown=False,
+)
 
 
-def _mode_gains(rows: Sequence[Record]) -> Table:
-    return Table(
-        "forecast_mode_gains",
-        "Gains at the opening",
-        [
-            *(_FORECASTER, _MODE),
-            *_gain("over_no_news", "over no news"),
-            *_gain("over_market", "over market"),
-        ],
-        [row for row in rows if "over_market" in row],
-        f"Intervals, here and below, are clustered by event, and need {MIN_EVENTS} events.",
-    )
-
-
-def _gains(rows: Sequence[Record]) -> Table:
-    return Table(
-        "forecast_gains",
-        "What each generator's cruxes add to the brief",
-        [
-            *(text("generator"), number("voi_kl", "VOI"), count("n", "windows"), count("used")),
-            _change("brier", "Brier"),
-            *_gain("gain", "gain"),
-            number("audited_gain", "audited", "+z.3f"),
-            _change("auc", "AUC"),
-        ],
-        rows,
-        "Without the crux and with it, averaged over the forecasters. used: cruxes that "
-        "resolved before their market did; the rest gain 0. audited: a flagged crux gains nothing.",
-    )
-
-
-def _own_skill(rows: Sequence[Record]) -> Table:
-    return Table(
-        "forecast_skill",
-        "The generators' own forecasts, from the brief",
-        [
-            *(text("generator"), number("voi_kl", "VOI"), count("n", "windows")),
-            *(_score("brier", "Brier"), number("gain", "over market", "+z.3f")),
-            *(_score("auc", "AUC"), number("auc_gain", "over market", "+z.3f")),
-        ],
-        rows,
-    )
-
-
-def _correlations(rows: Sequence[Record]) -> Table:
-    figures = {"2b": "own forecasts (Figure 2b)", "3": "others' gains (Figure 3)"}
-    return Table(
-        "forecast_correlations",
-        "Correlation of VOI with forecasting",
-        [
-            replace(text("figure", "VOI against", figures), heads_rows=True),
-            text("measure", "gain in", {"brier": "Brier", "auc": "AUC"}),
-            *(number("r", form="z.2f"), p_value(), count("n", "generators")),
-        ],
-        rows,
-        "Pearson's r, with a two-sided p. Each generator is one point, and its own uncertainty is "
-        "not counted. The paper has 0.76 and 0.85 in Figure 2b, and 0.65 and 0.68 in Figure 3.",
-    )
-
-
-def _predicted_voi(rows: Sequence[Record]) -> Table:
-    return Table(
-        "forecast_predicted_voi",
-        "Predicted and realised VOI, in bits",
-        [
-            *(text("generator"), count("n", "cruxes")),
-            *(number("predicted_voi", "predicted"), number("kl", "realised")),
-        ],
-        rows,
-        "Over the usable cruxes of final windows. Predicted: how far the forecasters expected the "
-        "answer to move them. Realised: how far the market moved.",
-    )
-
-
-def _coherence(rows: Sequence[Record]) -> Table:
-    return Table(
-        "forecast_coherence",
-        "How far to trust a forecaster's predicted VOI",
-        [
-            *(text("forecaster"), count("n", "cruxes"), _score("incoherence", "incoherence")),
-            *(_score("crux_brier", "crux Brier"), number("spearman", "with realised", "z.2f")),
-        ],
-        rows,
-        "incoherence: the mean gap between the belief that its two branches imply and its forecast "
-        "from the brief. crux Brier: on the cruxes themselves. with realised: Spearman's "
-        "correlation over cruxes.",
-    )
-
-
-def _over_time(rows: Sequence[Record]) -> Table:
-    return Table(
-        "forecast_repeats",
-        "Brier score through the window",
-        [
-            *(_FORECASTER, _MODE, count("day"), count("n", "windows")),
-            _score("opening_brier", "at the opening"),
-            *(_score("brier", "on the day"), _score("market_brier", "market on the day")),
-        ],
-        rows,
-        "Compare along a row: the windows that last to a later day are fewer, and others.",
-    )
-
-
-def _counts(rows: Sequence[Record]) -> Table:
-    return Table(
-        "forecast_counts",
-        "Every forecast, by status",
-        [
-            *(_FORECASTER, _MODE),
-            *(count(status, status.replace("_", " ")) for status in STATUSES),
-            *(number("steps", form=".1f"), number("thought_characters", "thought", ",.0f")),
-        ],
-        rows,
-        "failed: no usable probability. missed: no reply in time. late: sealed after the event. "
-        "no branch: the crux did not resolve before its market. split: the market ended 50/50. "
-        "steps and thought: a forecast's rounds of searching, and the characters written in each.",
-    )
-
-
-def _calibration(rows: Sequence[Record]) -> Table:
-    figures = (number(key) for key in ("low", "high", "forecast", "observed"))
-    columns = [_FORECASTER, _MODE, count("n"), *figures]
-    return Table("forecast_calibration", "Calibration", columns, rows, shown=False)
-
-
-def _draw_bins(bins: Sequence[Record], canvas: "Canvas") -> None:
+def _draw_bins(bins: Sequence[Record], canvas: plots.Canvas) -> None:
     names = list(dict.fromkeys(row["forecaster"] for row in bins))
     modes = [mode for mode in MODE_NAMES if any(row["forecast_mode"] == mode for row in bins)]
     panels = canvas.subplots(1, len(modes), sharey=True, squeeze=False)[0]
@@ -280,7 +239,7 @@ def _draw_bins(bins: Sequence[Record], canvas: "Canvas") -> None:
     canvas.legend(list(keys.values()), labels, loc="outside lower center", ncols=4)
 
 
-def _draw_gains(results: Results, canvas: "Canvas") -> None:
+def _draw_gains(results: Results, canvas: plots.Canvas) -> None:
     kinds = (
         ("own Brier gain over the market (2b)", results.own_skill),
         ("others' Brier gain from its cruxes (3)", results.gains),

@@ -1,18 +1,14 @@
 """Whether the news could have told the answers (PROPHET's 3.4, 3.5 and 4.1)."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from cruxd.results.analysis import inferability_figures, plots
 from cruxd.results.analysis.inferability_figures import LARGE_GAIN, SMALL_GAIN
 from cruxd.results.analysis.study import Study
-from cruxd.results.output.tables import Column, Figure, Section, Table, count, number, p_value, text
-from cruxd.results.output.wording import NOTHING
+from cruxd.results.output.columns import count, number, p_value, text, times_100
+from cruxd.results.output.tables import Figure, Section, Table
 from cruxd.state import inferability
 from cruxd.state.inferability import Records
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
 
 _TITLE = "Inferability"
 _KINDS = {"market": "markets", "crux": "cruxes", "file": "a file"}
@@ -23,16 +19,14 @@ def section(study: Study) -> Section:
     if not (results := inferability.results(db)):
         return Section(_TITLE, ["No question has been assessed: see `cruxd inferability --help`."])
     articles = inferability.scored_articles(db)
-    bins, stages = (
-        inferability_figures.distribution(articles),
-        inferability_figures.by_progress(articles),
-    )
+    bins = inferability_figures.distribution(articles)
+    stages = inferability_figures.by_progress(articles)
     sizes = [row["articles"] for row in results if row["level"]]
     tables = [
-        _counts(inferability_figures.counts(results)),
-        _validity(inferability_figures.validity(inferability.forecast_pairs(db))),
-        _statistics(inferability_figures.statistics(results, articles)),
-        _split_board(inferability.split_board(db, study.board)),
+        _COUNTS.of(inferability_figures.counts(results)),
+        _VALIDITY.of(inferability_figures.validity(inferability.forecast_pairs(db))),
+        _STATISTICS.of(inferability_figures.statistics(results, articles)),
+        _SPLIT_BOARD.of(inferability.split_board(db, study.board)),
         _data("cil_distribution", "Articles by CIL", bins),
         _data("cil_by_progress", "CIL by sign and progress", stages),
     ]
@@ -65,92 +59,75 @@ def _introduction(study: Study, results: Records) -> list[str]:
     return paragraphs
 
 
-def _counts(rows: Records) -> Table:
-    return Table(
-        "inferability",
-        "Questions by level",
-        [
-            text("kind", "from", _KINDS),
-            *(count(s, s.replace("_", " ")) for s in inferability_figures.STATUSES),
-        ],
-        rows,
-        "undetermined: no article is above the threshold, but some could not be judged. "
-        "stale: the outcome or its day has since been corrected. Only L1 and L2 count below.",
-    )
+_COUNTS = Table(
+    "inferability",
+    "Questions by level",
+    [
+        text("kind", "from", _KINDS),
+        *(count(s, s.replace("_", " ")) for s in inferability_figures.STATUSES),
+    ],
+    note="undetermined: no article is above the threshold, but some could not be judged. "
+    "stale: the outcome or its day has since been corrected. Only L1 and L2 count below.",
+)
 
+_VALIDITY = Table(
+    "inferability_tests",
+    "Brier score times 100, from no news and from the top-CIL articles",
+    [
+        text("level"),
+        text("unit", "by"),
+        count("n"),
+        times_100("brier_no_news", "no news"),
+        times_100("brier_top_cil", "top CIL"),
+        times_100("gain", "gain"),
+        p_value("p_any_gain", "p: gain > 0"),
+        p_value("p_large_gain", f"p: gain > {100 * LARGE_GAIN:.1f}"),
+        p_value("p_small_gain", f"p: gain < {100 * SMALL_GAIN:.1f}"),
+    ],
+    note="One-sided paired t-tests, as in PROPHET's Table 2. It counts by reply, which takes "
+    "repeats for new evidence. CIL is worked out from the true answer, so the gain is not one "
+    "that a forecaster could have had.",
+)
 
-def _validity(rows: Records) -> Table:
-    return Table(
-        "inferability_tests",
-        "Brier score times 100, from no news and from the top-CIL articles",
-        [
-            text("level"),
-            text("unit", "by"),
-            count("n"),
-            _times_100("brier_no_news", "no news"),
-            _times_100("brier_top_cil", "top CIL"),
-            _times_100("gain", "gain"),
-            p_value("p_any_gain", "p: gain > 0"),
-            p_value("p_large_gain", f"p: gain > {100 * LARGE_GAIN:.1f}"),
-            p_value("p_small_gain", f"p: gain < {100 * SMALL_GAIN:.1f}"),
-        ],
-        rows,
-        "One-sided paired t-tests, as in PROPHET's Table 2. It counts by reply, which takes "
-        "repeats for new evidence. CIL is worked out from the true answer, so the gain is not one "
-        "that a forecaster could have had.",
-    )
+_STATISTICS = Table(
+    "inferability_statistics",
+    "The articles that were kept",
+    [
+        text("level"),
+        text("earliest"),
+        text("latest"),
+        count("questions"),
+        number("articles", "articles each", ".1f"),
+        number("words", "words each", ",.0f"),
+        number("mean_cil", "mean CIL", "z.3f"),
+        number("mean_positive", "if positive", ".3f"),
+        number("mean_negative", "if negative", ".3f"),
+    ],
+    note="Laid out like PROPHET's Table 1. A CIL of 0 counts as positive.",
+)
 
-
-def _statistics(rows: Records) -> Table:
-    return Table(
-        "inferability_statistics",
-        "The articles that were kept",
-        [
-            text("level"),
-            text("earliest"),
-            text("latest"),
-            count("questions"),
-            number("articles", "articles each", ".1f"),
-            number("words", "words each", ",.0f"),
-            number("mean_cil", "mean CIL", "z.3f"),
-            number("mean_positive", "if positive", ".3f"),
-            number("mean_negative", "if negative", ".3f"),
-        ],
-        rows,
-        "Laid out like PROPHET's Table 1. A CIL of 0 counts as positive.",
-    )
-
-
-def _split_board(rows: Records) -> Table:
-    return Table(
-        "scoreboard_by_inferability",
-        "Value of information in bits, by level, over final windows",
-        [
-            text("level_of", "level of the"),
-            text("level"),
-            text("model"),
-            count("n"),
-            number("voi_kl", "VOI"),
-            number("random_kl", "random"),
-            number("oracle_kl", "oracle"),
-        ],
-        rows,
-        "Plain means, over assessed questions only. By the level of the crux they leave out every "
-        "crux that did not resolve, so they are no ranking.",
-    )
+_SPLIT_BOARD = Table(
+    "scoreboard_by_inferability",
+    "Value of information in bits, by level, over final windows",
+    [
+        text("level_of", "level of the"),
+        text("level"),
+        text("model"),
+        count("n"),
+        number("voi_kl", "VOI"),
+        number("random_kl", "random"),
+        number("oracle_kl", "oracle"),
+    ],
+    note="Plain means, over assessed questions only. By the level of the crux they leave out every "
+    "crux that did not resolve, so they are no ranking.",
+)
 
 
 def _data(name: str, caption: str, rows: Records) -> Table:
     return Table(name, caption, [text(key) for key in (rows or [{}])[0]], rows, shown=False)
 
 
-def _times_100(key: str, heading: str) -> Column:
-    return Column(
-        heading, (key,), lambda value: NOTHING if value is None else f"{100 * value:z.2f}"
-    )
-
-
-def _draw(sizes: list[int], bins: Records, stages: Records, canvas: "Canvas") -> None:
+def _draw(sizes: list[int], bins: Records, stages: Records, canvas: plots.Canvas) -> None:
     (per_question, spread), (density, means) = canvas.subplots(2, 2)
     width = max(sizes) // 20 + 1
     edges = [edge - 0.5 for edge in range(0, max(sizes) + width + 1, width)]

@@ -2,15 +2,12 @@
 
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING
 
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.study import Study
-from cruxd.results.output.tables import Figure, Section, Table, count, number, p_value
+from cruxd.results.output.columns import count, number, p_value
+from cruxd.results.output.tables import Figure, Section, Table
 from cruxd.scoring.martingale import MartingaleCheck, martingale_check
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
 
 _TITLE = "The martingale check"
 _MIN_WINDOWS = 10  # one for each decile
@@ -72,7 +69,7 @@ def section(study: Study) -> Section:
     return Section(_TITLE, [intro], [fit, deciles], [figure])
 
 
-def _draw(check: MartingaleCheck, canvas: "Canvas") -> None:
+def _draw(check: MartingaleCheck, canvas: plots.Canvas) -> None:
     axes = canvas.subplots()
     axes.plot((0, 1), (0, 1), "--", color=plots.GREY, label="martingale")
     fitted = check.intercept, check.intercept + check.slope

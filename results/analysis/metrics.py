@@ -3,23 +3,13 @@
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.study import NO_RESULTS, Study
-from cruxd.results.output.tables import (
-    Figure,
-    Record,
-    Section,
-    Table,
-    count,
-    interval,
-    number,
-    p_value,
-    text,
-)
+from cruxd.results.output.columns import count, interval, number, p_value, text
+from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.results.window_scores import WindowPrices
 from cruxd.scoring import categorical
 from cruxd.scoring.metrics import METRICS, measure
@@ -28,9 +18,6 @@ from cruxd.scoring.voi import Floats
 from cruxd.state import windows
 from cruxd.state.analysis import Cell
 from cruxd.state.database import Database
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
 
 LABELS = {
     "kl": "KL",
@@ -138,7 +125,7 @@ def _summary(metric: str, model: str, values: Floats) -> dict[str, object]:
     return {"metric": metric, "model": model, **figures}
 
 
-def _draw(rows: list[Record], models: list[str], canvas: "Canvas") -> None:
+def _draw(rows: list[Record], models: list[str], canvas: plots.Canvas) -> None:
     metrics = dict.fromkeys(row["metric"] for row in rows)
     panels = canvas.subplots(1, len(metrics), sharey=True)
     for axes, metric in zip(panels, metrics, strict=True):

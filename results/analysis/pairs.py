@@ -7,7 +7,8 @@ from msgspec.structs import asdict
 from cruxd.results.analysis.scoreboard import rough
 from cruxd.results.analysis.study import Study
 from cruxd.results.board import HeadToHead
-from cruxd.results.output.tables import Column, Section, Table, count, number, text
+from cruxd.results.output.columns import Column, count, number, text
+from cruxd.results.output.tables import Section, Table
 from cruxd.results.output.wording import NOTHING
 from cruxd.scoring.evidence import ALPHA, pair_threshold
 from cruxd.scoring.means import MIN_WINDOWS

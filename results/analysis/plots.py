@@ -3,13 +3,16 @@
 import io
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from cruxd.results.output.tables import Figure
 from cruxd.results.output.terminal import plain
 
 if TYPE_CHECKING:
+    import matplotlib.figure
     from matplotlib.axes import Axes
+
+Canvas: TypeAlias = "matplotlib.figure.Figure"
 
 BLUE, RED, GREY = "#0072b2", "#d55e00", "#777777"
 # Okabe and Ito's colours, which readers with any common colour blindness can tell apart.
@@ -35,12 +38,12 @@ _STYLE: dict[Any, Any] = {
 
 def render(figure: Figure, stamp: str) -> tuple[bytes, bytes]:
     """As SVG and as PDF. The stamp marks simulated data wherever the figure is pasted."""
+    import matplotlib.figure
     import matplotlib.style
-    from matplotlib.figure import Figure as Canvas
 
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        canvas = Canvas(figsize=(_WIDTH, figure.height), layout="constrained")
+        canvas = matplotlib.figure.Figure(figsize=(_WIDTH, figure.height), layout="constrained")
         figure.draw(canvas)
         if stamp:
             canvas.suptitle(stamp, x=0.995, ha="right", fontsize=6, color=GREY)

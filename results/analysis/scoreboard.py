@@ -1,32 +1,19 @@
 """The paper's Table 1, and beside it the statistics for a board that is watched daily."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.study import NO_RESULTS, Study
 from cruxd.results.board import Analysis, ModelRow
-from cruxd.results.output.tables import (
-    Column,
-    Figure,
-    Section,
-    Table,
-    count,
-    interval,
-    number,
-    p_value,
-    text,
-)
+from cruxd.results.output.columns import Column, count, interval, number, p_value, text
+from cruxd.results.output.tables import Figure, Section, Table
 from cruxd.results.output.wording import NOTHING, counted
 from cruxd.scoring.contests import TIMING_MARGIN
 from cruxd.scoring.means import MIN_SCORING_EVENTS, MIN_WINDOWS
 from cruxd.state.analysis import baseline_means
 from cruxd.state.records.benchmark import Board
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
 
 OTHER_BOARDS: dict[Board, str] = {
     "open": "The open board. Its scores do not compare with another board's.",
@@ -153,7 +140,7 @@ def _timing(verdict: str, more_windows: int | None, _e_value: object) -> str:
     return f"needs {rough(more_windows)}" if more_windows else verdict
 
 
-def _draw(rows: list[ModelRow], groups: int, canvas: "Canvas") -> None:
+def _draw(rows: list[ModelRow], groups: int, canvas: plots.Canvas) -> None:
     axes, places = canvas.subplots(), range(len(rows))
     lows, highs = [row.clustered_low for row in rows], [row.clustered_high for row in rows]
     plots.bars(axes, lows, highs, label="clustered 95% interval")

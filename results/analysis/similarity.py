@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from statistics import fmean, median
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,15 +14,13 @@ from cruxd.agents.embedding import Embedder
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.crux_features import source_kind, thresholds
 from cruxd.results.analysis.study import Study
-from cruxd.results.output.tables import Column, Figure, Record, Section, Table, count, number, text
+from cruxd.results.output.columns import Column, count, number, text
+from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.results.output.wording import NOTHING, counted
 from cruxd.scoring.proportions import wilson_interval
 from cruxd.state import analysis
 from cruxd.state.analysis import Cell
 from cruxd.state.records.times import DAY
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
 
 MAX_WINDOWS = 500  # embedding is slow, and the paper has 293
 
@@ -186,7 +183,7 @@ def _by_models(pairs: Sequence[_Pair]) -> list[Record]:
     ]
 
 
-def _draw_models(rows: Sequence[Record], models: list[str], canvas: "Canvas") -> None:
+def _draw_models(rows: Sequence[Record], models: list[str], canvas: plots.Canvas) -> None:
     grid = np.full((len(models), len(models)), np.nan)
     axes = canvas.subplots()
     for row in rows:
@@ -203,7 +200,7 @@ def _draw_models(rows: Sequence[Record], models: list[str], canvas: "Canvas") ->
     axes.spines[:].set_visible(False)
 
 
-def _draw_bands(rows: Sequence[Record], canvas: "Canvas") -> None:
+def _draw_bands(rows: Sequence[Record], canvas: plots.Canvas) -> None:
     axes = canvas.subplots()
     for place, (key, name) in enumerate(_AGREEMENTS.items()):
         rate, low, high = (

@@ -2,23 +2,21 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.metrics import LABELS, RANDOM, final_prices
 from cruxd.results.analysis.study import UNLINKED, Study
-from cruxd.results.output.tables import Figure, Record, Section, Table, count, number, p_value, text
+from cruxd.results.output.columns import count, number, p_value, text
+from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.results.window_scores import pivot_of
 from cruxd.scoring.correlation import pearson, spearman
 from cruxd.scoring.metrics import METRICS
 from cruxd.scoring.sweep import SPANS, sweep
 from cruxd.scoring.voi import Floats
 from cruxd.state.records.times import floor_hour
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure as Canvas
 
 _TITLE = "The averaging window"
 _REFERENCE = 24
@@ -136,7 +134,7 @@ def _known(value: Any) -> float | None:
     return None if np.isnan(value) else float(value)
 
 
-def _draw(means: Mapping[str, Floats], random: Floats, canvas: "Canvas") -> None:
+def _draw(means: Mapping[str, Floats], random: Floats, canvas: plots.Canvas) -> None:
     panels = canvas.subplots(2, 2, sharex=True)
     for m, (axes, metric) in enumerate(zip(panels.flat, METRICS, strict=True)):
         for place, values in enumerate(means.values()):
@@ -149,7 +147,7 @@ def _draw(means: Mapping[str, Floats], random: Floats, canvas: "Canvas") -> None
     canvas.legend(panels[0, 0].lines, names, loc="outside lower center", ncols=3)
 
 
-def _draw_agreement(rows: list[Record], canvas: "Canvas") -> None:
+def _draw_agreement(rows: list[Record], canvas: plots.Canvas) -> None:
     measures = {"spearman": f"Spearman with {_REFERENCE} hours"}
     if any(row["capability_r"] is not None for row in rows):
         measures["capability_r"] = "Pearson with capability"

@@ -4,16 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from cruxd.results.analysis.study import Study
-from cruxd.results.output.tables import (
-    Record,
-    Section,
-    Table,
-    count,
-    interval,
-    number,
-    p_value,
-    text,
-)
+from cruxd.results.output.columns import count, interval, number, p_value, text
+from cruxd.results.output.tables import Record, Section, Table
 from cruxd.scoring.proportions import youden
 from cruxd.state.analysis import Cell
 

@@ -19,6 +19,8 @@ from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, Instant, format_time, parse_time
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+PATH = click.Path(path_type=Path)
 
 
 class _Parsed(click.ParamType[Any]):
@@ -91,6 +93,10 @@ name_option = click.option(
     callback=_checked_name,
     help="Its own name, which no other may share. By default the host's and the process id.",
 )
+
+
+def out_option(kind: click.Path, about: str) -> Callable[[Callable[..., None]], Any]:
+    return click.option("--out", type=kind, required=True, help=about)
 
 
 def database_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -49,17 +49,11 @@ def _say_hours(db: Database, prices: WindowPrices, pivot: Instant) -> None:
     ):
         hour = series.hour(index)
         near = series.volumes[max(index - rules.volume_hours, 0) : index + rules.volume_hours + 1]
-        rows.append(
-            (
-                format_time(hour),
-                "prior" if hour <= pivot else "posterior",
-                sources.get(hour, "blind"),
-                figure(series.prices[index]),
-                f"{series.volumes[index]:,.2f}",
-                figure(min(1, sum(near) / rules.trusted_volume), 3),
-                figure(float(prices.beliefs.trusted[index]), 6),
-            )
-        )
+        side = "prior" if hour <= pivot else "posterior"
+        traded = figure(series.prices[index]), figure(series.volumes[index], 2)
+        weight = figure(min(1, sum(near) / rules.trusted_volume), 3)
+        trusted = figure(float(prices.beliefs.trusted[index]), 6)
+        rows.append((format_time(hour), side, sources.get(hour, "blind"), *traded, weight, trusted))
     say_table(("hour", "mean", "source", "price", "volume", "weight", "trusted"), rows, left=3)
 
 

@@ -113,18 +113,8 @@ def _crux(db: Database, crux: StoredCrux) -> TapeCrux:
         return replace(answer, status=status, reason=crux.fault or "")
     if not (stored := verdicts.in_force(db, crux.id)):
         return answer
-    verdict = stored.verdict
-    return replace(
-        answer,
-        recorded=True,
-        resolution=verdict.resolution,
-        resolved_at=verdict.resolved_at,
-        rule=verdict.rule,
-        precision=verdict.precision,
-        failure=verdict.failure,
-        event_group=verdict.event_group,
-        reason=verdict.reason,
-    )
+    copied = "resolution", "resolved_at", "rule", "precision", "failure", "event_group", "reason"
+    return replace(answer, recorded=True, **{key: getattr(stored.verdict, key) for key in copied})
 
 
 def _without_article_text(crux: TapeCrux) -> TapeCrux:

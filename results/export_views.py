@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from cruxd.results.output.safe_csv import write_csv
+from cruxd.results.output.table_formats import write_csv
 from cruxd.state import exports, meta
 from cruxd.state.database import Database
 from cruxd.state.records.errors import UserError

@@ -16,41 +16,33 @@ from cruxd.state.records.times import HOUR, Instant, floor_hour
 from cruxd.state.scores import Baselines, CruxScore
 
 
-class Problem(Struct, frozen=True):
-    subject: str
-    wrong: str
-
-    def __str__(self) -> str:
-        return f"{self.subject}: {self.wrong}"
-
-
-def problems(db: Database) -> list[Problem]:
+def problems(db: Database) -> list[str]:
     """Find what is wrong in one snapshot. It changes nothing, so the daemon may be running."""
     try:
         with db.transaction():
             if damage := invariants.damage(db):
-                return [Problem("the file", f"is damaged ({line})") for line in damage]
-            found = [Problem(*broken) for broken in invariants.broken_rules(db)]
+                return [f"the file: is damaged ({line})" for line in damage]
+            found = [f"{subject}: {wrong}" for subject, wrong in invariants.broken_rules(db)]
             if not invariants.search_index_is_whole(db):
-                found.append(Problem("the search index", "does not match the articles"))
+                found.append("the search index: does not match the articles")
             return [*found, *wrong_figures(db, windows.every(db))]
     except (DamagedDatabase, msgspec.DecodeError) as error:
         if invariants.is_the_machines_fault(error):
             raise
-        return [Problem("the file", f"is damaged ({error})")]
+        return [f"the file: is damaged ({error})"]
 
 
-def wrong_figures(db: Database, checked: Iterable[Window]) -> Iterator[Problem]:
+def wrong_figures(db: Database, checked: Iterable[Window]) -> Iterator[str]:
     try:
         for window in checked:
             yield from _wrong_scores(db, window)
         for board in get_args(Board):
             yield from _wrong_standings(db, board)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        yield Problem("the scores", f"cannot be recomputed from these facts ({error!r})")
+        yield f"the scores: cannot be recomputed from these facts ({error!r})"
 
 
-def _wrong_scores(db: Database, window: Window) -> Iterator[Problem]:
+def _wrong_scores(db: Database, window: Window) -> Iterator[str]:
     rules, scored_at = window.rules, scores.scored_at(db, window.id)
     baselines, computed = window_scores.compute(db, window, scored_at)
     last_pivot = _last_firm_pivot(db, window, scored_at)
@@ -67,7 +59,7 @@ def _wrong_scores(db: Database, window: Window) -> Iterator[Problem]:
     for crux_id in sorted(stored.keys() | computed.keys()):
         subject, score, right = f"crux {crux_id}", stored.get(crux_id), computed.get(crux_id)
         if score is None or right is None:
-            yield Problem(subject, "has a score but no verdict" if score else "has no score")
+            yield f"{subject}: has {'a score but no verdict' if score else 'no score'}"
         elif (right.pivot or 0) <= last_pivot:
             yield from _differences(subject, score, right, CruxScore.__struct_fields__)
         else:
@@ -90,25 +82,25 @@ def _last_firm_pivot(db: Database, window: Window, scored_at: Instant) -> float:
     return first_loose - (rules.average_hours + rules.volume_hours + 1) * HOUR
 
 
-def _wrong_standings(db: Database, board: Board) -> Iterator[Problem]:
+def _wrong_standings(db: Database, board: Board) -> Iterator[str]:
     stored = {row.model: row for row in scores.standings(db, board)}
     for right in standings.standings(scores.final_results(db, board)):
         subject = f"{right.model} on the {board} board"
         if standing := stored.pop(right.model, None):
             yield from _differences(subject, standing, right, right.__struct_fields__)
         else:
-            yield Problem(subject, "is missing")
+            yield f"{subject}: is missing"
     for model in stored:
-        yield Problem(f"{model} on the {board} board", "has no crux in a final window")
+        yield f"{model} on the {board} board: has no crux in a final window"
 
 
 def _differences(
     subject: str, stored: Struct, right: Struct, fields: Iterable[str]
-) -> Iterator[Problem]:
+) -> Iterator[str]:
     for field in fields:
         was, should_be = getattr(stored, field), getattr(right, field)
         if not _same(was, should_be):
-            yield Problem(subject, f"{field} is {was}, but the facts give {should_be}")
+            yield f"{subject}: {field} is {was}, but the facts give {should_be}"
 
 
 def _same(one: object, other: object) -> bool:

@@ -56,4 +56,4 @@ def _unknown_heads(db: Database, published: Sequence[str]) -> Iterator[str]:
 def _wrong_figures(db: Database) -> Iterator[str]:
     """Check the ranked scores, which are outside the chain but follow from what is in it."""
     final = [window for window in windows.every(db) if window.status == "final"]
-    return map(str, wrong_figures(db, final))
+    return wrong_figures(db, final)

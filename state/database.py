@@ -25,6 +25,9 @@ class Database:
     def rows(self, sql: str, *params: object) -> list[Row]:
         return self.connection.execute(sql, params).fetchall()
 
+    def records(self, sql: str, *params: object) -> list[dict[str, Any]]:
+        return [dict(row) for row in self.rows(sql, *params)]
+
     def row(self, sql: str, *params: object) -> Row | None:
         return next(iter(self.rows(sql, *params)), None)
 

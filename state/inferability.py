@@ -230,13 +230,12 @@ def cache_reply(db: Database, digest: bytes, text: str, finish_reason: str | Non
 
 def results(db: Database) -> Records:
     """The rows of the `inferability` view that have a result, even a stale one."""
-    return _records(db, "SELECT * FROM inferability WHERE assessed_at IS NOT NULL")
+    return db.records("SELECT * FROM inferability WHERE assessed_at IS NOT NULL")
 
 
 def scored_articles(db: Database) -> Records:
     """Of questions with a level. `progress` runs from a question's first article to its last."""
-    return _records(
-        db,
+    return db.records(
         """SELECT i.assessment_id, i.level, a.cil, a.words, a.seen_at,
             (a.seen_at - min(a.seen_at) OVER own) * 1.0
                 / (max(a.seen_at) OVER own - min(a.seen_at) OVER own) AS progress
@@ -258,19 +257,14 @@ def best_article(db: Database, assessment_id: int) -> Article | None:
 
 
 def forecast_pairs(db: Database) -> Records:
-    return _records(
-        db,
+    return db.records(
         """SELECT * FROM inferability_forecasts
         WHERE level IS NOT NULL AND top_cil IS NOT NULL AND no_news IS NOT NULL""",
     )
 
 
 def split_board(db: Database, board: Board) -> Records:
-    return _records(db, "SELECT * FROM scoreboard_by_inferability WHERE board = ?", board)
-
-
-def _records(db: Database, sql: str, *params: object) -> Records:
-    return [dict(row) for row in db.rows(sql, *params)]
+    return db.records("SELECT * FROM scoreboard_by_inferability WHERE board = ?", board)
 
 
 def _assessment(row: Row) -> Assessment:

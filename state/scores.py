@@ -139,4 +139,4 @@ def standings(db: Database, board: Board = "closed") -> list[Standing]:
 
 def live_standings(db: Database, board: Board = "closed") -> list[dict[str, Any]]:
     sql = "SELECT model, n, open, voi_so_far FROM boards_live WHERE board = ?"
-    return [dict(row) for row in db.rows(sql, board)]
+    return db.records(sql, board)

@@ -10,6 +10,8 @@ from cruxd.state.records.times import DAY
 
 Rows: TypeAlias = list[dict[str, Any]]
 Order: TypeAlias = Literal["newest", "next", "best", "worst"]
+_Orders: TypeAlias = dict[Order, tuple[str, str]]
+_Conditions: TypeAlias = list[tuple[str, object]]
 
 _CRUX_FILTERS = {
     "model": "c.model_id = (SELECT id FROM models WHERE name = ?)",
@@ -17,14 +19,14 @@ _CRUX_FILTERS = {
     "board": "c.board = ?",
 }
 # What each order leaves out, and how it sorts. Only final scores are compared.
-_CRUX_ORDERS: dict[Order, tuple[str, str]] = {
+_CRUX_ORDERS: _Orders = {
     "newest": ("true", "c.id DESC"),
     "next": ("c.status = 'open' AND w.status IN ('open', 'settling')", "c.deadline, c.id"),
     "best": ("+c.status = 'resolved' AND w.status = 'final'", "s.kl DESC, c.id"),
     "worst": ("+c.status = 'resolved' AND w.status = 'final'", "s.kl, c.id"),
 }
 _COMPARABLE = "w.id IN (SELECT window_id FROM ranked_windows WHERE kind = 'binary')"
-_WINDOW_ORDERS: dict[Order, tuple[str, str]] = {
+_WINDOW_ORDERS: _Orders = {
     "newest": ("true", "w.start DESC, w.id DESC"),
     "next": ("w.status IN ('open', 'settling')", "w.end, w.id"),
     "best": (_COMPARABLE, "b.oracle_kl DESC, w.id"),
@@ -44,14 +46,12 @@ class Search(Struct, frozen=True, kw_only=True):
 
 def find_windows(db: Database, search: Search) -> tuple[int, Rows]:
     """How many match, and those on the page."""
-    kept, order = _WINDOW_ORDERS[search.order]
     conditions = _matching("w.question || ' ' || w.market_id", search.words)
     if search.status:
         conditions.append(("w.status = ?", search.status))
     tables = "windows w LEFT JOIN baselines b ON b.window_id = w.id"
-    total, ids = _page(db, "w.id", tables, kept, conditions, order, search)
-    return total, _rows(
-        db,
+    total, ids = _page(db, "w.id", tables, conditions, _WINDOW_ORDERS, search)
+    return total, db.records(
         """SELECT w.id, w.market_id, w.question, w.start, w.end, w.status, w.void_reason,
             iif(w.alternatives = '[]', 'binary', 'categorical') AS kind, b.random_kl, b.oracle_kl,
             (SELECT count(*) FROM cruxes WHERE window_id = w.id) AS cruxes,
@@ -65,7 +65,6 @@ def find_windows(db: Database, search: Search) -> tuple[int, Rows]:
 
 def find_cruxes(db: Database, search: Search) -> tuple[int, Rows]:
     """How many match, and those on the page."""
-    kept, order = _CRUX_ORDERS[search.order]
     text = "coalesce(c.question, '') || ' ' || w.question || ' ' || w.market_id"
     conditions = _matching(text, search.words) + [
         (condition, value)
@@ -74,13 +73,12 @@ def find_cruxes(db: Database, search: Search) -> tuple[int, Rows]:
     ]
     tables = """cruxes c LEFT JOIN windows w ON w.id = c.window_id
         LEFT JOIN scores s ON s.crux_id = c.id"""
-    total, ids = _page(db, "c.id", tables, kept, conditions, order, search)
+    total, ids = _page(db, "c.id", tables, conditions, _CRUX_ORDERS, search)
     return total, cruxes(db, ids)
 
 
 def cruxes(db: Database, ids: list[int]) -> Rows:
-    return _rows(
-        db,
+    return db.records(
         """SELECT c.id, c.window_id, w.market_id, w.question AS market_question,
             w.status AS window_status, m.id AS model_id, m.name AS model, c.board, c.question,
             c.status, c.sealed_at, c.deadline, v.resolution, v.resolved_at,
@@ -129,8 +127,7 @@ def last_call(db: Database) -> int:
 
 def costs(db: Database, name: str, after: int, through: int) -> Rows:
     """By purpose, over a range of calls' ids."""
-    return _rows(
-        db,
+    return db.records(
         """SELECT purpose, count(*) AS calls, count(error) AS failed,
             coalesce(sum(input_tokens), 0) AS input_tokens,
             coalesce(sum(output_tokens), 0) AS output_tokens,
@@ -144,8 +141,7 @@ def costs(db: Database, name: str, after: int, through: int) -> Rows:
 
 def daily_totals(db: Database, board: Board) -> Rows:
     """Each model's ranked scores, added up by the last day of their windows."""
-    return _rows(
-        db,
+    return db.records(
         f"""SELECT model, (end_unix - 1) / {DAY} * {DAY} AS day, count(*) AS n,
             total(kl) AS kl, total(random_kl) AS random_kl
         FROM ranked_cruxes r WHERE board = ? AND status != 'missed'
@@ -156,22 +152,12 @@ def daily_totals(db: Database, board: Board) -> Rows:
 
 def provisional(db: Database, model: str | None = None) -> Rows:
     sql = "SELECT board, model, n, open, voi_so_far FROM boards_live"
-    return _rows(db, sql) if model is None else _rows(db, f"{sql} WHERE model = ?", model)
-
-
-def mean_baselines(db: Database) -> dict[str, Any]:
-    """Over the final windows that have one market, whether or not any model was asked."""
-    return _rows(
-        db,
-        """SELECT count(*) AS n, avg(random_kl) AS random_kl, avg(oracle_kl) AS oracle_kl
-        FROM ranked_windows WHERE kind = 'binary'""",
-    )[0]
+    return db.records(sql) if model is None else db.records(f"{sql} WHERE model = ?", model)
 
 
 def recent_events(db: Database, limit: int) -> Rows:
     """The end of the ledger, newest first."""
-    return _rows(
-        db,
+    return db.records(
         """SELECT l.position, l.at, l.kind, w.id AS window_id, w.question AS market_question,
             c.id AS crux_id, m.name AS model,
             CASE l.kind
@@ -210,9 +196,9 @@ def model_ids(db: Database) -> dict[str, int]:
     return {row[0]: row[1] for row in db.rows("SELECT name, id FROM models ORDER BY id")}
 
 
-def _matching(text: str, words: tuple[str, ...]) -> list[tuple[str, object]]:
+def _matching(text: str, words: tuple[str, ...]) -> _Conditions:
     """LIKE is the faster, but knows the two cases of ASCII letters only."""
-    conditions: list[tuple[str, object]] = []
+    conditions: _Conditions = []
     for word in words:
         if word.isascii():
             escaped = "".join(f"\\{char}" if char in "\\%_" else char for char in word)
@@ -228,22 +214,13 @@ def _either_case(char: str) -> str:
 
 
 def _page(
-    db: Database,
-    key: str,
-    tables: str,
-    kept: str,
-    conditions: list[tuple[str, object]],
-    order: str,
-    search: Search,
+    db: Database, key: str, tables: str, where: _Conditions, orders: _Orders, search: Search
 ) -> tuple[int, list[int]]:
-    source = f"FROM {tables} WHERE {' AND '.join([kept, *(sql for sql, _ in conditions)])}"
-    params = [param for _, param in conditions]
+    kept, order = orders[search.order]
+    source = f"FROM {tables} WHERE {' AND '.join([kept, *(sql for sql, _ in where)])}"
+    params = [param for _, param in where]
     sql = f"SELECT {key} {source} ORDER BY {order} LIMIT ? OFFSET ?"
     ids = db.column(sql, *params, search.limit, search.offset)
     if len(ids) != search.limit and (ids or not search.offset):
         return search.offset + len(ids), ids  # the last page, so there is no need to count
     return db.value(f"SELECT count(*) {source}", *params), ids
-
-
-def _rows(db: Database, sql: str, *params: object) -> Rows:
-    return [dict(row) for row in db.rows(sql, *params)]

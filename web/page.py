@@ -12,7 +12,7 @@ from cruxd.web.changes import Topic
 T = TypeVar("T")
 Data: TypeAlias = dict[str, Any]
 
-_TIMES = {"at", "start", "end", "deadline", "pivot", "oracle_pivot", "planned_end", "day"}
+_TIMES = {"at", "start", "end", "deadline", "pivot", "oracle_pivot", "planned_end", "day", "since"}
 
 
 class PageError(Exception):
@@ -69,6 +69,11 @@ class Page:
 
 def moment(time: Instant | None) -> datetime | None:
     return None if time is None else datetime.fromtimestamp(time, UTC)
+
+
+def pick(record: object, *names: str) -> Data:
+    """Give out only the named fields, so that one added to a record stays private."""
+    return {name: getattr(record, name) for name in names}
 
 
 def dated(row: Mapping[str, Any]) -> Data:

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit, urlunsplit
 
 from cruxd.state.records.world import Article
 from cruxd.streams.news.identity import is_web_address
-from cruxd.web.page import Data, dated, moment
+from cruxd.web.page import Data, dated, pick
 
 # A subscriber's feed may put its key in the link to every article.
 _SECRET_PARAMETER = re.compile(
@@ -25,13 +25,8 @@ def provisional(row: Mapping[str, Any], model_id: int) -> Data:
 
 
 def article(stored: Article) -> Data:
-    return {
-        "title": stored.title,
-        "source": stored.source,
-        "url": web_link(stored.url),
-        "published_at": moment(stored.published_at),
-        "seen_at": moment(stored.seen_at),
-    }
+    fields = pick(stored, "title", "source", "url", "published_at", "seen_at")
+    return dated(fields) | {"url": web_link(stored.url)}
 
 
 def web_link(url: str) -> str | None:

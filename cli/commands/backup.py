@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cruxd.cli.options import database_options
+from cruxd.cli.options import PATH, database_options, out_option
 from cruxd.results.output.terminal import say, say_mode
 from cruxd.results.output.wording import counted
 from cruxd.state import backups
@@ -14,12 +14,7 @@ from cruxd.state.records.errors import UserError
 
 @click.command()
 @database_options
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    required=True,
-    help="A new file, or an existing folder for a dated copy.",
-)
+@out_option(PATH, "A new file, or an existing folder for a dated copy.")
 @click.option(
     "--keep",
     type=click.IntRange(1),

@@ -23,7 +23,7 @@ def check(db: Path | None) -> None:
         say_mode(meta.mode(database))
         if found := problems(database):
             for problem in found:
-                say(plain(str(problem)))
+                say(plain(problem))
             say(f"{counted(len(found), 'problem')}. Keep a copy of this file before mending it.")
             raise SystemExit(1)
         counts = windows.counts(database)

@@ -123,11 +123,8 @@ def _print_override(db: Database, crux_id: int, result: Overridden) -> None:
     else:
         say(f"Its window is {window.status}, so the score is provisional.")
     was = result.before
-    if (
-        was
-        and was.rule != "no_deadline"
-        and was.resolved_at not in (None, result.after.resolved_at)
-    ):
+    moved = was and was.resolved_at not in (None, result.after.resolved_at)
+    if was and moved and was.rule != "no_deadline":
         times = scores.resolution_times(db, window.id)
         if twins := [str(other) for other, at in times.items() if at == was.resolved_at]:
             say(f"These cruxes of the window still have the old time: {', '.join(twins)}.")
@@ -249,9 +246,7 @@ def _print_comparison(db: Database, rerun: Rerun, found: Comparison) -> None:
 
 def _print_agreement(found: Comparison) -> None:
     pairs = [each for each in found.verdicts if each.before]
-    same = [
-        each for each in pairs if each.before and each.before.resolution == each.after.resolution
-    ]
+    same = [c for c in pairs if c.before and c.before.resolution == c.after.resolution]
     say()
     say_fields(
         (

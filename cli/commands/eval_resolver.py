@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import structlog
 
-from cruxd.cli.options import FILE, json_option
+from cruxd.cli.options import FILE, PATH, json_option
 from cruxd.daemon.config.load import load_config
 from cruxd.daemon.runtime import logs
 from cruxd.offline.evaluation.cases import check_against, read_cases
@@ -26,11 +26,7 @@ _QUESTION_CHARACTERS = 80
 @click.command("eval-resolver")
 @click.argument("cases_file", metavar="CASES", type=FILE)
 @click.option(
-    "--tape",
-    metavar="TAPE",
-    type=click.Path(path_type=Path),
-    required=True,
-    help="The tape whose news to play.",
+    "--tape", metavar="TAPE", type=PATH, required=True, help="The tape whose news to play."
 )
 @click.option("--config", type=FILE, help="Settings and models. Its resolver is called, and paid.")
 @click.option("--oracle", is_flag=True, help="Call no model, and measure routing alone.")

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import click
 
-from cruxd.cli.options import database_path, db_option, scope_options
+from cruxd.cli.options import PATH, database_path, db_option, out_option, scope_options
 from cruxd.results.export_views import WRITERS, write_view
 from cruxd.results.output.atomic_path import new_output
 from cruxd.results.output.terminal import MODE_LABELS, say, say_mode, say_table
@@ -30,11 +30,8 @@ _MAIN_VIEW = "crux_scores"
     default="csv",
     show_default=True,
 )
-@click.option(
-    "--out",
-    type=click.Path(path_type=Path),
-    required=True,
-    help=f"A new folder. A file such as prices.csv gets the view of its name, or {_MAIN_VIEW}.",
+@out_option(
+    PATH, f"A new folder. A file such as prices.csv gets the view of its name, or {_MAIN_VIEW}."
 )
 @click.option(
     "--no-article-text",
@@ -58,7 +55,7 @@ def export(
             rows = write_tape(database, draft, article_text=not no_article_text)
         else:
             with exports.without_article_text(database) if no_article_text else nullcontext():
-                rows = (_write_file if one_file else _write_folder)(database, draft, file_format)
+                rows = _write_views(database, draft, file_format)
         if not one_file:
             manifest = {
                 "cruxd": version("cruxd"),
@@ -90,12 +87,10 @@ def _names_a_file(out: Path, file_format: str) -> bool:
     return suffix == file_format and suffix in WRITERS
 
 
-def _write_file(db: Database, path: Path, file_format: str) -> dict[str, int]:
-    view = path.stem if path.stem in exports.views(db) else _MAIN_VIEW
-    return {view: write_view(db, view, file_format, path)}
-
-
-def _write_folder(db: Database, folder: Path, file_format: str) -> dict[str, int]:
+def _write_views(db: Database, path: Path, file_format: str) -> dict[str, int]:
+    if not path.is_dir():
+        view = path.stem if path.stem in exports.views(db) else _MAIN_VIEW
+        return {view: write_view(db, view, file_format, path)}
     # A view that someone has added to a copy may have any name.
     files = {f"{quote(view, safe=' ')}.{file_format}": view for view in exports.views(db)}
-    return {name: write_view(db, view, file_format, folder / name) for name, view in files.items()}
+    return {name: write_view(db, view, file_format, path / name) for name, view in files.items()}

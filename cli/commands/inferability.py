@@ -59,7 +59,7 @@ _Outcome = tuple[Queued, int, str | None]  # the last call before it began, and 
 @click.option(
     "--tape",
     metavar="TAPE",
-    type=click.Path(path_type=Path),
+    type=options.PATH,
     help="Judge those on this tape's news, in a database of their own.",
 )
 @click.option("--dry-run", is_flag=True, help="State the calls and the cost, and spend nothing.")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cruxd.cli.options import database_path, db_option
+from cruxd.cli.options import FOLDER, database_path, db_option, out_option
 from cruxd.results.output.terminal import say, say_mode
 from cruxd.results.output.wording import counted
 from cruxd.state import meta
@@ -13,12 +13,7 @@ from cruxd.state.files import open_for_reading
 
 @click.command()
 @db_option
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    required=True,
-    help="The folder to write. Run it again to bring the folder up to date.",
-)
+@out_option(FOLDER, "The folder to write. Run it again to bring the folder up to date.")
 def publish(db: Path | None, out: Path) -> None:
     """Write the site as files for any web host."""
     from cruxd.web import static_site  # slow to import

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cruxd.cli.board_text import print_board
-from cruxd.cli.options import FILE, TIME
+from cruxd.cli.options import FILE, PATH, TIME
 from cruxd.daemon.config.load import load_config
 from cruxd.daemon.runtime import logs
 from cruxd.daemon.services.roster import Roster
@@ -21,7 +21,7 @@ from cruxd.streams.tapes.reader import read_tape
 
 
 @click.command("replay")
-@click.argument("folder", metavar="TAPE", type=click.Path(path_type=Path))
+@click.argument("folder", metavar="TAPE", type=PATH)
 @click.option("--db", type=FILE, required=True, help="The database to write.")
 @click.option("--config", type=FILE, help="Settings and models. Without it, no model is called.")
 @click.option("--until", type=TIME, help="Stop at this time. Run again to go on from there.")

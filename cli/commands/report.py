@@ -14,12 +14,7 @@ from cruxd.state import meta
 
 @click.command()
 @options.db_option
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    required=True,
-    help="The folder to write. An earlier report in it is replaced.",
-)
+@options.out_option(options.FOLDER, "The folder to write. An earlier report in it is replaced.")
 @options.config_option
 @options.board_option
 @options.capability_option

@@ -16,7 +16,7 @@ from cruxd.cli.verdict_text import RESOLUTIONS, event_time, in_words, rate
 from cruxd.daemon.corrections.override import Override, verdict_for
 from cruxd.daemon.lifecycle.resolution import agree
 from cruxd.results.output.terminal import plain, say, say_fields, say_mode
-from cruxd.results.output.wording import counted
+from cruxd.results.output.wording import counted, time_or_none
 from cruxd.state import articles, cruxes, meta, verdicts
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
@@ -109,7 +109,7 @@ def _answer(
         verdict_id=case.verdict_id,
         question=case.crux.question or "",
         resolution=verdict.resolution,
-        resolved_at=_written_time(verdict),
+        resolved_at=time_or_none(verdict.resolved_at),
         finding="skipped",
     )
     if right is None:
@@ -119,12 +119,8 @@ def _answer(
         skipped,
         finding="right" if agree(right, verdict) else fault,
         right_resolution=right.resolution,
-        right_resolved_at=_written_time(right),
+        right_resolved_at=time_or_none(right.resolved_at),
     )
-
-
-def _written_time(verdict: Verdict) -> str | None:
-    return None if verdict.resolved_at is None else format_time(verdict.resolved_at)
 
 
 def _resumed(

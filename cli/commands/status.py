@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from cruxd.cli.options import database_options, json_option
 from cruxd.results.output.terminal import plain, print_json, say, say_fields, say_mode
-from cruxd.results.output.wording import counted, when
+from cruxd.results.output.wording import counted, time_or_none, when
 from cruxd.results.status import FailureGroup, NextStep, Overview, gather
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import Instant, format_day, format_time
@@ -124,7 +124,7 @@ def _as_data(view: Overview) -> dict[str, Any]:
         "mode": view.mode,
         "as_of": format_time(view.now),
         "state": view.state,
-        "last_heard_at": _time(view.pulse.at if view.pulse else None),
+        "last_heard_at": time_or_none(view.pulse.at if view.pulse else None),
         "waiting_for": beat and beat.waiting_for,
         "jobs": beat.jobs if beat else {},
         "markets_followed": beat.markets_followed if beat else 0,
@@ -135,25 +135,22 @@ def _as_data(view: Overview) -> dict[str, Any]:
         "feeds": view.feeds,
         "feeds_answering": view.feeds_answering,
         "articles_last_day": view.articles_last_day,
-        "last_article_at": _time(view.last_article_at),
+        "last_article_at": time_or_none(view.last_article_at),
         "last_draw": draw
         and {
             "day": format_day(draw.day),
-            "finished_at": _time(draw.finished_at),
+            "finished_at": time_or_none(draw.finished_at),
             "results": draw.tally,
         },
         "windows": view.windows,
         "void": view.void,
         "cruxes": view.cruxes,
         "failing": [
-            asdict(each) | {"since": _time(each.since), "retry_at": _time(each.retry_at)}
+            asdict(each)
+            | {"since": time_or_none(each.since), "retry_at": time_or_none(each.retry_at)}
             for each in view.failing
         ],
-        "next": [asdict(each) | {"at": _time(each.at)} for each in view.coming],
+        "next": [asdict(each) | {"at": time_or_none(each.at)} for each in view.coming],
         "ranked": view.ranked,
-        "first_ranked_at": _time(view.first_ranked_at),
+        "first_ranked_at": time_or_none(view.first_ranked_at),
     }
-
-
-def _time(time: Instant | None) -> str | None:
-    return None if time is None else format_time(time)

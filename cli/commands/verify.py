@@ -9,11 +9,10 @@ from msgspec.structs import asdict
 
 from cruxd.cli.options import FILE, database_path, db_option, json_option, ledger_head
 from cruxd.results.output.terminal import plain, print_json, say, say_fields, say_mode
-from cruxd.results.output.wording import counted, duration
+from cruxd.results.output.wording import counted, duration, time_or_none
 from cruxd.state import ledger, meta, stamps
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
-from cruxd.state.records.times import format_time
 from cruxd.state.stamps import StampedCrux
 
 _UNFORGEABLE_DIGITS = 32  # fewer will do to find a head, but a forger could match them
@@ -133,9 +132,6 @@ def _print_report(db: Database, fault: str | None, *, trusted: bool) -> None:
 
 
 def _crux_json(crux: StampedCrux) -> dict[str, object]:
-    fields = {
-        name: format_time(value) if name.endswith("_at") and value is not None else value
-        for name, value in asdict(crux).items()
-    }
+    fields = {key: time_or_none(v) if key.endswith("_at") else v for key, v in asdict(crux).items()}
     delay = None if crux.stamped_at is None else crux.stamped_at - crux.sealed_at
     return fields | {"delay_seconds": delay, "stamped_before_event": _stamped_in_time(crux)}

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 import structlog
@@ -14,9 +13,6 @@ from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.secrets import find_secret, require_secret
 from cruxd.daemon.config.settings import Config
 from cruxd.state.records.errors import OutsideError, UserError
-
-if TYPE_CHECKING:
-    from cruxd.streams.nats.link import NatsLink
 
 log = structlog.get_logger()
 
@@ -38,11 +34,7 @@ def worker(config: Path | None, name: str, models: tuple[str, ...]) -> None:
 
     SIGTERM or Ctrl-C stops it once its calls have ended, and a second stops it at once.
     """
-    from cruxd.daemon.cluster.process import link_for  # slow to import, and --help is not
-
-    settings = load_config(find_config(config))
-    link = link_for(settings, name)
-    asyncio.run(_work(name, link, _clients(settings, models)))
+    asyncio.run(_work(load_config(find_config(config)), name, models))
 
 
 def _clients(config: Config, named: Sequence[str]) -> list[Client]:
@@ -65,10 +57,11 @@ def _clients(config: Config, named: Sequence[str]) -> list[Client]:
     return clients
 
 
-async def _work(name: str, link: "NatsLink", clients: list[Client]) -> None:
-    from cruxd.daemon.cluster.process import run_until_stopped
-    from cruxd.daemon.cluster.worker import Worker
+async def _work(config: Config, name: str, models: Sequence[str]) -> None:
+    from cruxd.daemon.cluster.process import link_for, run_until_stopped
+    from cruxd.daemon.cluster.worker import Worker  # slow to import, and --help is not
 
+    link, clients = link_for(config, name), _clients(config, models)
     for client in clients:
         try:
             await client.warm_up()

@@ -1,6 +1,5 @@
 """What the scores leave out or count as 0: the rejected, void, missed and corrected."""
 
-from collections import Counter
 from typing import get_args
 
 from cruxd.results.analysis.study import Study
@@ -75,7 +74,6 @@ def _cruxes(study: Study) -> list[Table]:
 
 def _corrections(study: Study) -> Table:
     counts = analysis.correction_counts(study.db, study.board)
-    stages = {stage: counts.get(stage, Counter()) for stage in (*_STAGES, *counts)}
     return Table(
         "corrections",
         "Verdicts that were changed, in final windows",
@@ -85,8 +83,8 @@ def _corrections(study: Study) -> Table:
             count("time", "time only"),
         ],
         [
-            {"stage": stage, "label": own["label"], "time": own["time"]}
-            for stage, own in stages.items()
+            {"stage": stage, "label": 0, "time": 0, **counts.get(stage, {})}
+            for stage in _STAGES | counts
         ],
     )
 

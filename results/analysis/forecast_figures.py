@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from statistics import fmean
-from typing import Any, TypeAlias, TypeVar, get_args
+from typing import TypeVar, get_args
 
 import numpy as np
 
+from cruxd.results.output.tables import Record
 from cruxd.scoring.correlation import pearson, spearman
 from cruxd.scoring.forecasts import auc, brier, calibration, gain_interval, squared_errors
 from cruxd.scoring.voi import Floats
@@ -17,7 +18,6 @@ from cruxd.state.database import Database
 from cruxd.state.forecast_results import CruxForecast, Scored
 from cruxd.state.records.forecasts import NewsMode
 
-Record: TypeAlias = dict[str, Any]
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
@@ -35,25 +35,22 @@ class Results:
         self._voi = forecast_results.voi_by_generator(db)
         self.events = len({forecast.event for forecast in self._scored})
 
-    def counts(self) -> list[Record]:
+    def counts(self) -> Iterator[Record]:
         groups = _grouped(self._counts, lambda r: (r["forecaster"], r["forecast_mode"]))
-        found = []
         for name, mode in sorted(groups, key=lambda key: (key[0], _MODES.index(key[1]))):
             rows = groups[name, mode]
             steps, stepped, thought = (
                 sum(row[key] or 0 for row in rows) for key in ("steps", "stepped", "thought")
             )
             statuses = Counter({row["status"]: row["n"] for row in rows})
-            found.append(
+            yield (
                 {"forecaster": name, "forecast_mode": mode}
                 | {status: statuses[status] for status in STATUSES}
                 | {"steps": steps / stepped if stepped else None}
                 | {"thought_characters": thought / steps if steps else None}
             )
-        return found
 
-    def modes(self) -> list[Record]:
-        found = []
+    def modes(self) -> Iterator[Record]:
         for name, (windows, beliefs) in self._at_the_opening.items():
             outcomes, events = [w.happened for w in windows], [w.event for w in windows]
             errors = {mode: squared_errors(each, outcomes) for mode, each in beliefs.items()}
@@ -63,8 +60,7 @@ class Results:
                 for rival in ("no_news", MARKET):
                     if windows and rival in errors and mode not in (rival, MARKET):
                         row |= _gain(f"over_{rival}", errors[rival] - errors[mode], events)
-                found.append(row)
-        return found
+                yield row
 
     def calibration(self) -> list[Record]:
         return [
@@ -74,24 +70,22 @@ class Results:
             for each in calibration(beliefs[mode], [window.happened for window in windows])
         ]
 
-    def over_time(self) -> list[Record]:
+    def over_time(self) -> Iterator[Record]:
         """Each repeat beside the opening forecasts of the same windows."""
         opening = {(f.forecaster, f.mode, f.window_id): f for f in self._scored if not f.day}
         repeats = _grouped(
             (f for f in self._scored if f.day and (f.forecaster, f.mode, f.window_id) in opening),
             lambda f: (f.forecaster, _MODES.index(f.mode), f.day),
         )
-        found = []
         for (name, _, day), later in sorted(repeats.items()):
             outcomes = [f.happened for f in later]
             first = [opening[name, f.mode, f.window_id].probability for f in later]
-            found.append(
+            yield (
                 {"forecaster": name, "forecast_mode": later[0].mode, "day": day, "n": len(later)}
                 | {"opening_brier": brier(first, outcomes)}
                 | {"brier": brier([f.probability for f in later], outcomes)}
                 | {"market_brier": brier([f.market_price for f in later], outcomes)}
             )
-        return found
 
     @cached_property
     def gains(self) -> list[Record]:
@@ -104,7 +98,7 @@ class Results:
     def own_skill(self) -> list[Record]:
         """Each generator's own forecasts from the brief, as a gain over the market's price."""
         own = (f for f in self._scored if f.mode == "brief" and f.forecaster in self._voi)
-        found = []
+        found: list[Record] = []
         for name, rows in sorted(_grouped(own, lambda f: f.forecaster).items()):
             outcomes = [f.happened for f in rows]
             mine, market = [f.probability for f in rows], [f.market_price for f in rows]
@@ -124,29 +118,29 @@ class Results:
                 if known and (fit := pearson(*np.round(known, 12).T)):
                     yield {"figure": figure, "measure": measure, **asdict(fit)}
 
-    def predicted_voi(self) -> list[Record]:
-        found = []
+    def predicted_voi(self) -> Iterator[Record]:
         for name, rows in sorted(_grouped(self._predictions, lambda e: e.generator).items()):
             by_crux = _grouped(rows, lambda each: each.crux_id).values()
-            found.append(
+            yield (
                 {"generator": name, "n": len(by_crux)}
-                | {"predicted_voi": fmean(_mean(e.predicted_voi for e in c) or 0 for c in by_crux)}
+                | {
+                    "predicted_voi": fmean(
+                        known_mean(e.predicted_voi for e in c) or 0 for c in by_crux
+                    )
+                }
                 | {"kl": fmean(crux[0].kl for crux in by_crux)}
             )
-        return found
 
-    def coherence(self) -> list[Record]:
-        found = []
+    def coherence(self) -> Iterator[Record]:
         for name, rows in sorted(_grouped(self._predictions, lambda e: e.forecaster).items()):
             settled = [each for each in rows if each.resolution]
             came_true = [each.resolution == "Yes" for each in settled]
             fit = spearman([each.predicted_voi or 0 for each in rows], [e.kl for e in rows])
-            found.append(
+            yield (
                 {"forecaster": name, "n": len(rows), "spearman": fit and fit.r}
-                | {"incoherence": _mean(each.incoherence for each in rows)}
+                | {"incoherence": known_mean(each.incoherence for each in rows)}
                 | {"crux_brier": brier([each.p_crux or 0 for each in settled], came_true)}
             )
-        return found
 
     @cached_property
     def _predictions(self) -> list[CruxForecast]:
@@ -174,7 +168,7 @@ class Results:
         gains = [fmean(each.gain or 0 for each in crux) for crux in by_crux]
         without = fmean(_brier_of(crux, "baseline") for crux in by_crux)
         auc_without, auc_with = (
-            _mean(
+            known_mean(
                 auc([getattr(each, belief) for each in own], [each.happened for each in own])
                 for own in _grouped(rows, lambda each: each.forecaster).values()
             )
@@ -214,7 +208,7 @@ def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
+def known_mean(values: Iterable[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
 

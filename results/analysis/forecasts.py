@@ -44,10 +44,11 @@ def section(study: Study) -> Section:
 
 
 def describe(results: Results) -> Section:
-    counts = results.counts()
+    counts = list(results.counts())
     if not counts:
         return Section(_TITLE, [_OFF])
-    modes, bins, correlations = results.modes(), results.calibration(), list(results.correlations())
+    modes, correlations = list(results.modes()), list(results.correlations())
+    bins = results.calibration()
     paragraphs = [_ABOUT]
     if modes:
         paragraphs.append(

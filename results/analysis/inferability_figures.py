@@ -1,12 +1,13 @@
 """What the report and the site say of the results: PROPHET's Tables 1 and 2, and its Figure 3."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import fmean, pstdev
 from typing import Any
 
 import numpy as np
 
+from cruxd.results.analysis.forecast_figures import known_mean
 from cruxd.scoring.forecasts import squared_errors
 from cruxd.scoring.t_test import paired_p_value
 from cruxd.state.inferability import Records
@@ -30,27 +31,23 @@ def counts(results: Records) -> Records:
     ]
 
 
-def statistics(results: Records, articles: Records) -> Records:
-    rows = []
+def statistics(results: Records, articles: Records) -> Iterator[dict[str, Any]]:
     for level in LEVELS:
         sizes = [row["articles"] for row in results if row["level"] == level]
         own = [row for row in articles if row["level"] == level]
         cils, seen = [row["cil"] for row in own], [row["seen_at"] for row in own]
         if sizes:
-            rows.append(
-                {
-                    "level": level,
-                    "questions": len(sizes),
-                    "articles": fmean(sizes),
-                    "words": _mean([row["words"] for row in own]),
-                    "mean_cil": _mean(cils),
-                    "mean_positive": _mean([cil for cil in cils if cil >= 0]),
-                    "mean_negative": _mean([cil for cil in cils if cil < 0]),
-                    "earliest": format_day(min(seen)) if seen else None,
-                    "latest": format_day(max(seen)) if seen else None,
-                }
-            )
-    return rows
+            yield {
+                "level": level,
+                "questions": len(sizes),
+                "articles": fmean(sizes),
+                "words": known_mean([row["words"] for row in own]),
+                "mean_cil": known_mean(cils),
+                "mean_positive": known_mean([cil for cil in cils if cil >= 0]),
+                "mean_negative": known_mean([cil for cil in cils if cil < 0]),
+                "earliest": format_day(min(seen)) if seen else None,
+                "latest": format_day(max(seen)) if seen else None,
+            }
 
 
 def distribution(articles: Records) -> Records:
@@ -108,7 +105,3 @@ def _tests(level: str, pairs: Records) -> Iterator[dict[str, Any]]:
 
 def mixed_methods(results: Records) -> bool:
     return len({row["method"] for row in results if row["level"]}) > 1
-
-
-def _mean(values: Sequence[float]) -> float | None:
-    return fmean(values) if values else None

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -65,7 +65,7 @@ def section(study: Study) -> Section:
         return Section(_TITLE, ["No two models have a crux in the same final window yet."])
 
     model = study.embedding_model()
-    pairs = _compare(matches, words, model)
+    pairs = list(_compare(matches, words, model))
     cosines = [pair.cosine for pair in pairs if pair.cosine is not None]
     among = f", evenly spaced among {len(shared):,}" if size < len(shared) else ""
     intro = [
@@ -113,29 +113,25 @@ def section(study: Study) -> Section:
 
 def _compare(
     matches: Sequence[tuple[Cell, Cell]], words: Mapping[int, tuple[str, str]], model: str
-) -> list[_Pair]:
+) -> Iterator[_Pair]:
     texts = {crux_id: " ".join(parts).strip() for crux_id, parts in words.items()}
     distinct = sorted(set(texts.values()))
     vectors = asyncio.run(Embedder(model, _DOWNLOAD_WAIT_S).embed(distinct))
     vector = {} if vectors is None else dict(zip(distinct, vectors, strict=True))
     cutoffs = {crux_id: thresholds(question) for crux_id, (question, _) in words.items()}
     sources = {crux_id: source_kind(criteria) for crux_id, (_, criteria) in words.items()}
-    pairs = []
     for first, second in matches:
         a, b = first.crux_id, second.crux_id
         settled = first.status == second.status == "resolved"
         apart = abs((first.resolved_at or 0) - (second.resolved_at or 0)) / DAY
-        pairs.append(
-            _Pair(
-                models=(first.model, second.model),
-                cosine=round(float(vector[texts[a]] @ vector[texts[b]]), 5) if vector else None,
-                same_answer=first.resolution == second.resolution if settled else None,
-                same_threshold=cutoffs[a] == cutoffs[b] if cutoffs[a] and cutoffs[b] else None,
-                same_source=sources[a] == sources[b],
-                days_apart=apart if settled else None,
-            )
+        yield _Pair(
+            models=(first.model, second.model),
+            cosine=round(float(vector[texts[a]] @ vector[texts[b]]), 5) if vector else None,
+            same_answer=first.resolution == second.resolution if settled else None,
+            same_threshold=cutoffs[a] == cutoffs[b] if cutoffs[a] and cutoffs[b] else None,
+            same_source=sources[a] == sources[b],
+            days_apart=apart if settled else None,
         )
-    return pairs
 
 
 def _agreement(band: str, pairs: Sequence[_Pair]) -> Record:

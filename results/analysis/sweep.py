@@ -1,6 +1,6 @@
 """Whether the results depend on the length of the averaging window (the paper's Appendix H)."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -30,7 +30,7 @@ def section(study: Study) -> Section:
         return Section(_TITLE, [reason])
     means, random = _means(study)
     series = [*means.items(), (RANDOM, random)]
-    agreement = _agreement(means, study.capability or {})
+    agreement = list(_agreement(means, study.capability or {}))
     everything = Table(
         "sweep",
         "Each metric by model and averaging window",
@@ -109,25 +109,21 @@ def _means(study: Study) -> tuple[dict[str, Floats], Floats]:
     return means, random / np.where(priced, priced, np.nan)
 
 
-def _agreement(means: Mapping[str, Floats], capability: Mapping[str, float]) -> list[Record]:
+def _agreement(means: Mapping[str, Floats], capability: Mapping[str, float]) -> Iterator[Record]:
     table = np.array(list(means.values())).round(_SAME)
     rated = [place for place, model in enumerate(means) if model in capability]
     ratings = [capability[model] for model in means if model in capability]
-    rows: list[Record] = []
     for m, metric in enumerate(METRICS):
         for h, hours in enumerate(SPANS):
             order = spearman(table[:, m, h], table[:, m, _REFERENCE - 1])
             fit = pearson(table[rated, m, h], ratings)
-            rows.append(
-                {
-                    "hours": int(hours),
-                    "metric": metric,
-                    "spearman": order and order.r,
-                    "capability_r": fit and fit.r,
-                    "capability_p_value": fit and fit.p_value,
-                }
-            )
-    return rows
+            yield {
+                "hours": int(hours),
+                "metric": metric,
+                "spearman": order and order.r,
+                "capability_r": fit and fit.r,
+                "capability_p_value": fit and fit.p_value,
+            }
 
 
 def _known(value: Any) -> float | None:

@@ -1,16 +1,17 @@
 """A table as terminal text, CSV, JSON, Markdown or LaTeX. Names stay text in each."""
 
+import csv
 import io
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TextIO
 
-from cruxd.results.output.safe_csv import write_csv
 from cruxd.results.output.tables import Section, Table
 from cruxd.results.output.terminal import console, plain, say, say_table
 
 _PROSE_WIDTH = 100
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales run the full-width ones
 # With what GitHub and Pandoc would make into links, mentions, emoji or mathematics.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$@#!^]|:(?=\S)|(?<=www)\.")
 _LATEX = str.maketrans(
@@ -58,6 +59,22 @@ def print_prose(prose: str, style: str | None = None, bullet: str = "") -> None:
 def as_data(section: Section) -> dict[str, Any]:
     tables = {table.name: table.records() for table in section.tables}
     return {"title": section.title, "notes": [*section.text, *section.points], "tables": tables}
+
+
+def write_csv(file: TextIO, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write CSV that a spreadsheet opens safely."""
+    writer = csv.writer(file)
+    writer.writerow(map(_as_text, columns))
+    writer.writerows(map(_as_text, row) for row in rows)
+
+
+def _as_text(cell: object) -> object:
+    """Put an apostrophe before a formula, so that a spreadsheet shows it and does not run it."""
+    if isinstance(cell, str) and (
+        cell.lstrip().startswith(_FORMULA_STARTS) or cell.startswith(("\t", "\r"))
+    ):
+        return f"'{cell}"
+    return cell
 
 
 def as_csv(records: Sequence[Mapping[str, Any]], fields: Sequence[str], **about: object) -> str:

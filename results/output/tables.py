@@ -1,6 +1,6 @@
 """Tables, figures and sections, whether they go to a terminal, a page or a paper."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -23,8 +23,8 @@ class Table:
     note: str = ""
     shown: bool = True  # False for one too long to read, which is given only as data
 
-    def of(self, rows: Sequence[Record]) -> "Table":
-        return replace(self, rows=rows)
+    def of(self, rows: Iterable[Record]) -> "Table":
+        return replace(self, rows=list(rows))
 
     @property
     def fields(self) -> list[str]:

@@ -59,6 +59,10 @@ def from_now(seconds: float) -> str:
     return f"in {span}" if seconds > 0 else f"{span} ago" if seconds else "now"
 
 
+def time_or_none(time: Instant | None) -> str | None:
+    return None if time is None else format_time(time)
+
+
 def when(time: Instant, now: Instant) -> str:
     """Word a time both ways, as `2026-01-31T09:00:00Z (in 3 days)`."""
     return f"{format_time(time)} ({from_now(time - now)})"

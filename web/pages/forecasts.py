@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
-from cruxd.results.analysis.forecast_figures import Record, Results
+from cruxd.results.analysis.forecast_figures import Results
 from cruxd.results.analysis.forecasts import MODE_NAMES, describe
-from cruxd.state import forecast_results, models
+from cruxd.results.output.tables import Record
+from cruxd.state import forecast_results, site_queries
 from cruxd.state.database import Database
 from cruxd.web.page import Data, Page, PageRequest
 
@@ -16,14 +17,13 @@ def _load(request: PageRequest) -> Data:
 
 def _gather(db: Database) -> Data:
     results = Results(db)
-    register = models.registered(db)
     panels: dict[str, dict[str, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for row in results.calibration():
         panels[row["forecast_mode"]][row["forecaster"]].append(row)
     return {
         "section": describe(results),
         "panels": {name: panels[mode] for mode, name in MODE_NAMES.items() if mode in panels},
-        "model_ids": {name: entry.model_id for name, entry in register.items()},
+        "model_ids": site_queries.model_ids(db),
     }
 
 

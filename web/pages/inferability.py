@@ -26,7 +26,7 @@ def _gather(db: Database) -> Data:
             for status in inferability_figures.STATUSES
         },
         "tests": inferability_figures.validity(inferability.forecast_pairs(db)),
-        "statistics": inferability_figures.statistics(results, articles),
+        "statistics": list(inferability_figures.statistics(results, articles)),
         "boards": {board: rows for board, rows in boards.items() if rows},
         "questions": [_question(db, row) for row in results[::-1][:_LISTED]],
         "_gains": (inferability_figures.LARGE_GAIN, inferability_figures.SMALL_GAIN),

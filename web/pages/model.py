@@ -9,7 +9,7 @@ from cruxd.state.models import Registration
 from cruxd.state.records.benchmark import Board, CruxStatus
 from cruxd.state.site_queries import Order, Search
 from cruxd.web import public_fields
-from cruxd.web.page import Address, Data, Page, PageError, PageRequest
+from cruxd.web.page import Address, Data, Page, PageError, PageRequest, pick
 from cruxd.web.pages.scoreboard import rankings
 
 _LISTED = 5
@@ -21,11 +21,9 @@ def _identity(registration: Registration) -> Data:
     identity = registration.identity
     return {
         "id": registration.model_id,
-        "name": identity.name,
-        "provider": identity.provider,
+        **pick(identity, "name", "provider"),
         "model": public_fields.model_label(identity.model),
-        "max_tokens": identity.max_tokens,
-        "reasoning": identity.reasoning,
+        **pick(identity, "max_tokens", "reasoning"),
         "roles": registration.roles,
     }
 
@@ -46,9 +44,8 @@ def _load(request: PageRequest) -> Data:
         return [public_fields.crux(row) for row in site_queries.find_cruxes(db, search)[1]]
 
     def ranked(board: Board) -> Data | None:
-        return next(
-            (row for row in rankings(request)[board]["models"] if row["model"] == name), None
-        )
+        rows = rankings(request)[board]["models"]
+        return next((row for row in rows if row["model"] == name), None)
 
     live = {row["board"]: row for row in site_queries.provisional(db, name)}
     return {
@@ -89,9 +86,8 @@ def _old_costs(request: PageRequest) -> tuple[int, dict[str, site_queries.Rows]]
 def _costs(request: PageRequest, name: str) -> list[Data]:
     settled, old = _old_costs(request)
     totals: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in old[name] + site_queries.costs(
-        request.db, name, settled, site_queries.last_call(request.db)
-    ):
+    recent = site_queries.costs(request.db, name, settled, site_queries.last_call(request.db))
+    for row in old[name] + recent:
         totals[row["purpose"]].update({key: n for key, n in row.items() if key != "purpose"})
     return [{"purpose": purpose, **figures} for purpose, figures in totals.items()]
 

@@ -16,7 +16,7 @@ from cruxd.state.heartbeat import Heartbeat
 from cruxd.state.records.times import DAY
 from cruxd.state.records.world import FeedState
 from cruxd.streams.news.feeds import is_stale
-from cruxd.web.page import Data, Page, PageRequest, dated, moment
+from cruxd.web.page import Data, Page, PageRequest, dated, moment, pick
 
 _EVENTS = 16
 _FEED_FILE = re.compile(r"/[a-z_-]{1,16}\.(xml|rss|atom|json)$")
@@ -35,12 +35,7 @@ def _load(request: PageRequest) -> Data:
         "last_article_at": moment(state.last_article_at),
         "feeds": [_feed(feed) for feed in articles.feed_states(db).values()],
         "failing": [
-            {
-                "subject": trouble.subject,
-                "count": trouble.count,
-                "since": moment(trouble.since),
-                "retry_at": moment(trouble.retry_at),
-            }
+            dated(pick(trouble, "subject", "count", "since", "retry_at"))
             for trouble in state.failing
             if not trouble.subject.startswith("feed ")  # named by their addresses
         ],
@@ -68,9 +63,7 @@ def _feed(feed: FeedState) -> Data:
     return {
         "name": f"{parts.hostname} {file[0][1:] if file else ''}".strip(),
         "status": "failing" if feed.failures else "stale" if is_stale(feed) else "answering",
-        "failures": feed.failures,
-        "succeeded_at": moment(feed.succeeded_at),
-        "newest_at": moment(feed.newest_at),
+        **dated(pick(feed, "failures", "succeeded_at", "newest_at")),
     }
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from cruxd.results import status
 from cruxd.results.board import analyse
 from cruxd.state import articles, freshness, scores, site_queries, windows
+from cruxd.state.analysis import baseline_means
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board
 from cruxd.state.records.rules import WINDOW_DAYS, ScoringSettings
@@ -100,7 +101,7 @@ def _load(request: PageRequest) -> Data:
         "boards": found,
         "_waiting": waiting,
         "_earliest": moment(ScoringSettings().final_at(request.now + WINDOW_DAYS * DAY)),
-        "_baselines": site_queries.mean_baselines(db) if waiting else None,
+        "_baselines": baseline_means(db, "closed") if waiting else None,
         "_open_cruxes": upcoming[0],
         "_upcoming": [public_fields.crux(row) for row in upcoming[1]],
         "_resolved": [public_fields.crux(row) for row in site_queries.latest_resolved(db, _LISTED)],

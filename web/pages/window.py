@@ -1,5 +1,6 @@
 """One window: its prices, its brief, and each model's crux with the verdict and the evidence."""
 
+from collections.abc import Iterator
 from typing import get_args
 
 from msgspec.structs import asdict
@@ -11,7 +12,7 @@ from cruxd.state.records.benchmark import Board, Window
 from cruxd.state.records.times import Instant
 from cruxd.state.verdicts import StoredVerdict
 from cruxd.web import public_fields
-from cruxd.web.page import Address, Data, Page, PageError, PageRequest, dated, moment
+from cruxd.web.page import Address, Data, Page, PageError, PageRequest, dated, moment, pick
 
 _BOARDS = get_args(Board)
 
@@ -27,21 +28,15 @@ def _load(request: PageRequest) -> Data:
     until = max(meta.clock(db), scored_at) if running else scored_at
     return dated(
         {
-            "id": window.id,
-            "market_id": window.market_id,
-            "question": window.question,
-            "description": window.description,
+            **pick(window, "id", "market_id", "question", "description"),
             "kind": "categorical" if window.alternatives else "binary",
-            "start": window.start,
-            "end": window.end,
+            **pick(window, "start", "end"),
             "final_at": rules.final_at(window.end),
-            "planned_end": window.planned_end,
-            "status": window.status,
-            "void_reason": window.void_reason,
+            **pick(window, "planned_end", "status", "void_reason"),
             **asdict(scores.baselines(db, window.id)),
             "scored_at": scored_at,
             "average_hours": rules.average_hours,
-            "prices": _prices(db, window, until, running),
+            "prices": list(_prices(db, window, until, running)),
             "brief": [public_fields.article(article) for article in windows.brief(db, window.id)],
             "cruxes": _cruxes(db, window, scored_at),
             "_first_hour": moment(rules.first_hour(window.start)),
@@ -49,29 +44,25 @@ def _load(request: PageRequest) -> Data:
     )
 
 
-def _prices(db: Database, window: Window, until: Instant, running: bool) -> list[Data]:
+def _prices(db: Database, window: Window, until: Instant, running: bool) -> Iterator[Data]:
     """A series for each of the window's markets."""
     held = WindowPrices(db, window, until)
     outcomes = held.joint.outcomes if held.joint else [held.beliefs]
     labels = {each.market_id: each.label for each in window.alternatives}
-    found = []
     for market_id, series, beliefs in zip(
         window.market_ids, held.all_series, outcomes, strict=True
     ):
         quote = prices.quote(db, market_id) if running else None
-        found.append(
-            {
-                "market_id": market_id,
-                "label": labels.get(market_id, "Yes"),
-                "first_hour": moment(series.first_hour),
-                "price": series.prices,
-                "trusted": beliefs.trusted.round(6).tolist(),
-                "volume": [round(volume, 2) for volume in series.volumes],
-                "blind": [index for index, blind in enumerate(series.blind) if blind],
-                "quote": quote and dated({"price": quote.price, "observed_at": quote.observed_at}),
-            }
-        )
-    return found
+        yield {
+            "market_id": market_id,
+            "label": labels.get(market_id, "Yes"),
+            "first_hour": moment(series.first_hour),
+            "price": series.prices,
+            "trusted": beliefs.trusted.round(6).tolist(),
+            "volume": [round(volume, 2) for volume in series.volumes],
+            "blind": [index for index, blind in enumerate(series.blind) if blind],
+            "quote": quote and dated(pick(quote, "price", "observed_at")),
+        }
 
 
 def _cruxes(db: Database, window: Window, scored_at: Instant) -> list[Data]:
@@ -108,13 +99,8 @@ def _verdict(db: Database, stored: StoredVerdict) -> Data:
     verdict = stored.verdict
     cited = {a.id: a for a in articles.get(db, (c.article_id for c in verdict.citations))}
     return {
-        "stage": stored.stage,
-        "author": stored.author,
-        "made_at": moment(stored.made_at),
-        "resolution": verdict.resolution,
-        "resolved_at": moment(verdict.resolved_at),
-        "rule": verdict.rule,
-        "reason": verdict.reason,
+        **dated(pick(stored, "stage", "author", "made_at")),
+        **dated(pick(verdict, "resolution", "resolved_at", "rule", "reason")),
         "evidence": [
             {"quote": citation.quote, **public_fields.article(cited[citation.article_id])}
             for citation in verdict.citations

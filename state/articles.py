@@ -1,56 +1,40 @@
-"""The news archive. An article never changes once stored."""
+"""The news archive. An article never changes once stored: a rewritten story gains a version."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from itertools import pairwise
 
 import msgspec
+from msgspec.structs import replace
 
 from cruxd.state import meta
 from cruxd.state.database import Database, to_json
 from cruxd.state.records.times import DAY, Instant
-from cruxd.state.records.world import Article, FeedState
+from cruxd.state.records.world import Article, FeedState, Origin
 
-COLUMNS = "a.id, a.url, a.source, a.title, a.summary, a.published_at, a.seen_at"
+COLUMNS = (
+    "a.id, a.url, a.source, a.title, a.summary, a.published_at, a.seen_at, a.origin, a.revises"
+)
+
+# A summary that holds a clock or a count of comments would otherwise be new at every poll.
+_MOST_REWORDED_SUMMARIES = 24
 
 # Feeds hold about this much of their past, so a stop no longer than this leaves no hole.
 _FEED_MEMORY = 2 * DAY
 
 
-def add(db: Database, articles: Iterable[Article], *, searched: bool = False) -> list[Article]:
-    """Store those not seen before, and return them with their ids."""
-    added = []
+def add(db: Database, articles: Iterable[Article]) -> list[Article]:
+    """Store those that say something not seen before, and return them with their ids."""
     with db.transaction():
-        for article in articles:
-            article_id = _twin(db, article)
-            if searched and article_id and not get(db, [article_id]):  # pruned, and wanted again
-                db.execute("DELETE FROM fingerprints WHERE article_id = ?", article_id)
-                article_id = None
-            if article_id is None:
-                article_id = db.insert(
-                    "articles",
-                    url=article.url,
-                    source=article.source,
-                    title=article.title,
-                    summary=article.summary,
-                    published_at=article.published_at,
-                    seen_at=article.seen_at,
-                    searched=searched,
-                )
-                added.append(msgspec.structs.replace(article, id=article_id))
-                if article.text:
-                    save_text(db, article_id, article.text, article.seen_at)
-            # A twin's other fingerprints count too: its title may change after its address has.
-            for fingerprint in article.fingerprints:
-                sql = "INSERT OR IGNORE INTO fingerprints VALUES (?, ?)"
-                db.execute(sql, _hash(fingerprint), article_id)
-    return added
+        return [new for article in articles if (new := _store(db, article)[1])]
 
 
-def keep_found(db: Database, found: list[Article]) -> list[Article]:
-    """Store an outside search's results, and return the stored article for each."""
-    add(db, found, searched=True)
-    return get(db, dict.fromkeys(_twin(db, article) or 0 for article in found))
+def keep_found(db: Database, found: Iterable[Article], origin: Origin = "search") -> list[Article]:
+    """Store search results or pages, and return for each the stored version that says the same."""
+    with db.transaction():
+        ids = [_store(db, replace(article, origin=origin))[0] for article in found]
+    return get(db, dict.fromkeys(ids))
 
 
 def get(db: Database, ids: Iterable[int]) -> list[Article]:
@@ -97,7 +81,7 @@ def _busy_hours(
     """The first and the last time in each hour that has any articles."""
     rows = db.rows(
         f"""SELECT min({column}), max({column}) FROM articles
-        WHERE seen_at BETWEEN ?1 AND ?3 AND {column} BETWEEN ?1 AND ?2 AND NOT searched
+        WHERE seen_at BETWEEN ?1 AND ?3 AND {column} BETWEEN ?1 AND ?2 AND origin = 'feed'
             AND seen_at - {column} BETWEEN 0 AND ?4
         GROUP BY {column} / 3600 ORDER BY 1""",
         since,
@@ -122,12 +106,77 @@ def keep_feed_states(db: Database, urls: Iterable[str]) -> None:
     db.execute(sql, to_json(list(urls)))
 
 
-def _twin(db: Database, article: Article) -> int | None:
-    found: int | None = db.value("SELECT id FROM articles WHERE url = ?", article.url)
+def _store(db: Database, article: Article) -> tuple[int, Article | None]:
+    """The id of the version that says what this article does, and that version if it is new."""
+    story = _story(db, article)
+    versions = _versions(db, story) if story else []
+    same = _same_version(article, versions)
+    # A feed may carry a pruned story for years. A search or a page is wanted again.
+    pruned = story and not versions and article.origin == "feed"
+    new = None if same or pruned else _insert(db, article, story, versions)
+    article_id = new.id if new else same.id if same else 0
+    # A known story's other fingerprints count too: its title may change after its address has.
+    for fingerprint in article.fingerprints:
+        sql = "INSERT OR IGNORE INTO fingerprints VALUES (?, ?)"
+        db.execute(sql, _hash(fingerprint), story or article_id)
+    return article_id, new
+
+
+def _insert(db: Database, article: Article, story: int | None, versions: list[Article]) -> Article:
+    published_at = article.published_at
+    # A rewritten story often keeps its first date, which would put the new words too early.
+    followed = [each for each in versions if each.origin == article.origin != "search"]
+    if followed and (published_at or 0) <= followed[-1].seen_at:
+        published_at = None
+    article_id = db.insert(
+        "articles",
+        url=article.url,
+        source=article.source,
+        title=article.title,
+        summary=article.summary,
+        published_at=published_at,
+        seen_at=article.seen_at,
+        origin=article.origin,
+        revises=story,
+    )
+    if article.text:
+        save_text(db, article_id, article.text, article.seen_at)
+    return replace(article, id=article_id, published_at=published_at, revises=story)
+
+
+def _story(db: Database, article: Article) -> int | None:
+    """The id of the first version of the same story, which may have been pruned since."""
+    sql = "SELECT coalesce(revises, id) FROM articles WHERE url = ? LIMIT 1"
+    found: int | None = db.value(sql, article.url)
     for fingerprint in article.fingerprints:
         sql = "SELECT article_id FROM fingerprints WHERE hash = ?"
         found = found or db.value(sql, _hash(fingerprint))
     return found
+
+
+def _versions(db: Database, story: int) -> list[Article]:
+    return get(db, [story, *db.column("SELECT id FROM articles WHERE revises = ?", story)])
+
+
+def _same_version(article: Article, versions: list[Article]) -> Article | None:
+    """A page is compared with its last reading alone, since changing back is a change too."""
+    if article.origin == "page":
+        last = [each for each in versions if each.origin == "page"][-1:]
+        return next((each for each in last if each.text == article.text), None)
+    headed = [each for each in versions if _words(each.title) == _words(article.title)]
+    if article.origin == "feed" and len(headed) > _MOST_REWORDED_SUMMARIES:
+        return headed[-1]
+    said = _words(article.summary), _words(article.text)
+    for version in headed:
+        known = _words(f"{version.title} {version.summary} {version.text}")
+        if all(part in known for part in said):
+            return version
+    return None
+
+
+def _words(text: str) -> str:
+    """Each word between spaces, so that "4" is not found within "45"."""
+    return "".join(f" {word} " for word in re.findall(r"\w+", text.casefold()))
 
 
 def _hash(fingerprint: str) -> int:

@@ -203,7 +203,7 @@ def finish(db: Database, assessment_id: int, result: AssessmentResult, now: Inst
 
 def first_seen(db: Database, since: Instant, before: Instant) -> Instant | None:
     """The first article that a feed brought in the stretch."""
-    sql = """SELECT seen_at FROM articles WHERE seen_at >= ? AND seen_at < ? AND NOT searched
+    sql = """SELECT seen_at FROM articles WHERE seen_at >= ? AND seen_at < ? AND origin = 'feed'
         ORDER BY seen_at LIMIT 1"""
     found: Instant | None = db.value(sql, since, before)
     return found

@@ -80,6 +80,11 @@ RULES = {
         SELECT DISTINCT 'market ' || market_id FROM bars
         WHERE hour % 3600 OR price NOT BETWEEN 0 AND 1 OR volume < 0""",
 }
+# Each full-text index, with the table and the columns that it is made from.
+SEARCH_INDEXES = {
+    "articles_fts": ("articles", "title, summary, path"),
+    "article_texts_fts": ("article_texts", "text"),
+}
 
 
 def damage(db: Database) -> list[str]:
@@ -105,19 +110,21 @@ def broken_rules(db: Database) -> Iterator[tuple[str, str]]:
 
 
 def search_index_is_whole(db: Database) -> bool:
-    """FTS5's own check needs to write, so this indexes the news again, aside, and compares."""
-    definition = db.value("SELECT sql FROM sqlite_master WHERE name = 'articles_fts'")
+    return all(_index_is_whole(db, index, *source) for index, source in SEARCH_INDEXES.items())
+
+
+def _index_is_whole(db: Database, index: str, table: str, columns: str) -> bool:
+    """FTS5's own check needs to write, so this indexes the table again, aside, and compares."""
+    definition = db.value("SELECT sql FROM sqlite_master WHERE name = ?", index)
     tables = {
-        "fresh": definition.partition("USING")[2].replace("content = 'articles'", "content = ''"),
+        "fresh": definition.partition("USING")[2].replace(f"content = '{table}'", "content = ''"),
         "fresh_terms": "fts5vocab (temp, fresh, row)",
-        "stored_terms": "fts5vocab (main, articles_fts, row)",
+        "stored_terms": f"fts5vocab (main, {index}, row)",
     }
     try:
         for name, module in tables.items():
             db.execute(f"CREATE VIRTUAL TABLE temp.{name} USING {module}")
-        db.execute(
-            "INSERT INTO fresh (rowid, title, summary) SELECT id, title, summary FROM articles"
-        )
+        db.execute(f"INSERT INTO fresh (rowid, {columns}) SELECT rowid, {columns} FROM {table}")
         return not db.value(
             """SELECT EXISTS (SELECT * FROM fresh_terms EXCEPT SELECT * FROM stored_terms)
                 OR EXISTS (SELECT * FROM stored_terms EXCEPT SELECT * FROM fresh_terms)"""

@@ -34,7 +34,7 @@ class Span(Struct, frozen=True):
 class Uses(Struct, frozen=True):
     """The articles that hold a word, in order."""
 
-    anywhere: Ids
+    anywhere: Ids  # in the title, the summary or the address, and in the text if that was asked for
     in_title: Ids
 
 
@@ -69,22 +69,27 @@ def public_between(db: Database, since: Instant, until: Instant) -> Span:
     return Span(seen.first, seen.last, sorted(db.column(sql, since, until, seen.last)))
 
 
-def uses(db: Database, spellings: Sequence[str], span: Span) -> Uses:
-    """Each spelling is taken as a phrase, whatever FTS5 syntax it holds."""
+def uses(db: Database, spellings: Sequence[str], span: Span, *, texts: bool = False) -> Uses:
+    """Each spelling is taken as a phrase, whatever FTS5 syntax it holds.
+
+    A text can be fetched long after its article was seen, so a search of the past leaves them out.
+    """
     query = " OR ".join('"{}"'.format(phrase.replace('"', '""')) for phrase in spellings)
-    return Uses(_holding(db, query, span), _holding(db, f"title: ({query})", span))
+    anywhere = _holding(db, "articles_fts", query, span)
+    if texts:
+        anywhere = np.union1d(anywhere, _holding(db, "article_texts_fts", query, span))
+    return Uses(anywhere, _holding(db, "articles_fts", f"title: ({query})", span))
 
 
-def _holding(db: Database, query: str, span: Span) -> Ids:
-    found = _matching(db, query, span.first, span.last)
+def _holding(db: Database, index: str, query: str, span: Span) -> Ids:
+    found = _matching(db, index, query, span.first, span.last)
     if not span.late:
         return found
-    late = np.intersect1d(_matching(db, query, span.late[0], span.late[-1]), span.late)
+    late = np.intersect1d(_matching(db, index, query, span.late[0], span.late[-1]), span.late)
     return np.concatenate([found, late])
 
 
-def _matching(db: Database, query: str, first: int, last: int) -> Ids:
+def _matching(db: Database, index: str, query: str, first: int, last: int) -> Ids:
     # One string, since a common word has too many rows to make an object of each.
-    sql = """SELECT group_concat(rowid) FROM articles_fts
-        WHERE articles_fts MATCH ? AND rowid BETWEEN ? AND ?"""
+    sql = f"SELECT group_concat(rowid) FROM {index} WHERE {index} MATCH ? AND rowid BETWEEN ? AND ?"
     return np.fromstring(db.value(sql, query, first, last) or "", dtype=np.int64, sep=",")

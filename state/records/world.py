@@ -8,6 +8,8 @@ from cruxd.state.records.times import Instant
 
 Outcome: TypeAlias = Literal["Yes", "No", "split"]
 BarSource: TypeAlias = Literal["stream", "backfill", "carried", "blind", "tape"]
+# How an article reached us: by following a source, from an outside search, or by reading its page.
+Origin: TypeAlias = Literal["feed", "search", "page"]
 
 
 class Market(Struct, frozen=True, kw_only=True):
@@ -50,6 +52,8 @@ class Quote(Struct, frozen=True):
 
 
 class Article(Struct, frozen=True, kw_only=True):
+    """One version of a story or of a page."""
+
     url: str
     source: str
     title: str
@@ -57,8 +61,10 @@ class Article(Struct, frozen=True, kw_only=True):
     published_at: Instant | None = None  # the publisher's claim, which can be wrong either way
     seen_at: Instant  # when we first saw it
     text: str = ""  # the full text, where it has been fetched
-    fingerprints: tuple[str, ...] = ()  # two articles that share one are the same article
+    fingerprints: tuple[str, ...] = ()  # two articles that share one are the same story
+    origin: Origin = "feed"
     id: int = 0  # set once stored
+    revises: int | None = None  # the id of its story's first version, unless it is that one
 
     @property
     def public_at(self) -> Instant:

@@ -29,7 +29,7 @@ STORIES = [
 ]
 
 
-async def test_a_story_that_comes_back_changed_keeps_its_one_row_and_its_times(tmp_path):
+async def test_a_story_that_comes_back_keeps_its_times_and_only_new_words_are_added(tmp_path):
     async with one_window(tmp_path) as s:
         first, again = zip(*STORIES, strict=True)
         s.sim.publisher.canned["/feeds/world.xml"] = Canned(rss(*first).encode())
@@ -44,6 +44,10 @@ async def test_a_story_that_comes_back_changed_keeps_its_one_row_and_its_times(t
         await s.sim.run_for(s.sim.step_seconds)
         await s.sim.start()
         await s.sim.work()
-        *kept, added = s.sim.view("news", "source = 'paper.example'")
+        *kept, rewritten, added = s.sim.view("news", "source = 'paper.example'")
         assert kept == stored
+        assert (rewritten["title"], rewritten["seen_at"]) == (
+            "The river is dammed",
+            added["seen_at"],
+        )
         assert (added["url"], added["seen_at"]) == (f"{SITE}/envoy", format_time(s.sim.time))

@@ -21,6 +21,7 @@ log = structlog.get_logger()
 Params: TypeAlias = Mapping[str, str | int] | Sequence[tuple[str, str | int]]
 
 MAX_BODY_BYTES = 16 * 2**20  # counted after decompression
+_MAX_HEADER_BYTES = 2**17  # a news site's security policy can outgrow aiohttp's own limit
 _USER_AGENT = f"cruxd/{version('cruxd')}"  # read once: an upgrade removes the record for a moment
 _ADVICE = {
     403: "access is refused, perhaps by a firewall in front of the service",
@@ -57,6 +58,9 @@ class Http:
             headers={"User-Agent": agent},
             timeout=aiohttp.ClientTimeout(total=timeout_seconds),
             cookie_jar=aiohttp.DummyCookieJar(),
+            max_line_size=_MAX_HEADER_BYTES,
+            max_field_size=_MAX_HEADER_BYTES,
+            max_headers=256,
         )
 
     async def __aenter__(self) -> Self:
@@ -167,4 +171,6 @@ def _cause(error: Exception) -> str:
         return "the host name does not resolve"
     if isinstance(error, aiohttp.ClientConnectorError):
         return str(error.os_error)
+    if type(error) is aiohttp.ClientResponseError:
+        return "its reply is not HTTP, or its headers are over the limit"
     return type(error).__name__

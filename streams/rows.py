@@ -9,6 +9,7 @@ import gzip
 import io
 import json
 import math
+import os
 import re
 import unicodedata
 import zlib
@@ -23,11 +24,13 @@ import msgspec
 
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.text import storable_json
-from cruxd.state.records.times import Ambiguous, Instant
+from cruxd.state.records.times import Ambiguous, Instant, date_order
 from cruxd.streams.encoding import as_text
 from cruxd.streams.spellings import decimal_mark, read_number, read_time
 
-MAX_FILE_BYTES = 2**30  # counted after decompression
+# Counted after decompression. Once read, a file's rows take up to seven times its size.
+MAX_FILE_BYTES = min(2**30, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8)
+MAX_LINES = 20_000_000
 MAX_LINE_CHARS = 2**20
 _DELIMITERS = ",;\t|"
 _LINES_BEFORE_HEADER = 20
@@ -54,7 +57,7 @@ class AmbiguousRow(BadRow):
 class Row:
     """One record. Every reader raises BadRow; the `optional_` ones give None for an empty field."""
 
-    __slots__ = ("_decimal", "_fault", "_fields", "line", "path")
+    __slots__ = ("_decimal", "_fault", "_fields", "date_orders", "line", "path")
 
     def __init__(
         self, path: Path, line: int, fields: dict[str, Any], fault: str = "", decimal: str = "."
@@ -64,6 +67,7 @@ class Row:
         self._fields = fields
         self._fault = fault  # raised on use, so that a bad line does not end the iteration
         self._decimal = decimal
+        self.date_orders: dict[str, tuple[str, int]] = {}  # by column, with the line that showed it
 
     def __contains__(self, name: str) -> bool:
         return name in self._fields
@@ -94,9 +98,15 @@ class Row:
         if (text := self._spelling(name)) is None:
             return None
         try:
-            return read_time(text)
+            time = read_time(text)
         except ValueError as error:
             raise self._unreadable(name, error) from None
+        if order := date_order(text):
+            earlier, line = self.date_orders.setdefault(name, (order, self.line))
+            if order != earlier:  # not a BadRow, since no row of such a column can be trusted
+                cause = f"{name} is {order}, but {earlier} on line {line}; write each as 2026-01-31"
+                raise UserError(str(self.error(cause)))
+        return time
 
     def number(self, name: str) -> float:
         if (number := self.optional_number(name)) is None:
@@ -176,14 +186,21 @@ def read_rows(path: Path, columns: Sequence[str] = ()) -> Iterator[Row]:
             raise UserError(
                 f"{path}, line 1: this is not JSON lines; write one object on each line"
             )
-        yield from _json_rows(path, chain(head, lines))
+        rows = _json_rows(path, chain(head, lines))
     else:
-        yield from _csv_rows(path, head, lines, columns)
+        rows = _csv_rows(path, head, lines, columns)
+    date_orders: dict[str, tuple[str, int]] = {}
+    for row in rows:
+        row.date_orders = date_orders
+        yield row
 
 
 def _lines(path: Path) -> Iterator[Line]:
     try:
-        for number, match in enumerate(re.finditer(".*\n|.+", as_text(_content(path))), 1):
+        text = as_text(_content(path))
+        if text.count("\n") > MAX_LINES:
+            raise UserError(f"{path} is over the limit of {MAX_LINES:,} lines; split it")
+        for number, match in enumerate(re.finditer(".*\n|.+", text), 1):
             if len(line := match[0]) > MAX_LINE_CHARS:
                 raise UserError(
                     f"{path}, line {number}: over the limit of {MAX_LINE_CHARS:,} "

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from cruxd.state.records.times import Ambiguous, Instant, parse_time
 
-_EPOCH = re.compile(r"(\d{10})(?:\d{3}|\.\d+)?")  # in seconds or milliseconds
+# In seconds, or in thousandths down to nanoseconds. .NET wraps it in "/Date()/".
+_EPOCH = re.compile(r"(?:/Date\()?(\d{10})(?:(?:\d{3}){1,3}|\.\d+)?(?:(?:[+-]\d{4})?\)/)?")
 _EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _DECORATION = re.compile(r"^['$€£]\s*|\s*[$€£]$|(?<=\d)[ '\u2019\xa0\u202f](?=\d{3}\b)")
 _NUMBERS = {
@@ -20,7 +21,7 @@ _NUMBERS = {
 def read_time(text: str) -> Instant:
     if epoch := _EPOCH.fullmatch(text):
         return int(epoch[1])
-    return parse_time(text[:100])
+    return parse_time(text)
 
 
 @lru_cache(maxsize=4096)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, tzinfo
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
-from dateutil import parser
+from dateutil import parser, tz
 
 Instant: TypeAlias = int
 Now: TypeAlias = Callable[[], Instant]
@@ -14,7 +14,20 @@ MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
-_NUMERIC_DATE = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d{2})\b")
+_NUMERIC_DATE = re.compile(
+    r"(?<![\d./:-])(\d{1,2})(?:[./-] ?| )(\d{1,2})(?:[./-] ?| )(\d{4}|\d{2})(?![\d:])"
+)
+_IANA_ZONE = re.compile(r"[\[(]?\b([A-Z][A-Za-z]+(?:/[A-Z][\w+-]+){1,2})[\])]?")
+# What programs print around a time and its offset, and dateutil would refuse or misread.
+_NOISE = re.compile(
+    r"(?:UTC|GMT|UT|(?<=\d)Z) ?(?=[+-]\d)"  # it reads the sign in "UTC+2" the POSIX way, backwards
+    r"|(?<=\d{4}) -(?= \d{1,2}:)"
+    r"| m=[+-][\d.]+$"
+    r"|(?<=Z)Z$"
+)
+_AFTER_OFFSET = re.compile(
+    r"(:\d\d(?:[.,]\d+)? ?(?:[AP]M ?)?[+-]\d\d(?::?\d\d)?)(?: ?[A-Z]{1,5}\b| ?\(.*\)| [+-]\d+$)"
+)
 # IST and CST are left out, since each is in wide use for zones that are hours apart.
 ZONES = {
     name: offset
@@ -44,6 +57,13 @@ ZONES = {
         "+1300": "NZDT",
     }.items()
     for name in names.split()
+}
+# These follow their region's summer time.
+_REGIONS = {
+    "ET": "America/New_York",
+    "CT": "America/Chicago",
+    "MT": "America/Denver",
+    "PT": "America/Los_Angeles",
 }
 _LATEST_YEAR = 9000  # leaves room for date arithmetic
 
@@ -79,7 +99,7 @@ def parse_time(text: str) -> Instant:
 
 def parse_datetime(text: str) -> datetime:
     """As `parse_time`, but keeps the zone, for callers that need the date as it was written."""
-    text = text.strip()
+    text = text.strip()[:100]
     try:
         parsed = datetime.fromisoformat(text)
     except ValueError:
@@ -89,30 +109,43 @@ def parse_datetime(text: str) -> datetime:
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
 
 
+def date_order(text: str) -> Literal["day-first", "month-first", "either"] | None:
+    """Says how a date such as 13/01/2026 is written. None if its order makes no difference."""
+    numeric = None if text[:4].isdigit() else _NUMERIC_DATE.search(text)
+    if not numeric or (first := int(numeric[1])) == (second := int(numeric[2])):
+        return None
+    return "day-first" if first > 12 else "month-first" if second > 12 else "either"
+
+
 def _parse_spelled_out(text: str) -> datetime:
-    if numeric := _NUMERIC_DATE.search(text[:14]):
-        first, second = int(numeric[1]), int(numeric[2])
-        year_first = re.match(r"\d{4}", text)
-        if not year_first and first != second and max(first, second) <= 12:
-            raise Ambiguous(f"{text!r} could be day-first or month-first; write it as 2026-01-31")
-    # In "UTC+2" dateutil reads the sign the POSIX way, backwards.
-    plain = re.sub(r"(?:UTC|GMT)(?=[+-]\d)", "", text[:100])
+    if date_order(text) == "either":
+        raise Ambiguous(f"{text!r} could be day-first or month-first; write it as 2026-01-31")
+    plain = _AFTER_OFFSET.sub(r"\1", _NOISE.sub("", _IANA_ZONE.sub("", text)))
+    plain = plain.replace("\u2212", "-")
+    named = _IANA_ZONE.search(text)
     try:
         # dateutil fills in missing parts, so two different defaults expose an incomplete date.
         one, other = (
-            parser.parse(plain, default=datetime(year, part, part, tzinfo=UTC), tzinfos=_zone)
+            parser.parse(plain, default=datetime(year, part, part), tzinfos=_zone)  # noqa: DTZ001
             for year, part in ((2000, 1), (2004, 3))
         )
+        if named and not one.tzinfo:
+            one, other = (each.replace(tzinfo=_zone(named[1], None)) for each in (one, other))
+        one.utcoffset()  # raises for 24 hours or more, which dateutil lets through
         if one == other:
             return one  # type: ignore[no-any-return]
     except (ValueError, ArithmeticError):
         pass
-    raise ValueError(f"{text[:100]!r} is not a time; write it as 2026-01-31T09:00:00Z")
+    raise ValueError(f"{text!r} is not a time; write it as 2026-01-31T09:00:00Z")
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo | int | None:
     if offset is not None or name is None:
-        return offset or 0
-    if name not in ZONES:
+        return offset
+    if name in ZONES:
+        return datetime.strptime(ZONES[name], "%z").tzinfo
+    region = _REGIONS.get(name, name)
+    zone: tzinfo | None = tz.gettz(region) if "/" in region else None
+    if zone is None:
         raise ValueError(f"unknown zone {name}")
-    return datetime.strptime(ZONES[name], "%z").tzinfo
+    return zone

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 
-from cruxd.state.records.times import ZONES, Instant, parse_time
+from cruxd.state.records.times import ZONES, Instant
+from cruxd.streams.spellings import read_time
 
 # A few names mean another zone in one country, which the publisher's domain gives away.
 _LOCAL_ZONES = {
@@ -38,22 +39,28 @@ _MONTHS = [
 _DAY_MONTH_YEAR = re.compile(
     r"(?<![\d:])(\d{1,2})\.?[ -](?:de )?([^\W\d]{3,12})\.?,?[ -](?:de )?(\d{4}|\d{2})(?![\d:]),?"
 )
-_ZONE_NAME = re.compile(r"(?<=[\d ])[A-Z]{1,4}$")
+_ZONE_NAME = re.compile(r"(?<=[\d ])[A-Za-z]{1,4}(?=(?: \d{4})?$)")  # `date` puts the year last
+_OFFSET = re.compile(r":\d\d(?:\.\d+)? ?(?:GMT|UTC)?[+-]\d")
 
 
 def read_date(text: str, host: str = "") -> Instant | None:
     """None rather than a guess. A time without a zone is taken as UTC."""
     text = " ".join(text[:100].split())
-    text = re.sub(r"(?<=[+-]\d{4}) \(?[A-Z]+\)?$", "", text)  # the offset says it all
+    text = re.sub(r"(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일]", r"\1-\2-\3 ", text)
+    text = re.sub(r"^(\d{4}):(\d\d):(\d\d) ", r"\1-\2-\3 ", text)  # as cameras write it
+    text = re.sub(r"\b(?:Uhr|um|à|às|alle|a las|om)\b", "", text).strip()
     if named := _ZONE_NAME.search(text):
-        local = _LOCAL_ZONES.get((named[0], host.rpartition(".")[2]))
-        if offset := local or _LOCAL_ZONES.get((named[0], "")) or ZONES.get(named[0]):
-            text = text[: named.start()].rstrip() + offset
+        name = named[0].upper()
+        local = _LOCAL_ZONES.get((name, host.rpartition(".")[2]))
+        if offset := local or _LOCAL_ZONES.get((name, "")) or ZONES.get(name):
+            # An offset that was written out says more than the name after it.
+            known = _OFFSET.search(text)
+            text = text[: named.start()].rstrip() + ("" if known else offset) + text[named.end() :]
     if (date := _DAY_MONTH_YEAR.search(text)) and (month := _month(date[2])):
         year = date[3] if len(date[3]) == 4 else f"20{date[3]}"
         text = f"{year}-{month:02}-{int(date[1]):02}{text[date.end() :]}"
     try:
-        time = parse_time(text)
+        time = read_time(text)
     except ValueError:
         return None
     return time if time > 0 else None  # zero is what a publisher's software writes for no date

@@ -82,7 +82,9 @@ async def _read(
     response: Response, feed: FeedSettings, state: FeedState, now: Instant
 ) -> PollResult:
     content_type = response.headers.get("Content-Type", "")
-    parsed = await asyncio.to_thread(parse_feed, response.body, content_type, feed.url, now)
+    parsed = await asyncio.to_thread(
+        parse_feed, response.body, content_type, feed.url, now, response.url
+    )
     articles = parsed.articles
     if parsed.unreadable and not articles:
         raise OutsideError(f"none of its {parsed.unreadable} items can be read")

@@ -19,6 +19,7 @@ from cruxd.state.records.text import one_line
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article
 from cruxd.streams.news.dates import read_date
+from cruxd.streams.news.extensions import without_extensions
 from cruxd.streams.news.identity import (
     digest,
     feed_key,
@@ -36,7 +37,8 @@ MAX_TITLE_CHARS = 500
 MAX_SUMMARY_CHARS = 2000
 _HEADLINES_OF_ONE_STORY = 2  # a link or guid with more than this names a page, not a story
 
-_ROOT = re.compile(r"<(rss|feed|rdf:RDF|html)\b[^<>]{0,5000}>", re.IGNORECASE)
+_ROOT = re.compile(r"<((?:[\w.-]{1,40}:)?(?:rss|feed|RDF)|html)\b[^<>]{0,5000}>", re.IGNORECASE)
+_PREFIXED_ITEM = re.compile(r"<([\w.-]{1,40}:)(?:item|entry)[\s>]")
 _ITEM_START = re.compile(r"(?=<(?:item|entry)[\s>])")
 _ITEM = re.compile(r"<(item|entry)[\s>].*</\1\s*>", re.DOTALL)
 _AMPERSAND = re.compile(
@@ -62,7 +64,9 @@ class Item(Struct, frozen=True, kw_only=True):
     origin: str = ""  # the publisher's address, where an aggregator gives it
 
 
-def parse_feed(body: bytes, content_type: str, url: str, now: Instant) -> ParsedFeed:
+def parse_feed(
+    body: bytes, content_type: str, url: str, now: Instant, served_from: str = ""
+) -> ParsedFeed:
     """Raises OutsideError if the body is no feed. It blocks, so call it in a thread."""
     try:
         utf8 = convert_to_utf8({"content-type": content_type}, body.lstrip(), {})
@@ -70,8 +74,9 @@ def parse_feed(body: bytes, content_type: str, url: str, now: Instant) -> Parsed
     except ValueError:
         raise OutsideError("it is not text in the encoding that it declares") from None
     found = _json_items(text) if text.startswith("{") else _xml_items(text)
-    key = feed_key(url)  # links are resolved against this, so that none inherits a secret
-    items = [_located(item, key) for item in found[:MAX_ITEMS] if item]
+    key = feed_key(url)
+    base = feed_key(served_from or url)  # so that no relative link inherits a secret
+    items = [_located(item, base) for item in found[:MAX_ITEMS] if item]
     shared_links = _shared(items, lambda item: item.link and normalise_url(item.link))
     shared_guids = _shared(items, lambda item: item.guid)
     articles = []
@@ -146,6 +151,8 @@ def _json_item(entry: dict[str, Any]) -> Item:
 
 
 def _xml_items(text: str) -> list[Item | None]:
+    if not _ITEM_START.search(text) and (prefixed := _PREFIXED_ITEM.search(text)):
+        text = text.replace(f"<{prefixed[1]}", "<").replace(f"</{prefixed[1]}", "</")
     root = _ROOT.search(text)
     if root is None:
         raise OutsideError("it is not RSS, Atom or JSON Feed")
@@ -178,7 +185,7 @@ def _markup(text: str) -> int:
 
 def _entries(document: str) -> tuple[list[dict[str, Any]], bool]:
     # A stream, since feedparser takes bare bytes for a file's name if it can.
-    stream = io.BytesIO(_AMPERSAND.sub(_mend_ampersand, document).encode())
+    stream = io.BytesIO(_AMPERSAND.sub(_mend_ampersand, without_extensions(document)).encode())
     try:
         parsed = feedparser.parse(stream, sanitize_html=False, resolve_relative_uris=False)
     except Exception:  # its lenient parser fails in many ways, none of them documented
@@ -197,7 +204,8 @@ def _mend_ampersand(match: re.Match[str]) -> str:
 def _xml_item(entry: dict[str, Any]) -> Item:
     content = entry.get("content") or [{}]
     link, guid = text_field(entry, "link"), text_field(entry, "id")
-    if link == guid and not is_web_address(link):
+    is_written = any(each.get("href") == link for each in entry.get("links", ()))
+    if not (is_written or is_web_address(link) or link.startswith("/")):
         link = ""  # feedparser takes any guid for a missing link
     source = entry.get("source")
     return Item(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Hashable, Sequence
 from datetime import UTC
+from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 from sys import intern
@@ -20,7 +21,14 @@ from cruxd.state.records.benchmark import (
     VoidReason,
 )
 from cruxd.state.records.errors import UserError
-from cruxd.state.records.times import Instant, end_of_day, format_time, parse_datetime
+from cruxd.state.records.times import (
+    DAY,
+    Instant,
+    end_of_day,
+    format_day,
+    format_time,
+    parse_datetime,
+)
 from cruxd.state.records.world import Article, Market, Outcome
 from cruxd.streams.rows import AmbiguousRow, BadRow, Row, read_rows
 from cruxd.streams.tapes.tape import Gap, Reading, Tape, TapeCrux, TapeMarket, TapeWindow
@@ -33,6 +41,8 @@ _PRICE_COLUMNS = ("market_id", "time", "price", "volume")
 _STATUSES: tuple[Literal["invalid", "missed"], ...] = ("invalid", "missed")
 _GAPS = get_args(Gap)
 _SKIPS_LOGGED = 5  # for each file
+_YEAR = 366 * DAY
+_STRAY_TIMES = 3  # this few, a year from all the others, are slips of the pen
 
 
 def read_tape(folder: Path) -> Tape:
@@ -48,6 +58,7 @@ def read_tape(folder: Path) -> Tape:
     windows = _read_windows(windows_file, markets) if windows_file else None
     cruxes = _read_cruxes(cruxes_file, markets, windows or []) if cruxes_file else []
     readings, skipped_readings = _read_prices(prices_file, markets)
+    _refuse_stray_windows(windows_file, windows or [], readings)
     news, skipped_news = _read_news(news_file) if news_file else ([], 0)
     return Tape(
         folder=folder,
@@ -133,6 +144,8 @@ def _read_windows(path: Path, markets: dict[str, TapeMarket]) -> list[TapeWindow
         )
         if window.end <= window.start:
             raise row.error("end is not after start; correct one of them")
+        if window.end - window.start > _YEAR:
+            raise row.error("end is over a year after start; correct the year of one of them")
         _refuse_repeat(row, (window.market_id, window.start), lines, "window")
         windows.append(window)
     return sorted(windows, key=attrgetter("start"))
@@ -178,7 +191,7 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
         model=row.text("model"),
         question=(row.optional_text("question") or "") if status else row.text("question"),
         criteria=row.optional_text("resolution_criteria") or "",
-        end_date=row.optional_text("end_date"),
+        end_date=_end_date(row),
         sealed_at=row.optional_time("sealed_at") or window.start,
         status=status,
         recorded="resolution" in row,
@@ -205,6 +218,8 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
         raise row.error(f"failure is for an unresolvable crux, not a {crux.resolution}; remove one")
     if crux.sealed_at < window.start:
         raise row.error("sealed_at is before window_start; correct it or leave it out")
+    if crux.sealed_at > window.end + 300 * DAY:
+        raise row.error("sealed_at is long after its window's end; correct its year")
     if crux.resolution and crux.resolved_at is None:
         raise row.error(f"the resolution {crux.resolution} has no resolved_at; give its time")
     if crux.resolved_at is not None and not crux.recorded:
@@ -218,6 +233,21 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
     return crux
 
 
+def _end_date(row: Row) -> str | None:
+    """Returns it as the model wrote it. Words such as "soon" mean the window's last day."""
+    text = row.optional_text("end_date")
+    if not text or not re.search(r"\d", text):
+        return text
+    try:
+        time = row.time("end_date")
+    except AmbiguousRow:
+        raise
+    except BadRow as error:
+        log.warning("tape_doubtful", error=f"{error}; the window's last day is taken")
+        return text
+    return format_time(time) if text.isdigit() and len(text) >= 10 else text
+
+
 def _deadline(end_date: str | None, window: TapeWindow) -> Instant:
     try:
         as_written = parse_datetime(end_date or "").replace(tzinfo=UTC)
@@ -228,6 +258,8 @@ def _deadline(end_date: str | None, window: TapeWindow) -> Instant:
 
 def _read_prices(path: Path, markets: dict[str, TapeMarket]) -> tuple[list[Reading], int]:
     series: dict[str, dict[Instant, Reading]] = {market_id: {} for market_id in markets}
+    lines: dict[Instant, int] = {}
+    with_volume: set[str] = set()
 
     def take(row: Row) -> None:
         market_id, time = _market_id(row, markets), row.time("time")
@@ -240,17 +272,60 @@ def _read_prices(path: Path, markets: dict[str, TapeMarket]) -> tuple[list[Readi
             raise row.error("a gap has a price or a volume; remove one or the other")
         if series[market_id].setdefault(time, reading) != reading:
             raise row.error("an earlier row has other figures for this market and time; remove one")
+        lines.setdefault(time, row.line)
+        if market_id not in with_volume and row.optional_number("volume") is not None:
+            with_volume.add(market_id)
 
     skipped = _take_good_rows(path, _PRICE_COLUMNS, take)
     readings = [reading for by_time in series.values() for reading in by_time.values()]
     if not readings:
         raise UserError(f"{path} has no rows; a tape needs at least one price")
+    _refuse_stray_times(path, lines)
+    cure = "a price is trusted only as far as volume backs it, so such a market scores 0"
+    if not with_volume:
+        raise UserError(f"{path}: the volume column is empty; fill it in, since {cure}")
+    if not any(reading.volume for reading in readings):
+        log.warning("tape_doubtful", error=f"{path}: every volume is 0; {cure}")
+    elif lacking := [
+        name for name, by_time in series.items() if by_time and name not in with_volume
+    ]:
+        named = ", ".join(lacking[:_SKIPS_LOGGED]) + (
+            " and more" if lacking[_SKIPS_LOGGED:] else ""
+        )
+        log.warning("tape_doubtful", error=f"{path} has no volume for market {named}; {cure}")
     readings.sort(key=attrgetter("time"))
     return readings, skipped
 
 
+def _refuse_stray_times(path: Path, lines: dict[Instant, int]) -> None:
+    """A replay goes through every hour of the tape, so one mistyped year could run for days."""
+    for before, (earlier, later) in enumerate(pairwise(sorted(lines)), 1):
+        if later - earlier < 300 * DAY:
+            continue
+        after = len(lines) - before
+        is_stray = min(before, after) <= _STRAY_TIMES and max(before, after) >= 24
+        if is_stray or later - earlier > 5 * _YEAR:
+            stray, nearest = (later, earlier) if after <= before else (earlier, later)
+            raise UserError(
+                f"{path}, line {lines[stray]}: {format_day(stray)} is far from the other rows, of "
+                f"which the nearest is {format_day(nearest)}; correct its year, or split the tape"
+            )
+
+
+def _refuse_stray_windows(
+    path: Path | None, windows: list[TapeWindow], readings: list[Reading]
+) -> None:
+    for window in windows:
+        if not readings[0].time - _YEAR < window.start < readings[-1].time + _YEAR:
+            raise UserError(
+                f"{path}, line {window.line}: {format_day(window.start)} is over a year from any "
+                "price; correct its year"
+            )
+
+
 def _read_news(path: Path) -> tuple[list[Article], int]:
     news: list[Article] = []
+    lines: dict[Instant, int] = {}
 
     def take(row: Row) -> None:
         news.append(
@@ -263,9 +338,13 @@ def _read_news(path: Path) -> tuple[list[Article], int]:
                 url=row.text("url"),
             )
         )
+        lines.setdefault(news[-1].seen_at, row.line)
 
     skipped = _take_good_rows(path, (), take)
     news.sort(key=attrgetter("seen_at"))
+    # An old article does no harm, but the latest one sets the clock of a study of the news.
+    middle = news[(len(news) - 1) // 2].seen_at if news else 0
+    _refuse_stray_times(path, {time: line for time, line in lines.items() if time >= middle})
     return news, skipped
 
 

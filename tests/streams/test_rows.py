@@ -146,3 +146,11 @@ def test_damage_raises_nothing_but_a_one_line_user_error(tmp_path_factory, text,
             values(row)
     except UserError as error:
         assert "damaged" in str(error) and "\n" not in str(error)
+
+
+@pytest.mark.parametrize("limit", ["MAX_FILE_BYTES", "MAX_LINES"])
+def test_a_file_that_unpacks_past_a_limit_is_refused_before_any_row(tmp_path, monkeypatch, limit):
+    monkeypatch.setattr(f"cruxd.streams.rows.{limit}", 1000)
+    (path := tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"a,b\n" * 2000))
+    with pytest.raises(UserError, match="over the limit of 1,000"):
+        next(read_rows(path, ["a"]))

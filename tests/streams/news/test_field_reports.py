@@ -2,8 +2,9 @@
 
 import pytest
 
+from cruxd.sandbox.publisher import Canned
 from cruxd.state.records.times import DAY, HOUR, parse_time
-from tests.support.news_setup import NOW, item, rss
+from tests.support.news_setup import NOW, PATH, item, rss
 
 
 async def test_google_news_gives_an_old_article_a_new_date(news):
@@ -73,3 +74,16 @@ async def test_whitespace_precedes_a_windows_1251_declaration(news, sent, header
 async def test_the_header_says_gbk_and_the_document_utf8(news, sent):
     [article] = await news.fresh(rss(item("大坝今日启用")).encode(sent), "text/xml; charset=GBK")
     assert article.title == "大坝今日启用"
+
+
+async def test_long_headers_and_many_do_not_fail_a_poll(news):
+    headers = {f"X-Trace-{n}": "1" for n in range(150)} | {"Link": "<a>, " * 10_000 + "<a>"}
+    news.publisher.canned[PATH] = Canned(rss(item()).encode(), headers=headers)
+    assert len((await news.poll()).articles) == 1
+
+
+async def test_a_relative_link_starts_from_where_the_feed_was_redirected(news):
+    news.publisher.canned[PATH] = Canned(status=302, headers={"Location": "/articles/all.xml"})
+    news.publisher.canned["/articles/all.xml"] = Canned(rss(item(link="dam")).encode())
+    [article] = (await news.poll()).articles
+    assert article.url == f"{news.url}/articles/dam"

@@ -186,6 +186,53 @@ def test_dates(text, host, expected):
     assert (time and format_time(time)) == expected
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Wed, 17 Jun 2026 11:00:00 Europe/Madrid",
+        "Wed, 17 Jun 2026 09:00:00 gmt",
+        "Wed, 17 Jun 2026 14:30:00 +05:30 IST",
+        "Wed Jun 17 14:30:00 IST 2026",
+        "Wed Jun 17 10:00:00 +0100 2026",
+        "Wednesday, June 17, 2026 - 09:00",
+        "Wed, 06/17/2026 - 09:00",
+        "June 17th, 2026 at 5:00 a.m. ET",
+        "17. Juni 2026 um 11:00 Uhr MESZ",
+        "17 juin 2026 à 09h00",
+        "2026-06-17T04:00:00-05:00Z",
+        "2026-06-17 11:00:00+02",
+        "2026年6月17日 18:00 JST",
+        "2026:06:17 09:00:00",
+        "20260617090000",
+        "1781686800",
+        "1781686800000",
+        "/Date(1781686800000+0200)/",
+    ],
+)
+def test_dates_as_programs_print_them(text):
+    assert format_time(read_date(text)) == "2026-06-17T09:00:00Z"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '<feed><entry><id>a/1</id><link href="a/1"/><title>Dam</title></entry></feed>',
+        '<feed xml:base="/a/"><entry><id>1</id><link href="1"/><title>Dam</title></entry></feed>',
+        rss(item("Dam", "a/1", guid="a/1")),
+        rss(item("Dam", None, guid="/a/1")),
+        rss(item("Dam", "//paper.example/a/1")),
+        '<x:feed xmlns:x="http://www.w3.org/2005/Atom"><x:entry><x:title>Dam</x:title>'
+        '<x:link href="/a/1"/></x:entry></x:feed>',
+        '<r:RDF xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#" '
+        'xmlns:s="http://purl.org/rss/1.0/"><s:item><s:title>Dam</s:title>'
+        "<s:link>/a/1</s:link></s:item></r:RDF>",
+    ],
+)
+def test_relative_links_and_prefixed_names(body):
+    [article] = parse(body).articles
+    assert (article.title, article.url) == ("Dam", "https://paper.example/a/1")
+
+
 WHOLE = rss(item(pubDate="Wed, 10 Jun 2026 12:00:00 +0100", description="x", guid="g"), GOOD)
 JUNK = st.binary(max_size=8) | st.sampled_from([b"<", b"&#", b"[", b"<![", b"</item>", b"9" * 30])
 

@@ -95,6 +95,22 @@ async def test_retry_after_is_honoured_without_another_request(news):
     assert await service.search("dam", NOW - DAY, NOW, 5) == []
 
 
+@pytest.mark.parametrize(
+    ("sent", "read"),
+    [
+        ("U . K . prices up 3 . 25 % to £ 1 , 200 , 000", "U.K. prices up 3.25% to £1,200,000"),
+        ("S & P slips at 9 : 30 a . m . ( 2 - 1 vote )", "S&P slips at 9:30 a.m. (2-1 vote)"),
+        ("It ends in 2027 . 5 things to know", "It ends in 2027. 5 things to know"),
+        ("In 2026 , 300 dams ; gates 1 , 2 and 3", "In 2026, 300 dams; gates 1, 2 and 3"),
+    ],
+)
+async def test_gdelts_spaced_punctuation_is_closed_up(news, sent, read):
+    row = {"url": "https://paper.example/1", "title": sent, "seendate": "20260610T110000Z"}
+    news.publisher.canned[GDELT] = Canned(json.dumps({"articles": [row]}).encode())
+    [article] = await gdelt(news).search("dam", NOW - DAY, NOW, 5)
+    assert article.title == read
+
+
 async def test_gdelts_throttle_is_an_error(news):
     news.publisher.gdelt.throttled = True
     with pytest.raises(OutsideError, match="429"):
@@ -123,10 +139,16 @@ async def test_requests_are_spaced():
 @pytest.mark.parametrize(
     ("written", "sent"),
     [
-        ("Will the US-China talks resume?", "China talks resume"),
-        ('truce OR "peace deal" OR AI OR pact Kyiv', '(truce OR "peace deal" OR pact) Kyiv'),
-        ("talks AI OR truce", "talks truce"),
-        ('OR dam -river -"old news" site:a.example "AI" "open', "dam open"),
+        ("Will the EU-China talks resume?", '"European Union" China talks resume'),
+        ('truce OR "peace deal" OR of OR pact Kyiv', '(truce OR "peace deal" OR pact) Kyiv'),
+        ("talks to OR truce", "talks truce"),
+        ('OR dam -river -"old news" site:a.example "so" "open', "dam open"),
+        ("NZ PM quits", '"New Zealand" "prime minister" quits'),
+        ("U.S. OR EU ban", '("United States" OR American OR "European Union") ban'),
+        ("eu ai act", '"European Union" "artificial intelligence" act'),
+        ("Kim Jong Un", "Kim Jong"),
+        ("AT&T F-35 tops 12,000 or 3.125%", '"AT&T" "F-35" tops'),
+        ("GM strike ends", '"GM strike" ends'),
     ],
 )
 def test_a_models_query_is_cleaned(written, sent):

@@ -71,6 +71,7 @@ def test_verdicts_recorded_unresolvable_and_left_to_the_resolver(tmp_path):
 
 
 YES = CRUX | {"resolution": "Yes"}
+A_DAY = HEADER + "".join(f"7,2026-01-20T{hour:02}:00Z,0.5,1\n" for hour in range(24))
 
 
 @pytest.mark.parametrize(
@@ -84,6 +85,18 @@ YES = CRUX | {"resolution": "Yes"}
         ({"prices": "market_id,time,price\n"}, "prices.csv, line 1: no column is named volume"),
         ({"prices": PRICES + f"7,{START},42,0\n" * 3}, "line 4: price is 42.*3 of the file's 5"),
         ({"prices": PRICES + "7,01/02/2026,0.5,0\n" * 2}, "prices.csv, line 4: .*day-first"),
+        ({"prices": f"{HEADER}7,{START},0.5,\n7,2026-01-21,0.6,N/A\n"}, "volume column is empty"),
+        ({"prices": PRICES + "7,21/01/2026,0.5,0\n7,01/22/2026,0.5,0\n"}, "line 5: .*on line 4"),
+        ({"prices": PRICES + "7,2062-01-21,0.5,0\n"}, "line 4: 2062-01-21 is far from"),
+        ({"prices": A_DAY + "7,2025-01-21,0.5,0\n"}, "line 26: 2025-01-21 is far from"),
+        ({"news": [STORY, STORY | {"seen_at": "2926-01-20"}]}, "line 2: 2926-01-20 is far from"),
+        ({"windows": [WINDOW | {"end": "2926-02-19"}]}, "line 1: end is over a year after"),
+        (
+            {"windows": [WINDOW, WINDOW | {"start": "2006-01-20", "end": "2006-02-19"}]},
+            "line 2: 2006-01-20 is over a year from any price",
+        ),
+        ({"cruxes": [CRUX | {"sealed_at": "2027-01-20"}]}, "sealed_at is long after"),
+        ({"cruxes": [CRUX | {"end_date": "03/02/2026"}]}, "line 1: end_date: .*day-first"),
         ({"news": [{"headline": "x"}]}, "news.jsonl, line 1: seen_at is missing"),
         ({"windows": None}, "cruxes.jsonl needs a windows.jsonl"),
         ({"windows": [WINDOW, WINDOW]}, "windows.jsonl, line 2: line 1 has the same window"),
@@ -106,6 +119,26 @@ YES = CRUX | {"resolution": "Yes"}
 def test_a_wrong_tape_is_refused(tmp_path, changes, message):
     with pytest.raises(UserError, match=message):
         tape(tmp_path, **changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"prices": f"{HEADER}7,{START},0.5,0\n"}, "every volume is 0"),
+        ({"prices": f"{PRICES}8,{START},0.5,\n"}, "no volume for market 8"),
+        ({"cruxes": [CRUX | {"end_date": "2026-02-30"}]}, "the window's last day is taken"),
+    ],
+)
+def test_what_would_score_oddly_is_warned_of(tmp_path, changes, words):
+    with capture_logs() as logs:
+        tape(tmp_path, markets=[MARKET, {"id": 8, "question": "Snow?"}], **changes)
+    [entry] = logs
+    assert entry["event"] == "tape_doubtful" and words in entry["error"]
+
+
+def test_an_end_date_as_a_data_frame_writes_it(tmp_path):
+    [crux] = tape(tmp_path, cruxes=[CRUX | {"end_date": T0 * 1000}]).cruxes
+    assert crux.end_date == START
 
 
 def test_a_missing_folder_is_refused(tmp_path):

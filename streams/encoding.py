@@ -10,6 +10,8 @@ MAX_BYTES = 2**20
 
 def as_text(content: bytes) -> str:
     """Reads UTF-8, UTF-16 or Windows-1252, and ends every line in a plain newline."""
+    if not content:  # the library would log this as damage
+        return ""
     from bs4 import UnicodeDammit  # slow to import, and many commands read no file
 
     # The encodings are named, since statistical detectors misread short files.

@@ -83,7 +83,7 @@ class Row:
     def optional_text(self, name: str) -> str | None:
         value = self._value(name)
         if isinstance(value, str):
-            return unicodedata.normalize("NFC", value.strip()) or None
+            return unicodedata.normalize("NFC", value.replace("\0", "").strip()) or None
         if isinstance(value, bool | list | dict):
             raise self.error(f"{name} should be text, not {_shown(value)}")
         # A data frame with a gap in a column of ids writes 17 as 17.0.

@@ -27,8 +27,7 @@ def read_time(text: str) -> Instant:
 @lru_cache(maxsize=4096)
 def read_number(text: str, decimal: str) -> float:
     """`decimal` is the file's decimal mark, or "" if unknown. It settles the likes of 1,234."""
-    bare = _DECORATION.sub("", text).replace("\u2212", "-")
-    digits = bare.removesuffix("%").rstrip()
+    digits = _digits(text)
     if _EITHER_MARK.fullmatch(digits):
         if not decimal:
             raise Ambiguous(f"{text!r} could be thousands or a decimal; write 1234 or 1.2340")
@@ -39,15 +38,19 @@ def read_number(text: str, decimal: str) -> float:
         grouping = "," if marks[0] == "." else "."
         number = float(digits.replace(grouping, "").replace(",", "."))
         if math.isfinite(number):
-            return round(number / 100, 15) if bare.endswith("%") else number
+            return round(number / 100, 15) if text.endswith("%") else number
     raise ValueError(f"{text[:60]!r} is not a number; write it as 1234.5")
 
 
 def decimal_mark(cells: Iterable[str]) -> str:
     """The decimal mark that these cells prove, or "" if they show neither or both."""
-    possible = (_possible_marks(cell.strip()) for cell in cells)
+    possible = (_possible_marks(_digits(cell.strip()[:100])) for cell in cells)
     proven = {marks[0] for marks in possible if len(marks) == 1}
     return proven.pop() if len(proven) == 1 else ""
+
+
+def _digits(text: str) -> str:
+    return _DECORATION.sub("", text).replace("\u2212", "-").removesuffix("%").rstrip()
 
 
 def _possible_marks(text: str) -> list[str]:

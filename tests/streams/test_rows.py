@@ -68,7 +68,9 @@ def test_spreadsheet_habits(tmp_path, text):
     assert [values(row) for row in rows(tmp_path, text)] == CLEAN
 
 
-@pytest.mark.parametrize(("other", "expected"), [("0,5", 1234), ("0.5", 1.234)])
+@pytest.mark.parametrize(
+    ("other", "expected"), [("0,5", 1234), ("0.5", 1.234), ("1 000,5", 1234), ("2.5 %", 1.234)]
+)
 def test_the_other_cells_settle_a_decimal_mark(tmp_path, other, expected):
     first, _ = rows(tmp_path, f"a;b\nx;1.234\ny;{other}\n", columns=["a", "b"])
     assert first.number("b") == expected
@@ -154,3 +156,8 @@ def test_a_file_that_unpacks_past_a_limit_is_refused_before_any_row(tmp_path, mo
     (path := tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"a,b\n" * 2000))
     with pytest.raises(UserError, match="over the limit of 1,000"):
         next(read_rows(path, ["a"]))
+
+
+def test_the_nul_that_a_fixed_width_export_leaves_is_dropped(tmp_path):
+    [row] = rows(tmp_path, "a,b\nZoë\0\0,1\n", columns=["a"])
+    assert row.text("a") == "Zoë"

@@ -48,6 +48,7 @@ class ModelHost:
             "/v1/responses": OpenAIResponses(),
             "/v1/messages": AnthropicMessages(),
             "/v1beta/models/{model:.+}:generateContent": Gemini(),
+            "/v1beta/models/{model:.+}:streamGenerateContent": Gemini(),
         }
         return [web.post(path, partial(self._handle, wire)) for path, wire in formats.items()]
 
@@ -62,7 +63,7 @@ class ModelHost:
         prompt.body = body
         prompt.headers = {name.lower(): value for name, value in request.headers.items()}
         response = await self._ask(model, prompt)
-        streaming = body.get("stream") and isinstance(wire, AnthropicMessages)
+        streaming = body.get("stream") or request.path.endswith(":streamGenerateContent")
         if response.failure and not (streaming and response.failure == "error_in_200"):
             return _fail(wire, request, response)
         message = wire.write(
@@ -76,7 +77,7 @@ class ModelHost:
                 ),
             )
         )
-        return _stream(message, response) if streaming else web.json_response(message)
+        return _stream(wire, message, response) if streaming else web.json_response(message)
 
     async def _ask(self, model: str, prompt: Prompt) -> ModelResponse:
         if self.down:
@@ -91,12 +92,16 @@ def _tokens(*texts: str) -> int:
     return -(-sum(map(len, texts)) // _CHARACTERS_PER_TOKEN)
 
 
-def _stream(message: Json, response: ModelResponse) -> web.Response:
-    wire = AnthropicMessages()
+def _stream(wire: WireFormat, message: Json, response: ModelResponse) -> web.Response:
     events = list(wire.events(message))
     if response.failure:
         events[-2:] = [wire.refuse("overloaded", response.text or "Overloaded.", 0)[1]]
-    text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    text = "".join(
+        (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}\n\n"
+        for event in events
+    )
+    if isinstance(wire, ChatCompletions):
+        text += "data: [DONE]\n\n"
     return web.Response(text=text, content_type="text/event-stream")
 
 

@@ -60,6 +60,9 @@ class WireFormat(Protocol):
 
     def write(self, turn: HostedResponse) -> Json: ...
 
+    def events(self, message: Json) -> Iterator[Json]:
+        """A message as the events of a stream. The last of them ends the model's turn."""
+
     def refuse(self, refusal: Refusal, message: str, retry_after: int) -> tuple[int, Json]:
         """The HTTP status and body."""
 
@@ -125,6 +128,15 @@ class ChatCompletions(_OpenAIErrors):
             },
         }
 
+    def events(self, message: Json) -> Iterator[Json]:
+        [choice] = message["choices"]
+        chunk = message | {"object": "chat.completion.chunk"}
+        for index, call in enumerate(choice["message"].get("tool_calls", ())):
+            call["index"] = index
+        yield chunk | {"choices": [{"index": 0, "delta": choice["message"]}], "usage": None}
+        ending = {"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}
+        yield chunk | {"choices": [ending]}
+
 
 class OpenAIResponses(_OpenAIErrors):
     def read(self, body: Json) -> Prompt:
@@ -157,6 +169,17 @@ class OpenAIResponses(_OpenAIErrors):
                 "total_tokens": turn.input_tokens + turn.output_tokens,
             },
         }
+
+    def events(self, message: Json) -> Iterator[Json]:
+        begun = message | {"status": "in_progress", "output": [], "incomplete_details": None}
+        yield {"type": "response.created", "response": begun | {"usage": None}}
+        for index, item in enumerate(message["output"]):
+            place = {"output_index": index, "item_id": item["id"], "content_index": 0}
+            yield {"type": "response.output_item.added", "item": item, **place}
+            for part in item.get("content", ()):
+                yield {"type": "response.output_text.delta", "delta": part["text"], **place}
+            yield {"type": "response.output_item.done", "item": item, **place}
+        yield {"type": f"response.{message['status']}", "response": message}
 
     def _output(self, turn: HostedResponse) -> Iterator[Json]:
         response = turn.response
@@ -229,7 +252,6 @@ class AnthropicMessages:
         }
 
     def events(self, message: Json) -> Iterator[Json]:
-        """A message as the events of a stream."""
         yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
         for index, block in enumerate(message["content"]):
             kind = block["type"]
@@ -305,6 +327,12 @@ class Gemini:
                 "totalTokenCount": turn.input_tokens + turn.output_tokens,
             },
         }
+
+    def events(self, message: Json) -> Iterator[Json]:
+        [candidate] = message["candidates"]
+        if content := candidate.pop("content", None):
+            yield message | {"candidates": [{"content": content}]}
+        yield message
 
     def refuse(self, refusal: Refusal, message: str, retry_after: int) -> tuple[int, Json]:
         status, kind = {

@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import httpx2
 import pydantic_ai
-from pydantic_ai.direct import model_request
+from pydantic_ai.direct import model_request, model_request_stream
 from pydantic_ai.messages import (
     ModelMessage,
     ModelRequest,
@@ -47,8 +48,11 @@ class BackendCall:
 class Backend:
     def __init__(self, settings: ModelSettings, api_key: str | None) -> None:
         self._timeout_seconds = settings.timeout
+        self._stream = settings.stream
         self._http = httpx2.AsyncClient(
-            transport=Transport(api_key), timeout=settings.timeout, trust_env=False
+            transport=Transport(api_key, settings.extra_body),
+            timeout=settings.timeout,
+            trust_env=False,
         )
         self._model = build_model(settings, api_key or _NO_KEY, self._http)
         self._settings = request_settings(settings)
@@ -111,13 +115,7 @@ class Backend:
         token = current_attempt.set(attempt)
         try:
             async with asyncio.timeout(self._timeout_seconds):
-                response = await model_request(
-                    self._model,
-                    call.messages,
-                    model_settings=self._settings,
-                    model_request_parameters=ModelRequestParameters(function_tools=call.tools),
-                    instrument=False,
-                )
+                response = await self._send(call)
             _check_types(response)
             _tell_calls_apart(response)
             return response
@@ -131,6 +129,19 @@ class Backend:
             return error
         finally:
             current_attempt.reset(token)
+
+    async def _send(self, call: BackendCall) -> ModelResponse:
+        options: dict[str, Any] = {
+            "model_settings": self._settings,
+            "model_request_parameters": ModelRequestParameters(function_tools=call.tools),
+            "instrument": False,
+        }
+        if not self._stream:
+            return await model_request(self._model, call.messages, **options)
+        async with model_request_stream(self._model, call.messages, **options) as stream:
+            async for _ in stream:  # the transport has it whole already
+                await asyncio.sleep(0)
+            return stream.get()
 
 
 def _check_types(response: ModelResponse) -> None:

@@ -1,5 +1,6 @@
 """Sets pydantic-ai up for each provider, importing only the SDK that the provider needs."""
 
+import re
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -10,11 +11,17 @@ from pydantic_ai.settings import ModelSettings as RequestSettings
 
 from cruxd.agents.llm.providers import ModelSettings
 
+_CANNOT_REASON = re.compile(r"(^|/)(ft:)?((chat)?gpt-[34]|gemini-(1\.|2\.0))")
+_OPENAI_REASONS = re.compile(r"(^|/)(gpt-([5-9]|\d\d)|o\d)|openai\.(azure\.)?com|\.ai\.azure\.com")
+_LATER_CLAUDE = re.compile(r"claude-(opus|sonnet)-(5-[6-9]|[6-9])\b")
+
 
 def request_settings(settings: ModelSettings) -> RequestSettings:
     # Left alone, the library adds a paragraph of its own to the instructions of some models.
     chosen: dict[str, Any] = {"max_tokens": settings.max_tokens, "framing_announcement": "never"}
-    if settings.reasoning:
+    if settings.temperature is not None:
+        chosen["temperature"] = settings.temperature
+    if _sets_effort(settings):
         chosen["thinking"] = False if settings.reasoning == "none" else settings.reasoning
     if settings.provider == "openai":
         chosen["openai_store"] = False
@@ -23,14 +30,35 @@ def request_settings(settings: ModelSettings) -> RequestSettings:
     return cast(RequestSettings, chosen)
 
 
+def _sets_effort(settings: ModelSettings) -> bool:
+    return bool(settings.reasoning) and not _CANNOT_REASON.search(settings.model)
+
+
+def _limit_field(settings: ModelSettings) -> str | None:
+    """OpenAI's reasoning models refuse `max_tokens`. Many other servers know no other name."""
+    if settings.max_tokens_field or settings.provider not in ("together", "openai-compatible"):
+        return settings.max_tokens_field
+    is_openai = _OPENAI_REASONS.search(f"{settings.model} {settings.url}")
+    return "max_completion_tokens" if is_openai else "max_tokens"
+
+
 def _profile(settings: ModelSettings) -> ModelProfile:
     """Where we overrule what the library believes of a model."""
     known: dict[str, Any] = {}
-    if settings.reasoning:  # it would drop the effort, unsaid, for a model that it does not know
+    if settings.provider == "anthropic" and (later := _LATER_CLAUDE.match(settings.model)):
+        from pydantic_ai.profiles.anthropic import anthropic_model_profile
+
+        # It would treat them as Claude 5, whose way to turn thinking off the 5.5 models refuse.
+        known |= anthropic_model_profile(f"claude-{later[1]}-5-5") or {}
+    if "gpt-oss" in settings.model:
+        known["openai_reasoning_efforts"] = frozenset({"low", "medium", "high"})
+    if _sets_effort(
+        settings
+    ):  # it would drop the effort, unsaid, for a model that it does not know
         known["supports_thinking"] = True
         known["openai_supports_encrypted_reasoning_content"] = True
-    if settings.provider == "together":  # it knows the token limit only as `max_tokens`
-        known["openai_chat_supports_max_completion_tokens"] = False
+    if field := _limit_field(settings):
+        known["openai_chat_supports_max_completion_tokens"] = field == "max_completion_tokens"
     return cast(ModelProfile, known)
 
 

@@ -1,12 +1,14 @@
 """A model's registration, and what is known of each provider without importing its library."""
 
+import json
 import math
 import re
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
 from msgspec import Meta
 
+from cruxd.agents.llm.extra_body import check_extra_body
 from cruxd.state.records.benchmark import Role, Template
 from cruxd.state.records.settings import SettingsTable, about
 
@@ -66,6 +68,20 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
     reasoning: Annotated[
         Effort | None, about("The reasoning effort, if not the provider's default.")
     ] = None
+    temperature: Annotated[
+        Annotated[float, Meta(ge=0, le=2)] | None,
+        Meta(description="The sampling temperature, if not the provider's default."),
+    ] = None
+    stream: Annotated[
+        bool, Meta(description="Ask for the reply as a stream, which some models require.")
+    ] = False
+    extra_body: Annotated[
+        dict[str, Any], Meta(description="Further fields for each request, such as `top_p`.")
+    ] = field(default_factory=dict)
+    max_tokens_field: Annotated[
+        Literal["max_tokens", "max_completion_tokens"] | None,
+        Meta(description="What a Chat Completions server calls the limit, if cruxd guesses wrong."),
+    ] = None
     roles: Annotated[tuple[Role, ...], about("What the model is used for.")] = ("generator",)
     prompt: Annotated[str | None, about("The path of a generator template of your own.")] = None
     input_price: Annotated[
@@ -105,6 +121,7 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
                 "choose a model without search"
             )
         self._check_address()
+        check_extra_body(self.extra_body)
         # The value is not repeated: the usual mistake is to paste the key itself.
         if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
             raise ValueError("api_key_env must be the name of a variable, not the key itself")
@@ -125,6 +142,8 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
             raise ValueError("an outside entrant is asked by the daemon itself; remove remote")
         if self.prompt:
             raise ValueError("an outside entrant is sent data and no prompt; remove prompt")
+        if self.options:
+            raise ValueError("an outside entrant takes no temperature, stream or extra_body")
 
     def _check_address(self) -> None:
         if self.base_url is None:
@@ -146,6 +165,18 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
     @property
     def is_entrant(self) -> bool:
         return self.provider == "http"
+
+    @property
+    def options(self) -> str:
+        """Its `temperature`, `stream` and `extra_body`, as registered; "" if none is set."""
+        temperature = None if self.temperature is None else float(self.temperature)
+        options = {
+            "temperature": temperature,
+            "stream": self.stream or None,
+            "extra_body": self.extra_body or None,
+        }
+        chosen = {key: value for key, value in options.items() if value is not None}
+        return json.dumps(chosen, sort_keys=True) if chosen else ""
 
     @property
     def timeout(self) -> float:

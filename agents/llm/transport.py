@@ -8,10 +8,12 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from types import SimpleNamespace
+from typing import Any
 
 import aiohttp
 import httpx2
 
+from cruxd.agents.llm.extra_body import merged
 from cruxd.state.records.text import storable_json
 
 MAX_REPLY_BYTES = 16 * 2**20  # counted after decompression
@@ -47,7 +49,8 @@ current_attempt: ContextVar[Attempt] = ContextVar("current_attempt")
 class Transport(httpx2.AsyncBaseTransport):
     """Sends with aiohttp, which is quicker and decompresses in bounded steps."""
 
-    def __init__(self, api_key: str | None) -> None:
+    def __init__(self, api_key: str | None, extra_body: dict[str, Any]) -> None:
+        self._extra_body = extra_body  # added here, since not every library can
         self._credentials = (api_key, f"Bearer {api_key}") if api_key else ()
         self._user_agent = f"cruxd/{version('cruxd')}"
         self._session: aiohttp.ClientSession | None = None
@@ -68,6 +71,8 @@ class Transport(httpx2.AsyncBaseTransport):
 
     async def _send(self, request: httpx2.Request, attempt: Attempt) -> None:
         body = await request.aread()
+        if self._extra_body:
+            body = storable_json(merged(json.loads(body), self._extra_body)).encode()
         attempt.request = body.decode(errors="replace")
         headers = {
             name: value

@@ -80,7 +80,7 @@ class ProviderSetup:
     async def _send_raw(self, request):
         status, body = self.raw
         text = body if isinstance(body, str) else json.dumps(body)
-        kind = "text/event-stream" if text.startswith("event:") else "application/json"
+        kind = "text/event-stream" if text.startswith(("event:", "data:")) else "application/json"
         headers = {"Location": f"{self.url}/v1/chat/completions"}
         return web.Response(status=status, text=text, content_type=kind, headers=headers)
 
@@ -194,6 +194,9 @@ async def test_empty_cut_off_and_filtered_replies_are_replies(providers, provide
         ),
         ("ollama", completion("<think>Hm</think>So."), Reply("So.", (), "stop")),
         ("ollama", completion("<think>Hm", "length"), Reply("", (), "length")),
+        ("ollama", completion("Is <think> used?"), Reply("Is <think> used?", (), "stop")),
+        ("vllm", completion("Half a", "model_length"), Reply("Half a", (), "length")),
+        ("vllm", completion("Half a", "sensitive"), Reply("Half a", (), "content_filter")),
         ("google", {"candidates": [{"finishReason": "OTHER"}]}, Reply("", (), "stop")),
         (
             "google",
@@ -233,10 +236,10 @@ async def test_each_failure_is_one_request_and_one_line(providers, provider):
     chat = providers.chat(provider, api_key_env="MY_KEY", input_price=1, output_price=1)
     cases = [
         ("rate_limit", {429}, 7, 0, "rate limited"),
-        ("quota", {429}, 1800, 0, "quota is spent"),
+        ("quota", {402}, 1800, 0, "quota is spent"),
         ("overloaded", {503, 529}, None, 0, "overloaded"),
         ("server_error", {500}, None, 0, "failing"),
-        ("bad_key", {400, 401}, None, 0, "check MY_KEY"),
+        ("bad_key", {401}, None, 0, "check MY_KEY"),
         ("bad_request", {400}, None, 0, "request was refused"),
         ("no_model", {404}, None, 0, "no such model"),
         ("error_in_200", {200}, None, None, "error inside"),
@@ -272,6 +275,9 @@ async def test_other_json_is_not_an_empty_reply(providers, provider):
         ("openrouter", completion("Half a", "error") | {"provider": "Someone"}),
         ("vllm", completion("Half a", "abort")),
         ("vllm", completion("", None)),
+        ("openai-compatible", completion("Half a", "network_error")),
+        ("openai-compatible", completion("Half a", "upstream_timeout")),
+        ("google", {"candidates": [{"finishReason": "MALFORMED_RESPONSE"}]}),
         ("openai", {"id": "r", "model": "m", "created_at": 1, "status": "failed", "output": []}),
         ("google", {"candidates": [{"content": {"parts": [{"text": "Half a"}]}}]}),
         ("google", {"candidates": [{"finishReason": "MISSING_THOUGHT_SIGNATURE"}]}),
@@ -403,7 +409,7 @@ async def test_waiting_requests_reserve_nothing_and_keep_their_own_records(provi
         ("openrouter", "max_tokens", '"effort":"low"'),
         ("vllm", "max_completion_tokens", '"reasoning_effort":"low"'),
         ("ollama", "max_tokens", '"reasoning_effort":"low"'),
-        ("openai-compatible", "max_completion_tokens", '"reasoning_effort":"low"'),
+        ("openai-compatible", "max_tokens", '"reasoning_effort":"low"'),
     ],
 )
 async def test_the_registration_is_sent_in_the_providers_own_words(
@@ -523,3 +529,90 @@ async def test_openrouter_states_its_own_cost(providers):
 def test_importing_the_client_loads_no_provider_library():
     code = "import sys, cruxd.agents.llm.client; sys.exit('pydantic' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@every_provider
+async def test_a_stream_reads_like_a_whole_reply(providers, provider):
+    chat = providers.chat(provider, stream=True, tools=[SEARCH])
+    providers.response = ModelResponse("So.", [("search", {"query": "a"})], searched_web=True)
+    reply = await chat.say("Look.")
+    whole = providers.ledger.last
+    assert whole.response.startswith(("event:", "data:"))
+    assert (reply.text, json.loads(reply.tool_calls[0].arguments)) == ("So.", {"query": "a"})
+    assert whole.searched_web and whole.input_tokens and whole.output_tokens
+
+    providers.response = ModelResponse("Half a", finish_reason="length")
+    assert await chat.answer({reply.tool_calls[0].id: "A"}) == Reply("Half a", (), "length")
+    providers.response = ModelResponse("Half a", failure="error_in_200")
+    await providers.failure(chat)
+
+    events = [each for each in whole.response.split("\n\n") if each and "[DONE]" not in each]
+    providers.raw = 200, "\n\n".join([*events[: -2 if provider == "anthropic" else -1], ""])
+    await providers.failure(providers.chat(provider, stream=True, raw=True))
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "settings", "sent"),
+    [
+        ("openai-compatible", "mistral-small", {}, {"max_tokens": 16000}),
+        ("openai-compatible", "gpt-6-luna", {}, {"max_tokens": None}),
+        ("vllm", "a", {"max_tokens_field": "max_tokens"}, {"max_tokens": 16000}),
+        ("together", "openai/gpt-oss-20b", {"reasoning": "none"}, {"reasoning_effort": "low"}),
+        ("ollama", "gpt-oss:20b", {"reasoning": "max"}, {"reasoning_effort": "high"}),
+        ("openai", "gpt-4o-mini", {"reasoning": "low"}, {"reasoning": None, "include": None}),
+        ("anthropic", "claude-opus-5-6", {"reasoning": "none"}, {"thinking": {"type": "adaptive"}}),
+        (
+            "anthropic",
+            "claude-sonnet-5-6",
+            {"reasoning": "none"},
+            {"thinking": {"type": "between_tools"}},
+        ),
+        (
+            "vllm",
+            "a",
+            {"temperature": 0, "extra_body": {"top_k": 20}},
+            {"temperature": 0, "top_k": 20},
+        ),
+    ],
+)
+async def test_a_request_suits_its_model(providers, provider, model, settings, sent):
+    await providers.chat(provider, model=model, **settings).say("Hi.")
+    assert {key: providers.prompts[-1].body.get(key) for key in sent} == sent
+
+
+async def test_extra_fields_join_the_librarys_and_are_stored(providers):
+    await providers.chat("google", extra_body={"generationConfig": {"topK": 5}}).say("Hi.")
+    body = providers.prompts[-1].body
+    assert body["generationConfig"].items() >= {"topK": 5, "maxOutputTokens": 16000}.items()
+    assert json.loads(providers.ledger.last.request) == body
+
+
+async def test_thinking_that_only_the_total_shows_is_billed(providers):
+    usage = {"prompt_tokens": 200, "completion_tokens": 100, "total_tokens": 4200}
+    usage["server_tool_use_details"] = {"web_search_requests": 2}
+    providers.raw = 200, completion() | {"usage": usage}
+    await providers.chat(raw=True, input_price=1, output_price=10).say("Hi.")
+    exchange = providers.ledger.last
+    assert (exchange.output_tokens, exchange.searched_web) == (4000, True)
+    assert exchange.dollars == pytest.approx(0.0402)
+
+
+async def test_an_answer_filed_under_reasoning_is_the_servers_failure(providers):
+    providers.raw = 200, completion("", reasoning_content='{"question": "Will it?"}')
+    assert "reasoning parser" in str(await providers.failure(providers.chat(raw=True)))
+
+
+@pytest.mark.parametrize(
+    ("provider", "status", "error", "advice", "wait"),
+    [
+        ("openrouter", 403, {"message": "Key limit exceeded (total)"}, "quota is spent", 1800),
+        ("google", 429, {"message": "Prepaid credits are depleted"}, "quota is spent", 1800),
+        ("anthropic", 400, {"message": "The credit balance is too low"}, "quota is spent", 1800),
+        ("together", 400, {"code": "streaming_required"}, "stream = true", None),
+    ],
+)
+async def test_a_refusal_names_its_cause(providers, provider, status, error, advice, wait):
+    providers.raw = status, {"error": error}
+    failure = await providers.failure(providers.chat(provider, raw=True))
+    assert advice in str(failure)
+    assert failure.retry_after == wait

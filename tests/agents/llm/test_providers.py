@@ -63,3 +63,45 @@ def test_a_model_that_searches_cannot_generate(model):
 
 def test_research_in_a_name_is_not_search():
     assert settings(model="nousresearch/hermes-4").roles == ("generator",)
+
+
+def with_extra(**fields):
+    return ModelSettings(name="m", provider="vllm", model="m", extra_body=fields)
+
+
+@pytest.mark.parametrize(
+    ("fields", "why"),
+    [
+        ({"api_key": "hunter2"}, "secret"),
+        ({"auth": {"accessToken": "hunter2"}}, "secret"),
+        ({"user": "sk-hunter2"}, "secret"),
+        ({"user": ["hunter2hunter2hunter2hunter2"]}, "secret"),
+        ({"hunter2hunter2hunter2hunter2": 1}, "secret"),
+        ({"via": "https://me:hunter2@example.org"}, "secret"),
+        ({"plugins": [{"id": "web"}]}, "search"),
+        ({"web_search_options": {}}, "search"),
+        ({"parameters": {"enableSearch": True}}, "search"),
+        ({"disable_search": False}, "search"),
+        ({"google": {"tools": [{"urlContext": {}}]}}, "search"),
+        ({"variant": "a/b:online"}, "search"),
+        ({"models": ["another"]}, "cruxd sets"),
+        ({"generationConfig": {"maxOutputTokens": 9}}, "cruxd sets"),
+        ({"top_p": float("nan")}, "JSON"),
+    ],
+)
+def test_extra_fields_hold_no_secret_search_or_other_model(fields, why):
+    with pytest.raises(ValueError, match=why) as caught:
+        with_extra(**fields)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_ordinary_extra_fields_are_registered_in_one_spelling():
+    fields = {
+        "chat_template_kwargs": {"enable_thinking": False},
+        "enable_search": False,
+        "provider": {"order": ["deepinfra/fp8"], "require_parameters": True},
+        "stop_token_ids": [2],
+        "reasoning": {"max_tokens": 2000},
+    }
+    assert with_extra(**fields).options == with_extra(**dict(reversed(fields.items()))).options
+    assert with_extra().options == ""

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from cruxd.agents.llm.chat import Model, Reply, Tool
-from cruxd.agents.replies import json_objects
+from cruxd.agents.replies import NEEDS_TOOL_PARSER, calls_tool_as_text, last_answer
 from cruxd.agents.search_tool import QUERY_CHARACTERS, SearchTool, run_calls
 from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Crux
@@ -116,12 +116,12 @@ def read_probabilities(reply: Reply, keys: Sequence[str] = PROBABILITY) -> Forec
     """From the reply's last object that has any of the keys. Never raises, and never guesses."""
     if reply.finish_reason == "tool_call":  # a number said along the way is not its answer
         return ForecastReply(failure="the model called a tool when it had to answer")
-    found = [value for value in json_objects(reply.text) if any(key in value for key in keys)]
-    if not found:
+    found = last_answer(reply, keys)
+    if found is None:
         return ForecastReply(failure=_why_none(reply))
     values = []
     for key in keys:
-        given = found[-1].get(key)
+        given = found.value.get(key)
         if given is None:
             return ForecastReply(failure=f'the reply gives no "{key}"')
         number = float(given) if isinstance(given, str) and _DECIMAL.fullmatch(given) else given
@@ -165,4 +165,6 @@ def _why_none(reply: Reply) -> str:
         return "the reply was refused or filtered"
     if reply.finish_reason == "length":
         return "the reply was cut off before a probability"
+    if calls_tool_as_text(reply):
+        return NEEDS_TOOL_PARSER
     return "the reply holds no probability as JSON" if reply.text.strip() else "the reply was empty"

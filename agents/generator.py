@@ -1,12 +1,14 @@
 """Asks a model for one crux, and reads its answer. Any completed reply is its one try."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from datetime import UTC
-from typing import Any
+
+from msgspec.structs import replace
 
 from cruxd.agents.llm.chat import Model, Reply
-from cruxd.agents.replies import json_objects
+from cruxd.agents.llm.reply_json import MENDED, Found, holders, json_objects, wrapped
 from cruxd.agents.templates import article_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Answer, Template, Window
 from cruxd.state.records.text import storable
@@ -17,7 +19,17 @@ from cruxd.state.records.world import Article
 MAX_QUESTION_CHARACTERS = 2_000
 MAX_CRITERIA_CHARACTERS = 20_000
 
-_CRUX_KEYS = {"question", "resolution_criteria"}
+_NEEDED = ("question", "resolution_criteria", "end_date")
+_KEYS = (*_NEEDED, "background_information", "rationale")
+_PLACEHOLDER = re.compile(
+    r"\W*(<[^<>]*>|\[[^\[\]]*]|((the|your|a) )?(\w+ )?(crux|question|string|str|text|tbd)"
+    r"( (text|here|goes here))?)\W*",
+    re.IGNORECASE,
+)
+_CORRECTION = re.compile(
+    r"\b(wait|oops|sorry|actually|instead|correct|revis|fix|final|better|too \w+)", re.IGNORECASE
+)
+_TOOK_LATER = "passed over an earlier draft or template"
 
 
 async def generate(
@@ -36,11 +48,40 @@ async def generate(
     return await model.chat(template, instructions).say(message)
 
 
-def read_answer(text: str, finish_reason: str | None, window: Window) -> Answer:
-    """The first crux in a reply. Never raises: `invalid` says why an answer is unusable."""
-    crux = _first_crux(text)
-    if crux is None:
-        return Answer(invalid=_why_no_crux(text, finish_reason))
+def read_answer(
+    text: str, finish_reason: str | None, window: Window, template: Template | None = None
+) -> Answer:
+    """The first crux that a reply stands by. Never raises: `invalid` says why it is unusable.
+
+    A later one takes its place if it mends a fault, fills in a sketch or is called a correction.
+    """
+    chosen, chosen_keys = None, 0
+    for found in _cruxes(text, finish_reason):
+        answer = _answer(found, window)
+        if _is_echo(answer.question, template):
+            answer, keys = Answer(invalid="the reply only repeats the template"), 0
+        else:
+            keys = sum(bool(found.value.get(key)) for key in _KEYS)
+        if chosen is None:
+            chosen, chosen_keys = answer, keys
+        elif (
+            keys
+            and not answer.invalid
+            and (
+                chosen.invalid
+                or keys > chosen_keys
+                or (keys == chosen_keys and _CORRECTION.search(found.lead))
+            )
+        ):
+            repair = ", ".join((*found.repairs, _TOOK_LATER))
+            chosen, chosen_keys = replace(answer, repair=repair), keys
+        elif keys and not chosen_keys:  # its own fault says more than the template's
+            chosen, chosen_keys = answer, keys
+    return chosen or Answer(invalid=_why_no_crux(text, finish_reason))
+
+
+def _answer(found: Found, window: Window) -> Answer:
+    crux = found.value
     question, end_date = crux.get("question"), crux.get("end_date")
     question = _as_text(question) if isinstance(question, str) else ""
     criteria = _as_text(crux.get("resolution_criteria"))
@@ -52,6 +93,7 @@ def read_answer(text: str, finish_reason: str | None, window: Window) -> Answer:
         rationale=_as_text(crux.get("rationale")),
         deadline=deadline,
         invalid=_text_fault(question, criteria) or deadline_fault(deadline, window),
+        repair=", ".join(found.repairs) or None,
     )
 
 
@@ -78,14 +120,30 @@ def deadline_fault(deadline: Instant, window: Window) -> str | None:
     return None
 
 
-def _first_crux(text: str) -> dict[str, Any] | None:
-    # An array needs no case of its own: its first crux is the first object in the text.
-    for value in json_objects(text):
-        listed = value.get("subquestions")
-        for candidate in listed if isinstance(listed, list) else [value]:
-            if isinstance(candidate, dict) and _CRUX_KEYS & candidate.keys():
-                return candidate
-    return None
+def _cruxes(text: str, finish_reason: str | None) -> Iterator[Found]:
+    """The first crux of each array or lone object. The rest of an array are spares."""
+    in_array = False
+    for outer in json_objects(text, finish_reason):
+        in_array = in_array and outer.lead.strip() == ","
+        # A wrapper may repeat the main question beside the crux.
+        sources = [*wrapped(outer), outer]
+        if outer.value.get("resolution_criteria"):
+            sources = [outer]
+        elif "subquestions" in outer.value:
+            sources.pop()
+        found = (crux for source in sources for crux in holders(source, _KEYS))
+        crux = next((each for each in found if each.value.keys() & _NEEDED[:2]), None)
+        if crux and not in_array:
+            in_array = True
+            # Broken JSON that lacks a part may have lost it, so no default stands in for that.
+            if MENDED not in crux.repairs or all(map(crux.value.get, _NEEDED)):
+                yield crux
+
+
+def _is_echo(question: str, template: Template | None) -> bool:
+    """Whether the question is a placeholder, or an example that the template gives."""
+    example = template and question.count(" ") > 1 and question in template.text
+    return bool(example or _PLACEHOLDER.fullmatch(question))
 
 
 def _as_text(value: object) -> str:

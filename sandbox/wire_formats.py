@@ -171,7 +171,7 @@ class OpenAIResponses(_OpenAIErrors):
         }
 
     def events(self, message: Json) -> Iterator[Json]:
-        begun = message | {"status": "in_progress", "output": [], "incomplete_details": None}
+        begun: Json = message | {"status": "in_progress", "output": [], "incomplete_details": None}
         yield {"type": "response.created", "response": begun | {"usage": None}}
         for index, item in enumerate(message["output"]):
             place = {"output_index": index, "item_id": item["id"], "content_index": 0}

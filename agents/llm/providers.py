@@ -6,7 +6,7 @@ import re
 from typing import Annotated, Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from cruxd.agents.llm.extra_body import check_extra_body
 from cruxd.state.records.benchmark import Role, Template

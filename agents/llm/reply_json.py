@@ -27,6 +27,7 @@ _NOT_THE_ANSWER = re.compile("think|thought|reason|analysis|draft|example|format
 # Each false start or repair can cost a scan of the whole text, so fixed limits keep reading linear.
 _FALSE_STARTS = 32
 _REPAIR_CHARACTERS = 200_000
+_OBJECTS = 1_000
 _WRAPPER_DEPTH = 3
 
 
@@ -46,7 +47,9 @@ def json_objects(text: str, finish_reason: str | None = None) -> list[Found]:
     found: list[Found] = []
     position = lead_start = false_starts = 0
     allowance, reasoned = _REPAIR_CHARACTERS, False
-    while false_starts < _FALSE_STARTS and (mark := _MARK.search(text, position)):
+    while mark := _MARK.search(text, position):
+        if false_starts >= _FALSE_STARTS or len(found) >= _OBJECTS:
+            break
         start, position = mark.span()
         if mark["closing"]:
             found, lead_start, reasoned = [], position, True

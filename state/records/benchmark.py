@@ -66,6 +66,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     rationale: str = ""
     deadline: Instant | None = None
     invalid: str | None = None  # why it is unusable
+    repair: str | None = None  # what had to be done to read it
 
 
 class Crux(Struct, frozen=True, kw_only=True):

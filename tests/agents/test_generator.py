@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cruxd.agents import replies
 from cruxd.agents.generator import deadline_fault, deadline_of, generate, read_answer
+from cruxd.agents.llm import reply_json
 from cruxd.agents.templates import builtin
+from cruxd.state.records.benchmark import Template
 from cruxd.state.records.times import format_time
 from tests.support.scripted_model import WINDOW, ScriptedModel, article, at
 
@@ -108,8 +109,8 @@ def test_the_deadline_ends_the_date_as_written(end_date, day):
 @pytest.mark.parametrize("unit", ['{"a":', '{"', "[", '{"a":[1,', "{ ", "<think>"])
 def test_hostile_text_is_scanned_a_bounded_number_of_times(unit, monkeypatch):
     scans = []
-    decode = replies._DECODER.raw_decode
-    monkeypatch.setattr(replies._DECODER, "raw_decode", lambda *a: scans.append(1) or decode(*a))
+    decode = reply_json._DECODER.raw_decode
+    monkeypatch.setattr(reply_json._DECODER, "raw_decode", lambda *a: scans.append(1) or decode(*a))
     assert read_answer(unit * 100_000, "stop", WINDOW).invalid
     assert len(scans) <= 32
 
@@ -130,3 +131,56 @@ def test_prose_round_a_crux_changes_nothing(before, words, after):
 @given(st.text() | st.from_regex(r"[\dTZ:+/ -]{1,26}", fullmatch=True))
 def test_any_end_date_gives_the_end_of_a_day(end_date):
     assert format_time(deadline_of(end_date, WINDOW)).endswith("T23:59:59Z")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"The form is {json.dumps(dict.fromkeys(FIRST, '...'))}. Mine: [{ONE}]",
+        f"Like {json.dumps(FIRST | {'question': 'your question here'})}, so: [{ONE}]",
+        f"Like {json.dumps(FIRST | {'question': 'Will an example do?'})}, so: [{ONE}]",
+        f'Perhaps {{"question": "Will it fail?", "resolution_criteria": "?"}}. No. [{ONE}]',
+        f"[{OTHER.replace('03-20', '05-20')}] That is after the last day. [{ONE}]",
+        f"[{OTHER}] Actually, this is sharper: [{ONE}]",
+        ONE.replace("}", ",}"),
+        ONE.replace('"', "'"),
+        ONE.replace('"end_date"', "\u201cend_date\u201d"),
+        ONE.replace("If so.", r'If the "\$5 bill" does.'),
+        ONE.replace('"question"', "question").replace(", ", " // so\n"),
+        ONE.replace("resolution_criteria", "Resolution Criteria"),
+        f"[{ONE[:-1]}]",
+        f'{{"question": "The main one?", "crux": {ONE}}}',
+        f'{{"draft": {OTHER}, "answer": [{ONE}]}}',
+        json.dumps({"output": f"```json\n{ONE}\n```"}),
+    ],
+)
+def test_a_readable_crux_is_read_and_its_repair_is_told(text):
+    template = Template("own", 'Answer like {"question": "Will an example do?"}')
+    answer = read_answer(text, "stop", WINDOW, template)
+    assert (answer.question, answer.invalid) == ("Will it pass?", None)
+    assert answer.criteria.startswith("If ")
+    assert answer.deadline == at("2026-03-20T23:59:59Z")
+    assert answer.repair
+
+
+@pytest.mark.parametrize("after", ["", f" Another would be [{OTHER}]"])
+def test_a_clean_crux_needs_no_repair(after):
+    answer = read_answer(f"[{ONE}]{after}", "stop", WINDOW)
+    assert (answer.question, answer.repair) == ("Will it pass?", None)
+
+
+def test_an_echo_alone_is_no_crux():
+    echo = json.dumps(FIRST | {"question": "the crux"})
+    assert "repeats the template" in read_answer(echo, "stop", WINDOW).invalid
+
+
+@pytest.mark.parametrize("finish_reason", ["stop", "length"])
+@pytest.mark.parametrize("quote", ['"', "'"])
+def test_no_cut_makes_another_crux(finish_reason, quote):
+    crux = FIRST | {"question": 'Will the "new" bill {B} pass by 20 March?'}
+    text = json.dumps([crux]).replace('\\"', '"').replace('"', quote)
+    whole = read_answer(text, "stop", WINDOW)
+    assert whole.question == crux["question"].replace('"', quote)
+    for length in range(len(text)):
+        answer = read_answer(text[:length], finish_reason, WINDOW)
+        assert answer.invalid or answer == whole, text[:length]

@@ -77,6 +77,8 @@ def _report(error: BaseException) -> NoReturn:
         _fail(f"the database failed: {cause}; check the disk, then run `cruxd check`", 1)
     if type(cause) is DamagedDatabase:
         _fail(f"the database is damaged: {cause}; restore it from a backup", 1)
+    if isinstance(cause, MemoryError):
+        _fail("memory ran out; a tape is held whole, so split a large one, or allow more memory", 2)
     logs.crashed(error)
     sys.exit(1)
 

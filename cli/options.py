@@ -61,7 +61,7 @@ db_option = click.option(
     "--db", type=FILE, help="The database. By default the configuration's, or cruxd.db."
 )
 config_option = click.option(
-    "--config", type=FILE, help="The configuration. By default cruxd.toml, if there is one."
+    "--config", type=FILE, help="The configuration. By default cruxd.toml, here or in /etc/cruxd."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 crux_argument = click.argument("crux_id", metavar="[CRUX]", type=ROW_ID, required=False)

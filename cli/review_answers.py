@@ -40,10 +40,10 @@ def read_answers(path: Path) -> list[ReviewAnswer]:
     for number, line in enumerate(read_text(path, _MAX_BYTES).split("\n"), start=1):
         try:
             found += [msgspec.json.decode(line, type=ReviewAnswer)] if line.strip() else []
-        except ValueError:
+        except (ValueError, RecursionError) as error:
             raise UserError(
                 f"{path}, line {number}: this is not an answer as cruxd review writes them "
-                "(JSON lines); remove the line, or choose another --answers"
+                f"({error}); remove the line, or choose another --answers"
             ) from None
     return found
 

@@ -12,6 +12,7 @@ from tests.support.brokers import mosquitto, nats  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+os.environ["CRUXD_CONFIG_DIR"] = os.devnull  # no test may reach a service installed on this machine
 
 # These start programs, draw figures or simulate weeks. `make quick` leaves them out.
 SLOW = (

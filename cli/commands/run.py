@@ -27,7 +27,7 @@ def run(config: Path | None) -> None:
     from cruxd.daemon.ops.webhook import Webhook
     from cruxd.daemon.process import run_until_stopped  # slow to import, and --help is not
 
-    path = find_config(config)
+    path = find_config(config, installed=False)  # that one is for the service to run
     settings = load_config(path)
     roster = Roster(settings, has_workers=True)
     Webhook.of(settings)

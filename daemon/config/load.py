@@ -1,6 +1,7 @@
 """Reads the configuration file. Every mistake is reported with its file, line and cure."""
 
 import difflib
+import os
 import re
 import tomllib
 from contextlib import suppress
@@ -37,8 +38,15 @@ class _Mistake(Exception):
         self.place = place
 
 
-def find_config(path: Path | None) -> Path | None:
-    return path or (DEFAULT_PATH if DEFAULT_PATH.exists() else None)
+def find_config(path: Path | None, *, installed: bool = True) -> Path | None:
+    """Returns the file given, or else this folder's, or else that of the installed service."""
+    if path or DEFAULT_PATH.exists():
+        return path or DEFAULT_PATH
+    # A folder with a database of its own is another run, which needs no configuration.
+    if not installed or Config().database_path.exists():
+        return None
+    system = Path(os.environ.get("CRUXD_CONFIG_DIR") or "/etc/cruxd", DEFAULT_PATH)
+    return system if os.access(system, os.F_OK) else None
 
 
 def load_config(path: Path | None) -> Config:
@@ -46,18 +54,27 @@ def load_config(path: Path | None) -> Config:
         return Config()
     text = read_text(path)
     try:
-        tables = tomllib.loads(text)
+        tables = _parse(path, text)
         _check(tables, inspect.type_info(Config), ())
         config = msgspec.convert(tables, Config)
         _check_together(config)
         return _anchor_paths(config, path.parent, "database" in tables)
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path}, {_syntax_mistake(text, error)}") from None
     except RecursionError:
         raise UserError(f"{path} is nested too deeply to be a configuration") from None
     except _Mistake as mistake:
         number = line_of(text, mistake.place)
         raise UserError(f"{path}{f', line {number}' if number else ''}: {mistake}") from None
+
+
+def _parse(path: Path, text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path}, {_syntax_mistake(text, error)}") from None
+    except ValueError:  # Python refuses to convert a number of thousands of digits
+        longest = max(re.finditer(r"[\d_]+", text), key=lambda digits: len(digits[0]))
+        line = text.count("\n", 0, longest.start()) + 1
+        raise UserError(f"{path}, line {line}: this number is too large; shorten it") from None
 
 
 def _syntax_mistake(text: str, error: tomllib.TOMLDecodeError) -> str:
@@ -129,7 +146,10 @@ def _check(value: Any, kind: inspect.Type, place: Place) -> None:
     for key, item in value.items():
         if key not in fields:
             raise _Mistake((*place, key), _unknown(key, place, list(fields)))
-        if key.endswith("_env") and _LOOKS_LIKE_A_KEY.search(str(item)):
+        # A setting with no upper bound must still fit the database's integers.
+        if isinstance(item, int) and abs(item) > (2**256 if key == "seed" else 10**15):
+            raise _Mistake((*place, key), f"{_name((*place, key))} is too large; lower it")
+        if key.endswith("_env") and isinstance(item, str) and _LOOKS_LIKE_A_KEY.search(item):
             message = f"{key} must be the name of a variable, not the key itself"
             raise _Mistake((*place, key), message)
         _check(item, fields[key].type, (*place, key))

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 from cruxd.results.output.tables import Section, Table
 from cruxd.results.output.terminal import console, plain, say, say_table
+from cruxd.state.records.text import printable
 
 _PROSE_WIDTH = 100
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # some locales run the full-width ones
@@ -81,7 +82,9 @@ def as_csv(records: Sequence[Mapping[str, Any]], fields: Sequence[str], **about:
     """Write CSV, with each of `about` as a further column, since it has nowhere else to go."""
     out = io.StringIO()
     rows = ([*(_flat(record[key]) for key in fields), *about.values()] for record in records)
-    write_csv(out, [*fields, *about], rows)
+    # It is printed, so no cell may command the terminal.
+    shown = ([printable(c) if isinstance(c, str) else c for c in row] for row in rows)
+    write_csv(out, [*map(printable, fields), *about], shown)
     return out.getvalue()
 
 

@@ -1,7 +1,8 @@
 import pytest
 
-from cruxd.daemon.config.load import load_config
+from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.secrets import find_secret
+from cruxd.state.files import open_for_writing
 from cruxd.streams.encoding import MAX_BYTES
 from docs import configuration_reference
 from tests.support.dam_tape import write_tape
@@ -62,8 +63,10 @@ def test_a_mistake_is_named_and_the_database_left_as_it_was(played, tmp_path, te
         (b"#" * (MAX_BYTES + 1), "over the limit"),
         (bytes(range(9)), "line 1: this is not TOML"),
         (b"a = " + b"[" * 5000, "nested too deeply"),
+        (b"[windows]\nseed = " + b"9" * 5000, "line 2: this number is too large"),
+        (b"[budget]\ncalls = 0x" + b"f" * 5000, "line 2: budget.calls is too large"),
     ],
-    ids=["missing", "huge", "binary", "deep"],
+    ids=["missing", "huge", "binary", "deep", "long number", "long hexadecimal"],
 )
 def test_a_file_that_is_no_configuration_is_refused(tmp_path, content, said):
     path = tmp_path / "c.toml"
@@ -100,3 +103,19 @@ def test_a_credential_comes_before_the_environment(tmp_path, monkeypatch):
 def test_the_reference_is_up_to_date():
     stale = configuration_reference.PAGE.read_text("utf-8") != configuration_reference.page()
     assert not stale, "run `python -m docs.configuration_reference`"
+
+
+def test_a_bare_command_finds_the_installed_service_unless_the_folder_has_a_run(
+    tmp_path, monkeypatch
+):
+    (etc := tmp_path / "etc").mkdir()
+    (etc / "cruxd.toml").write_text('database = "installed.db"')
+    with open_for_writing(etc / "installed.db", "replay"):
+        pass
+    monkeypatch.setenv("CRUXD_CONFIG_DIR", str(etc))
+    monkeypatch.chdir(tmp_path)
+    for command in ("status", "scoreboard", "costs", "check"):
+        assert "REPLAY" in cruxd(command).out
+    assert find_config(None, installed=False) is None
+    with open_for_writing(tmp_path / "cruxd.db", "demo"):
+        assert "SIMULATED" in cruxd("status").out

@@ -62,7 +62,10 @@ class PolymarketServer:
     async def quote(
         self, market_id: str, bid: float | None, ask: float | None, at: Instant | None = None
     ) -> None:
-        """Set the Yes book; None is an empty side. An `at` before its last change seeds history."""
+        """Set the Yes book. An `at` before its last change seeds history.
+
+        A side of None is empty, which makes a one-sided book: `quote(id, None, 0.001)`.
+        """
         listing = self._ledger.listings[market_id]
         if at is None:
             listing.changed_at = at = self._now()  # even if the clock has been set back
@@ -80,7 +83,7 @@ class PolymarketServer:
         """Trade `size` shares of one token at that token's `price`. A past `at` seeds history."""
         listing, now = self._ledger.listings[market_id], self._now()
         fill = self._ledger.fill(listing, now if at is None else at, price, size, yes=yes)
-        if fill.at >= now:
+        if fill.at >= now and market_id not in self.faults.frozen:
             for client in self.clients:
                 if fill.token in client.tokens:  # a trade prints on its own token only
                     client.publish(exchange_socket.last_trade(listing, fill))
@@ -118,7 +121,8 @@ class PolymarketServer:
 
     def _quote(self, listing: ListedMarket, bid: float, ask: float, at: Instant) -> None:
         # Six places survive the trip through text, so the socket and the history agree.
-        if listing.record_quote(at, round(bid * 1e6) / 1e6, round(ask * 1e6) / 1e6):
+        changed = listing.record_quote(at, round(bid * 1e6) / 1e6, round(ask * 1e6) / 1e6)
+        if changed and listing.market.id not in self.faults.frozen:
             for client in self._subscribers(listing):
                 client.publish(exchange_socket.price_change(listing, self._now()))
 

@@ -1,5 +1,6 @@
 """The sandbox exchange's HTTP routes: Gamma, the order book's REST API and the Data API."""
 
+from bisect import bisect_right
 from collections.abc import Awaitable, Callable
 from itertools import islice
 from typing import Any
@@ -112,10 +113,21 @@ async def trades(ledger: ExchangeState, request: web.Request) -> object:
     first = offset
     if faults.trades_repeat_after is not None and offset >= faults.trades_repeat_after:
         first = max(faults.trades_repeat_after - limit, 0)
-    fills = islice(reversed(listing.fills), first, first + limit)
+    unindexed = 0
+    if faults.trades_lag:
+        reached = ledger.now() - faults.trades_lag
+        unindexed = len(listing.fills) - bisect_right(listing.fills, reached, key=lambda f: f.at)
+    fills = islice(reversed(listing.fills), unindexed + first, unindexed + first + limit)
     sides = ("BUY",) if request.query.get("taker_only", "true") == "true" else ("BUY", "SELL")
     rows = [_trade(listing, fill, side) for fill in fills for side in sides]
-    return _page(rows, offset, limit, len(listing.fills) + offset - first)
+    return _page(rows, offset, limit, len(listing.fills) - unindexed + offset - first)
+
+
+async def status(ledger: ExchangeState, request: web.Request) -> object:
+    serving = {"lag_seconds": ledger.faults.trades_lag}
+    return {
+        "data": {"computed_at": format_time(ledger.now()), "age_seconds": 0, "serving": serving}
+    }
 
 
 async def server_time(ledger: ExchangeState, request: web.Request) -> object:
@@ -133,6 +145,7 @@ ROUTES: list[tuple[str, str, Route]] = [
     ("GET", "/prices-history", legacy_prices),
     ("GET", "/v2/prices-history", prices),
     ("GET", "/v2/trades", trades),
+    ("GET", "/v2/status", status),
     ("GET", "/trades", retired),
 ]
 
@@ -163,6 +176,7 @@ def _lasting_fields(listing: ListedMarket) -> dict[str, Any]:
         ids = {"version": "v1", "clobTokenIds": _json(listing.tokens)}
     else:
         ids = {"version": "v2", "clobTokenIds": None, "positionIds": listing.tokens}
+        ids["resolutionStatus"] = "resolved" if market.outcome else "active"
     fields = {
         "id": market.id,
         "question": market.question,

@@ -15,7 +15,11 @@ _WIDEST_SAMPLED_SPREAD = 0.25 + 1e-9
 
 @dataclass
 class Faults:
-    """Switches for the ways in which the real exchange has been seen to fail."""
+    """Switches for the ways in which the real exchange has been seen to fail.
+
+    `trades_lag` makes the index of trades lag. `frozen` freezes markets on sockets that stay live
+    and still give snapshots. `PolymarketServer.quote` with a side of None makes a one-sided book.
+    """
 
     down: bool = False  # set it through `Exchange.down`, which also cuts the sockets
     mute: bool = False  # sockets answer PING, and send nothing else
@@ -30,6 +34,8 @@ class Faults:
     stuck_cursor: bool = False  # every page is the first
     trades_repeat_after: int | None = None  # deeper pages repeat the one before
     empty_history: bool = False
+    trades_lag: int = 0  # seconds by which `/v2/trades` is behind, as `/v2/status` admits
+    frozen: set[str] = field(default_factory=set)  # ids of markets whose changes no socket sends
     deprecated: bool = False  # answers carry Deprecation and Sunset headers
     statuses: dict[str, int] = field(default_factory=dict)  # paths that answer with an HTML error
 
@@ -72,7 +78,7 @@ class ListedMarket:
 
     def record_quote(self, at: Instant, bid: float, ask: float) -> bool:
         """Whether it changed the book. With no usable quote, history repeats the last midpoint."""
-        if 0 < bid < ask < 1 and ask - bid <= _WIDEST_SAMPLED_SPREAD:
+        if 0 < ask - bid <= _WIDEST_SAMPLED_SPREAD:
             index = bisect_right(self._times, at)
             self._times.insert(index, at)
             self._midpoints.insert(index, round((bid + ask) * 500_000) / 1_000_000)

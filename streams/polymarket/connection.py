@@ -226,7 +226,8 @@ class MarketSocket:
             self.subscribed_at = self._now()
             for chunk in _chunks([token for track in new for token in track.tokens]):
                 kind = {"type": "market"} if first else {"operation": "subscribe"}
-                messages.append({**kind, "assets_ids": chunk, "custom_feature_enabled": True})
+                options = {"initial_dump": True, "custom_feature_enabled": True}
+                messages.append({**kind, "assets_ids": chunk, **options})
                 first = False
         return messages
 

@@ -8,22 +8,20 @@ first instant.
 from dataclasses import dataclass, field
 
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_hour
-from cruxd.state.records.world import Bar, Quote
+from cruxd.state.records.world import Bar, BarSource, Quote
 from cruxd.streams.polymarket.frames import Top, Trade
 from cruxd.streams.polymarket.units import MICROS
 
-LONGEST_GAP = 7 * DAY  # of a longer jump of the clock, only this much is spelled out as blind bars
+LONGEST_GAP = 7 * DAY  # of a longer freeze or jump of the clock, only this much becomes blind bars
 _CLOCK_WOBBLE = MINUTE  # a smaller step back is waited out
 _REORDERING_MS = 5000  # kinds of event overtake each other; a larger step back is a bad stamp
 
 
 @dataclass(slots=True, eq=False)
 class Watch:
-    """The evidence that one connection is telling us everything."""
+    """What is known of one connection. That it is busy says nothing for any one of its markets."""
 
-    heard_at: Instant = 0  # its last market data, or agreement with the REST book
     broken_at: Instant = 0  # the last time at which it is known to have fallen short
-    doubted: bool = False  # it may have missed changes, so its books want checking
     events: int = 0
     lag_seconds: float = 0.0
 
@@ -39,8 +37,14 @@ class Track:
     bid: float = 0.0
     ask: float = 1.0
     stamp_ms: int = 0
-    price: float | None = None
+    told_at: Instant = 0  # when the socket last gave its best prices
+    confirmed_at: Instant = 0  # that, or its last agreement with the REST book
+    doubted: bool = False  # it may have missed a change, so its book wants checking now
+    frozen: bool = False  # it disagreed with the REST book, and has not been confirmed since
+    price: float | None = None  # None while the book has no quote
+    last_quote: float | None = None  # the latest in this hour, which the book may have lost since
     hour_price: float | None = None
+    hour_source: BarSource = "blind"
     hour_micros: int = 0
     hour_unbroken: bool = False
 
@@ -77,7 +81,7 @@ class Fold:
         track.watch = watch
         track.awaited = set(track.tokens)
         track.bid, track.ask, track.stamp_ms, track.price = 0.0, 1.0, 0, None
-        track.hour_unbroken = False
+        track.last_quote, track.confirmed_at, track.hour_unbroken = None, 0, False
 
     def advance(self, now: Instant) -> None:
         if now < self.now - _CLOCK_WOBBLE:
@@ -98,23 +102,35 @@ class Fold:
         track = self.by_token.get(top.token)
         if track is None or track.watch is not watch:
             return
-        is_yes = top.token == track.tokens[0]  # the No book only mirrors the Yes book
         if top.whole_book:
             track.awaited.discard(top.token)
-            self._hear(watch, 0)
-        elif is_yes:
-            self._hear(watch, top.stamp_ms)
-        if not is_yes or 0 < track.stamp_ms - top.stamp_ms <= _REORDERING_MS:
+            watch.events += 1
+        if top.token != track.tokens[0]:  # the No book only mirrors the Yes book
+            return
+        timely = top.whole_book or self._hear(watch, top.stamp_ms)
+        if 0 < track.stamp_ms - top.stamp_ms <= _REORDERING_MS:
             return
         track.stamp_ms = top.stamp_ms
         bid, ask = top.bid, top.ask
+        if bid is None or ask is None:
+            # A side that goes unmentioned stands, unless the other has moved past it.
+            track.doubted = True
+            if bid is None:
+                bid = track.bid if ask is None or track.bid < ask else 0.0
+            if ask is None:
+                ask = track.ask if top.bid is None or bid < track.ask else 1.0
+        elif timely:
+            track.told_at = self.now
+            if not (top.whole_book and track.frozen):  # a frozen market's snapshot may be stale too
+                self.confirm(track)
         if bid == track.bid and ask == track.ask:
             return
         track.bid, track.ask = bid, ask
-        if not 0 < bid < ask < 1 or ask - bid > self._max_spread:
+        price = round((bid + ask) * (MICROS / 2)) / MICROS
+        if not (0 < ask - bid < 1 and ask - bid <= self._max_spread and 0 < price < 1):
             track.price = None
-        elif (price := round((bid + ask) * (MICROS / 2)) / MICROS) != track.price:
-            track.price = price
+        elif price != track.price:
+            track.price = track.last_quote = price
             self._quotes[track.market_id] = Quote(track.market_id, price, self.now)
 
     def trade(self, watch: Watch, trade: Trade) -> None:
@@ -131,29 +147,29 @@ class Fold:
         else:
             track.hour_micros += trade.micros
 
-    def vouch(self, watch: Watch) -> None:
-        """There is evidence that the connection is up to date now."""
-        if self.now - watch.heard_at > self._silence:
-            watch.broken_at = self.now
-        watch.heard_at = self.now
+    def confirm(self, track: Track) -> None:
+        """There is evidence that the market's book is up to date now."""
+        if self.now - track.confirmed_at > self._silence:
+            track.hour_unbroken = False
+        track.confirmed_at, track.doubted, track.frozen = self.now, False, False
 
-    def retract(self, watch: Watch) -> None:
-        """The connection went stale at some time after it was last heard: unsay those hours."""
-        first = floor_hour(max(watch.heard_at, self.now - self._silence - HOUR))
-        stale = [t.market_id for t in self.tracks.values() if t.watch is watch and not t.awaited]
-        ids = set(stale)
-        self._running = [bar for bar in self._running if bar.market_id not in ids]
-        self._finished = [b for b in self._finished if b.hour < first or b.market_id not in ids]
+    def retract(self, track: Track) -> None:
+        """Take back the hours since the socket last told of a market that has proved frozen.
+
+        The REST book may have agreed for a while after the freeze, but trades do not show in it.
+        """
+        market_id, first = track.market_id, floor_hour(max(track.told_at, self.now - LONGEST_GAP))
+        self._running = [bar for bar in self._running if bar.market_id != market_id]
+        self._finished = [b for b in self._finished if b.hour < first or b.market_id != market_id]
         self._finished += [
-            Bar(market_id, hour, None, 0.0, "blind")
-            for hour in range(first, self._hour, HOUR)
-            for market_id in stale
+            Bar(market_id, hour, None, 0.0, "blind") for hour in range(first, self._hour, HOUR)
         ]
-        watch.broken_at = self.now
+        track.frozen, track.hour_unbroken = True, False
 
     def is_seen(self, track: Track, at: Instant) -> bool:
-        watch = track.watch
-        return watch is not None and not track.awaited and at - watch.heard_at <= self._silence
+        if track.watch is None or track.awaited or track.frozen:
+            return False
+        return at - track.confirmed_at <= self._silence
 
     def take_bars(self) -> list[Bar]:
         bars = self._finished + self._running
@@ -164,17 +180,15 @@ class Fold:
         quotes, self._quotes = self._quotes, {}
         return list(quotes.values())
 
-    def _hear(self, watch: Watch, stamp_ms: int) -> None:
+    def _hear(self, watch: Watch, stamp_ms: int) -> bool:
+        """Return whether the event is timely. A stale feed or a wrong clock mislabels hours."""
         watch.events += 1
         if stamp_ms:
             lag = watch.lag_seconds = self.now - stamp_ms / 1000
             if not -self._silence <= lag <= self._silence:
-                watch.broken_at = self.now  # a stale feed or a wrong clock: either mislabels hours
-                return
-        if watch.heard_at != self.now:
-            if watch.heard_at and self.now - watch.heard_at > self._silence:
-                watch.doubted = True
-            self.vouch(watch)
+                watch.broken_at = self.now
+                return False
+        return True
 
     def _finish_hour(self) -> None:
         hour = self._hour
@@ -185,8 +199,8 @@ class Fold:
                 and track.watch.broken_at < hour
                 and self.is_seen(track, hour + HOUR)
             ):
-                price, volume = track.hour_price, track.hour_micros / MICROS
-                bar = Bar(track.market_id, hour, price, volume, "stream" if price else "carried")
+                volume = track.hour_micros / MICROS
+                bar = Bar(track.market_id, hour, track.hour_price, volume, track.hour_source)
             else:
                 bar = Bar(track.market_id, hour, None, 0.0, "blind")
             self._finished.append(bar)
@@ -196,7 +210,8 @@ class Fold:
         self._earlier_trades, self._trades = self._trades, set()
         for track in self.tracks.values():
             track.hour_unbroken = self.is_seen(track, self._hour)
-            track.hour_price, track.hour_micros = track.price, 0
+            track.hour_price, track.last_quote = track.price or track.last_quote, None
+            track.hour_source, track.hour_micros = "stream" if track.price else "carried", 0
             if track.hour_unbroken and track.price:
                 bar = Bar(track.market_id, self._hour, track.price, 0.0, "stream", complete=False)
                 self._running.append(bar)
@@ -211,6 +226,6 @@ class Fold:
             for market_id, quote in self._quotes.items()
         }
         for track in self.tracks.values():
-            track.hour_unbroken = False
+            track.told_at, track.confirmed_at, track.hour_unbroken = now, 0, False
             if track.watch is not None:
-                track.watch.heard_at, track.watch.broken_at = 0, now
+                track.watch.broken_at = now

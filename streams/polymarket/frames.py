@@ -16,8 +16,8 @@ class Top(Struct, gc=False):
     """A token's best prices. As on the wire, a bid of 0 or an ask of 1 is an empty side."""
 
     token: str
-    bid: float
-    ask: float
+    bid: float | None  # None if the event does not say
+    ask: float | None
     stamp_ms: int  # the exchange's time, or 0 if it gave none
     whole_book: bool = False  # if so, the stamp is the book's last change, which may be long ago
 
@@ -88,8 +88,8 @@ class _PlainChange(Struct, gc=False, tag_field="event_type", tag="price_change")
 
 class _BestBidAsk(_Message, tag="best_bid_ask"):
     asset_id: str
-    best_bid: Number
-    best_ask: Number
+    best_bid: Number = None
+    best_ask: Number = None
 
 
 class _LastTrade(_Message, tag="last_trade_price"):
@@ -197,15 +197,17 @@ def _single_event(message: _Single) -> Event:
         case _LastTrade():
             stamp_ms = _stamp(message)
             micros = cash_micros(message.price, message.size)
-            identity = message.transaction_hash or (stamp_ms, micros, message.side)
-            return Trade(message.asset_id, micros, (message.asset_id, identity), stamp_ms)
+            # One transaction can hold several fills.
+            fill = read_price(message.price), micros, message.side
+            key = message.asset_id, message.transaction_hash or stamp_ms, *fill
+            return Trade(message.asset_id, micros, key, stamp_ms)
         case _MarketResolved():
             return Resolved(message.assets_ids)
 
 
 def _top(best: _Leg | _BestBidAsk, stamp_ms: int) -> Top:
     bid, ask = read_price(best.best_bid), read_price(best.best_ask)
-    return Top(best.asset_id, bid or 0.0, ask or 1.0, stamp_ms)
+    return Top(best.asset_id, bid, 1.0 if ask == 0 else ask, stamp_ms)
 
 
 def _top_of(book: _Book) -> Top:
@@ -216,7 +218,8 @@ def _top_of(book: _Book) -> Top:
 
 
 def _prices(levels: list[_Level]) -> list[float]:
-    return [price for level in levels if level.size != "0" and (price := read_price(level.price))]
+    held = (level for level in levels if level.size in (None, "") or float(level.size or 0))
+    return [price for level in held if (price := read_price(level.price))]
 
 
 def _stamp(message: _Message) -> int:

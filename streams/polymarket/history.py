@@ -1,9 +1,9 @@
 """Backfills hourly bars from Polymarket's price history and its list of trades."""
 
+import math
 from bisect import bisect_left, bisect_right
-from collections import Counter
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import structlog
@@ -11,9 +11,10 @@ import structlog
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, Now, floor_hour
 from cruxd.state.records.world import Bar, Market
-from cruxd.streams.http import Http, without_secrets
+from cruxd.streams.http import Http
+from cruxd.streams.polymarket.requests import Requests, failure
 from cruxd.streams.polymarket.settings import PolymarketSettings
-from cruxd.streams.polymarket.units import MICROS, Number, cash_micros, full_condition_id
+from cruxd.streams.polymarket.trades import TradeWalk
 
 log = structlog.get_logger()
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 POINT_HOLDS = 2 * HOUR  # bridges one skipped hourly point, and no more
 LEGACY_LATENESS = MINUTE  # the legacy route stamps each hour's point up to this late
+USUAL_LAG = 5 * MINUTE  # the Data API's answers may be cached for so long
 MAX_PAGES = 500
 _LONGEST_REQUEST = 14 * DAY  # both price routes refuse more than 15
 _FINE_BUCKETS_KEPT = 59 * DAY  # five-minute buckets are promised for 60 days, half-hourly for 90
@@ -51,13 +53,17 @@ class _LegacyPoint(msgspec.Struct):
     p: float
 
 
-class _Trade(msgspec.Struct):
-    condition_id: str
-    token_id: str
-    transaction_hash: str
-    timestamp: Instant
-    price: Number
-    size: Number
+class _Serving(msgspec.Struct):
+    lag_seconds: Annotated[float, msgspec.Meta(lt=1e9)]
+
+
+class _Status(msgspec.Struct):
+    serving: _Serving
+    age_seconds: Annotated[float, msgspec.Meta(lt=1e9)] = 0  # of this report
+
+
+class _StatusPage(msgspec.Struct):
+    data: _Status
 
 
 class History:
@@ -67,27 +73,43 @@ class History:
     """
 
     def __init__(self, http: Http, settings: PolymarketSettings, now: Now) -> None:
-        self._http = http
+        self._requests = Requests(http, now)
         self._prices_url = f"{settings.data_url.rstrip('/')}/v2/prices-history"
         self._trades_url = f"{settings.data_url.rstrip('/')}/v2/trades"
+        self._status_url = f"{settings.data_url.rstrip('/')}/v2/status"
         self._legacy_url = f"{settings.clob_url.rstrip('/')}/prices-history"
         self._now = now
+        self._status_error: OutsideError | None = None
+        self.lag_seconds = 0  # of the index of trades, when it last said
         self.unreadable = 0
 
     async def bars(self, market: Market, first_hour: Instant, last_hour: Instant) -> list[Bar]:
         """A bar for each hour whose price and trades are both known."""
         asked_at = self._now()  # an hour that ends while we are asking is not complete
+        indexed = await self._indexed_through()
+        if indexed is not None and indexed < first_hour - USUAL_LAG:
+            return []
         prices = await self._prices_by_either_route(market, first_hour, last_hour)
         if not prices:
             return []
-        volumes = await self.volumes(market, min(prices), max(prices))
-        if not volumes and market.volume_total:
-            raise _failure(self._trades_url, f"lacks the trades of market {market.id}")
+        volumes = await self._volumes(market, min(prices), max(prices), asked_at, indexed)
+        if not volumes and market.volume_total and not self.delay(min(prices)):
+            raise failure(self._trades_url, f"lacks the trades of market {market.id}")
         return [
             Bar(market.id, hour, price, volumes[hour], "backfill", hour + HOUR <= asked_at)
             for hour, price in sorted(prices.items())
             if hour in volumes
         ]
+
+    def delay(self, hour: Instant) -> OutsideError | None:
+        """Why this hour's trades may be missing for now, going by the index's last report."""
+        if self._status_error:
+            cause = f"Polymarket does not say how far its trades reach: {self._status_error}"
+            return OutsideError(cause, retry_after=self._status_error.retry_after)
+        if hour + HOUR > self._now() - self.lag_seconds:
+            hours = math.ceil(self.lag_seconds / HOUR)
+            return OutsideError(f"Polymarket's index of trades is up to {hours} h behind")
+        return None
 
     async def prices(
         self, market: Market, first_hour: Instant, last_hour: Instant
@@ -97,7 +119,7 @@ class History:
         if not hours or not market.yes_token:
             return {}
         buckets: list[_Bucket] = []
-        for start, end in _spans(hours[0] - POINT_HOLDS, hours[-1]):
+        for start, end in self._spans(hours):
             fine = self._now() - start < _FINE_BUCKETS_KEPT
             params: dict[str, str | int] = {
                 "token_id": market.yes_token,
@@ -114,9 +136,11 @@ class History:
             for bucket in buckets
             if bucket.resolution_seconds > 0 and 0 < bucket.price < 1
         )
+        # A point bridges a skipped hour, but does not stand in for a history that has stalled.
+        reached = max((each.timestamp + each.resolution_seconds for each in buckets), default=0)
         prices = {}
         for hour in hours:
-            if count := bisect_right(ended, hour, key=lambda bucket: bucket[0]):
+            if hour <= reached and (count := bisect_right(ended, hour, key=lambda each: each[0])):
                 _, began, price = ended[count - 1]
                 if hour - began <= POINT_HOLDS:
                     prices[hour] = price
@@ -130,14 +154,14 @@ class History:
         if not hours or not market.yes_token:
             return {}
         rows: list[_LegacyPoint] = []
-        for start, end in _spans(hours[0] - POINT_HOLDS, hours[-1] + LEGACY_LATENESS + 1):
+        for start, end in self._spans(hours):
             params: dict[str, str | int] = {
                 "market": market.yes_token,
                 "startTs": start,
                 "endTs": end,
                 "fidelity": 60,
             }
-            page = await self._get(self._legacy_url, params, _LegacyPage)
+            page = await self._requests.get(self._legacy_url, params, _LegacyPage)
             rows += self._rows(market, page.history, _LegacyPoint)
         points = sorted(
             (row.t, row.p)
@@ -149,18 +173,48 @@ class History:
             after = bisect_left(points, hour, key=lambda point: point[0])
             if after < len(points) and points[after][0] <= hour + LEGACY_LATENESS:
                 prices[hour] = points[after][1]
-            elif after and hour - points[after - 1][0] < POINT_HOLDS - LEGACY_LATENESS:
+            elif (
+                0 < after < len(points)
+                and hour - points[after - 1][0] < POINT_HOLDS - LEGACY_LATENESS
+            ):
                 prices[hour] = points[after - 1][1]
         return prices
 
     async def volumes(
         self, market: Market, first_hour: Instant, last_hour: Instant
     ) -> dict[Instant, float]:
-        """Takers' cash on both tokens. The route has no time filter, so walk back from now."""
+        """Takers' cash on both tokens, as far as the index of trades has reached."""
+        asked_at = self._now()
+        indexed = await self._indexed_through()
+        return await self._volumes(market, first_hour, last_hour, asked_at, indexed)
+
+    async def _indexed_through(self) -> Instant | None:
+        """Ask before the trades, which can only have got further by then. None if unknown."""
+        asked_at = self._now()
+        try:
+            status = (await self._requests.get(self._status_url, {}, _StatusPage)).data
+        except OutsideError as error:
+            self._status_error = error
+            return None
+        self._status_error = None
+        self.lag_seconds = math.ceil(
+            max(status.serving.lag_seconds, 0) + max(status.age_seconds, 0)
+        )
+        return asked_at - self.lag_seconds
+
+    async def _volumes(
+        self,
+        market: Market,
+        first_hour: Instant,
+        last_hour: Instant,
+        asked_at: Instant,
+        indexed: Instant | None,
+    ) -> dict[Instant, float]:
+        """The route has no time filter, so walk back from now."""
         hours = self._hours(market, first_hour, last_hour)
         if not hours or not market.condition_id:
             return {}
-        walk = _TradeWalk(market.condition_id, self._now())
+        walk = TradeWalk(market.condition_id, self._now())
         params: dict[str, str | int] = {
             "condition": market.condition_id,
             "taker_only": "true",
@@ -173,35 +227,39 @@ class History:
                 skipped += not walk.add(row)
             unreadable += skipped
             if page.data and skipped == len(page.data) > 1 and not walk.counted:
-                raise _failure(self._trades_url, "sent no trade that can be read")
+                raise failure(self._trades_url, "sent no trade that can be read")
             if len(page.data) > skipped and len(walk.counted) == counted:
                 break  # the same rows again
             exhausted = not (page.pagination.next_cursor or page.pagination.has_more)
             if walk.oldest < hours[0]:
                 break
         self._count_unreadable(market, unreadable)
-        return walk.volumes(hours, exhausted)
+        # With no report, the index is known to have reached this market's newest trade.
+        reached = walk.newest if indexed is None else indexed
+        running = floor_hour(asked_at) if reached >= asked_at - USUAL_LAG else None
+        volumes = walk.volumes(hours, exhausted)
+        return {h: cash for h, cash in volumes.items() if h + HOUR <= reached or h == running}
 
     async def _prices_by_either_route(
         self, market: Market, first_hour: Instant, last_hour: Instant
     ) -> dict[Instant, float]:
-        failure = None
+        fault = None
         try:
             prices = await self.prices(market, first_hour, last_hour)
         except OutsideError as error:
-            prices, failure = {}, error
+            prices, fault = {}, error
         missing = [h for h in self._hours(market, first_hour, last_hour) if h not in prices]
         if missing:
             try:
                 prices = await self.legacy_prices(market, missing[0], missing[-1]) | prices
             except OutsideError as error:
-                if failure:
-                    raise failure from None
-                failure = error
-        if failure:
-            if not prices and failure.status not in (404, 410):
-                raise failure  # an outage must not pass for an empty history
-            log.warning("price_route_failed", market=market.id, error=str(failure))
+                if fault:
+                    raise fault from None
+                fault = error
+        if fault:
+            if not prices and fault.status not in (404, 410):
+                raise fault  # an outage must not pass for an empty history
+            log.warning("price_route_failed", market=market.id, error=str(fault))
         return prices
 
     def _hours(self, market: Market, first_hour: Instant, last_hour: Instant) -> range:
@@ -214,7 +272,7 @@ class History:
         """Stops early at a repeated cursor or the page limit."""
         cursors: set[str] = set()
         for _ in range(MAX_PAGES):
-            page = await self._get(url, params, _Page)
+            page = await self._requests.get(url, params, _Page)
             yield page
             cursor = page.pagination.next_cursor
             if not cursor or cursor in cursors:
@@ -222,11 +280,11 @@ class History:
             cursors.add(cursor)
             params = params | {"cursor": cursor}  # a cursor does not remember the filters
 
-    async def _get(self, url: str, params: dict[str, str | int], shape: type[T]) -> T:
-        try:
-            return msgspec.convert(await self._http.json(url, params), shape)
-        except msgspec.ValidationError as error:
-            raise _failure(url, f"sent an answer of an unknown shape: {error}") from None
+    def _spans(self, hours: range) -> Iterator[tuple[Instant, Instant]]:
+        """The requests that cover these hours, and the points on both sides of a skipped one."""
+        end = min(hours[-1] + POINT_HOLDS, max(self._now(), hours[-1] + LEGACY_LATENESS + 1))
+        for first in range(hours[0] - POINT_HOLDS, end, _LONGEST_REQUEST):
+            yield first, min(first + _LONGEST_REQUEST, end)
 
     def _rows(self, market: Market, raw: list[Any], shape: type[T]) -> list[T]:
         rows = []
@@ -244,60 +302,3 @@ class History:
         if count:
             self.unreadable += count
             log.warning("history_unreadable", market=market.id, count=count)
-
-
-class _TradeWalk:
-    """Adds up one market's trades, newest first, and knows which hours it has seen whole."""
-
-    def __init__(self, condition_id: str, now: Instant) -> None:
-        self._condition_id = full_condition_id(condition_id)
-        self._micros: Counter[Instant] = Counter()
-        self._doubts: list[tuple[Instant, Instant]] = []  # spans that hold an unreadable row
-        self._after_unreadable = False
-        self.counted: set[tuple[str, str]] = set()
-        self.oldest = now
-
-    def add(self, row: object) -> bool:
-        """Whether the row could be read."""
-        try:
-            trade = msgspec.convert(row, _Trade, strict=False)
-            micros = cash_micros(trade.price, trade.size)
-        except ValueError:
-            micros = None
-        if micros is None:
-            self._after_unreadable = True
-            return False
-        if full_condition_id(trade.condition_id) != self._condition_id:
-            raise OutsideError("Polymarket's list of trades holds another market's")
-        key = (trade.transaction_hash, trade.token_id)
-        if key in self.counted:
-            return True
-        if self.counted and trade.timestamp > self.oldest + MINUTE:
-            raise OutsideError("Polymarket's list of trades is not newest first")
-        if self._after_unreadable:
-            self._doubts.append((floor_hour(trade.timestamp), self.oldest))
-            self._after_unreadable = False
-        self.oldest = min(self.oldest, trade.timestamp) if self.counted else trade.timestamp
-        self.counted.add(key)
-        self._micros[floor_hour(trade.timestamp)] += micros
-        return True
-
-    def volumes(self, hours: range, exhausted: bool) -> dict[Instant, float]:
-        if not self.counted:
-            return {}  # no trade in three years is likelier a fault than a fact
-        reached_the_first_trade = exhausted and not self._after_unreadable
-        return {
-            hour: self._micros[hour] / MICROS
-            for hour in hours
-            if (reached_the_first_trade or hour > self.oldest)
-            and not any(first <= hour <= last for first, last in self._doubts)
-        }
-
-
-def _spans(start: Instant, end: Instant) -> Iterator[tuple[Instant, Instant]]:
-    for first in range(start, end, _LONGEST_REQUEST):
-        yield first, min(first + _LONGEST_REQUEST, end)
-
-
-def _failure(url: str, what: str) -> OutsideError:
-    return OutsideError(f"{without_secrets(url)} {what}")

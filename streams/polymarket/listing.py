@@ -7,9 +7,10 @@ import msgspec
 
 from cruxd.state.records.times import Instant, parse_time
 from cruxd.state.records.world import Market, Outcome
+from cruxd.streams.polymarket.deadline import planned_end
 from cruxd.streams.polymarket.units import Number, full_condition_id, read_price
 
-_UNSETTLED = {"requested", "proposed", "disputed"}
+_SETTLED = {"resolved", "settled"}
 _PAYOUTS: dict[tuple[float | None, ...], Outcome] = {
     (1, 0): "Yes",
     (0, 1): "No",
@@ -45,6 +46,7 @@ class _Record(msgspec.Struct, rename="camel"):
     closed_time: str | None = None
     uma_end_date: str | None = None
     uma_resolution_status: str | None = None
+    resolution_status: str | None = None  # protocol v2's
     active: bool | None = None
     closed: bool | None = None
     archived: bool | None = None
@@ -76,7 +78,10 @@ def read_market(raw: object, now: Instant) -> Market:
             outcomes, prices, tokens = ["Yes", "No"], prices[::-1], tokens[::-1]
     event = record.events[0] if record.events else _Event()
     tags = (tag.label or tag.slug for tag in [*(record.tags or ()), *(event.tags or ())])
-    settled = record.closed and record.uma_resolution_status not in _UNSETTLED
+    status = (record.version == "v2" and record.resolution_status) or record.uma_resolution_status
+    settled = status.lower() in _SETTLED if status else record.closed
+    closed = settled or record.closed
+    start = _time(record.start_date or record.created_at)
     return Market(
         id=str(record.id),
         question=record.question,
@@ -84,16 +89,16 @@ def read_market(raw: object, now: Instant) -> Market:
         event_id=str(event.id) if event.id else None,
         tags=tuple(dict.fromkeys(tag for tag in tags if tag)),
         outcomes=tuple(outcomes),
-        start=_time(record.start_date or record.created_at),
-        end=_time(record.end_date),
-        tradable=bool(tokens and record.condition_id) and _takes_orders(record),
+        start=start,
+        end=planned_end(record.question, start, _time(record.end_date), now),
+        tradable=bool(tokens and record.condition_id) and not closed and _takes_orders(record),
         volume_total=_volume(record.volume_num or record.volume),
         volume_month=_volume(record.volume_month),
         price=prices[0] if len(prices) == len(outcomes) and any(prices) else None,
         condition_id=full_condition_id(record.condition_id) if record.condition_id else None,
         yes_token=tokens[0] if tokens else None,
         no_token=tokens[1] if tokens else None,
-        closed_at=_closed_at(record, now) if record.closed else None,
+        closed_at=_closed_at(record, now) if closed else None,
         outcome=_PAYOUTS.get(tuple(prices)) if settled else None,
         exclusive=bool(record.neg_risk),
         label=record.group_item_title or "",
@@ -124,7 +129,7 @@ def _takes_orders(record: _Record) -> bool:
         record.active
         and record.accepting_orders
         and record.enable_order_book is not False
-        and not (record.closed or record.archived)
+        and not record.archived
     )
 
 

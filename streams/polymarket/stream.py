@@ -34,7 +34,8 @@ class StreamHealth(Struct, frozen=True, kw_only=True):
     unreadable: int
     last_data_at: Instant | None
     lag_seconds: float  # on the connection that is furthest behind the exchange's stamps
-    last_error: str | None  # None again once every connection is delivering
+    last_error: str | None  # None again once every market is seen
+    unseen: tuple[str, ...] = ()  # the ids of the followed markets that are not
 
 
 class _MinuteCount:
@@ -134,11 +135,10 @@ class PriceStream:
                 asked_at = connection.subscribed_at
                 if asked_at is not None and abs(now - asked_at) >= SNAPSHOT_SECONDS:
                     await self._count_snapshots(connection)
-                watch = connection.watch
-                quiet = now - watch.heard_at >= self._silence / 2  # the other half is for retries
-                if watch.events and (quiet or watch.doubted):
-                    self._next_check = range(now, now + _RECHECK_SECONDS)
-                    await self._compare_books(connection)
+            # The other half of the silence is for retries. Markets that are nearly due come along.
+            if self._quiet(self._silence / 2):
+                self._next_check = range(now, now + _RECHECK_SECONDS)
+                await self._compare_books(self._quiet(self._silence / 4))
             if self._parked and abs(now - self._parked_checked_at) >= self._silence / 2:
                 await self._revive_parked()
                 self._parked_checked_at = now
@@ -150,7 +150,8 @@ class PriceStream:
     def health(self) -> StreamHealth:
         fold = self._fold
         fold.advance(self._now())
-        seen = sum(fold.is_seen(track, fold.now) for track in self._homes)
+        unseen = [key for key, track in fold.tracks.items() if not fold.is_seen(track, fold.now)]
+        seen = len(fold.tracks) - len(unseen)
         return StreamHealth(
             connections_up=sum(connection.up for connection in self._connections),
             connections_wanted=len(self._connections),
@@ -161,6 +162,7 @@ class PriceStream:
             last_data_at=self._last_data_at,
             lag_seconds=max([0.0, *(each.watch.lag_seconds for each in self._connections)]),
             last_error=self._last_error if seen < len(self._homes) else None,
+            unseen=tuple(unseen),
         )
 
     def _on_frame(self, connection: MarketSocket, frame: bytes) -> None:
@@ -204,7 +206,8 @@ class PriceStream:
             # Whatever we cannot read may hold the prices, so the hour is left to the backfill.
             connection.watch.broken_at = self._fold.now
             if count == SURGE_PER_MINUTE:
-                connection.watch.doubted = True
+                for track in connection.tracks:
+                    track.doubted = True
                 log.error("frames_unreadable_surge", error=cause, total=self._unreadable)
 
     def _on_lost(self, connection: MarketSocket, cause: str, all_resolved: bool) -> None:
@@ -242,20 +245,45 @@ class PriceStream:
             for track in overlooked:
                 self._place(track)
 
-    async def _compare_books(self, connection: MarketSocket) -> None:
-        watch, events = connection.watch, connection.watch.events
-        books = await self._books([track for track in connection.tracks if not track.awaited])
-        if not _agree(books):
-            await _round_trips([connection])  # the change may be on its way
-        if connection.watch is not watch:
-            return
+    def _quiet(self, seconds: float) -> list[Track]:
+        """The subscribed markets whose books are in doubt, or have gone unconfirmed for so long."""
+        since = self._fold.now - seconds
+        return [t for t in self._homes if not t.awaited and (t.doubted or t.confirmed_at <= since)]
+
+    async def _compare_books(self, tracks: list[Track]) -> None:
+        """A market for which REST has no book is left unconfirmed, and so goes blind in time."""
+        before = {track: (track.watch, track.told_at, track.bid, track.ask) for track in tracks}
+        books = await self._books(tracks)
+        if len(books) < len(tracks):
+            self._last_error = "the socket is silent on a market, and REST has no book for it"
+        differing = (t for t, top in books.items() if t in self._homes and not _agree(t, top))
+        await _round_trips({self._homes[track] for track in differing})  # it may be on its way
         self._fold.advance(self._now())
-        if _agree(books):
-            self._fold.vouch(watch)
-        elif watch.doubted or watch.events == events:
-            self._fold.retract(watch)
-            connection.reconnect("disagrees with the REST book")
-        watch.doubted = False
+        frozen = []
+        for track, top in books.items():
+            if track.watch is not before[track][0] or track.awaited:
+                continue
+            if _agree(track, top):
+                self._fold.confirm(track)
+            elif (track.watch, track.told_at, track.bid, track.ask) == before[track]:
+                frozen.append(track)
+        if frozen:
+            self._resubscribe(frozen)
+
+    def _resubscribe(self, frozen: list[Track]) -> None:
+        """The other markets of a connection are left alone, since a reconnection blinds them."""
+        self._last_error = "the socket's book of a market disagrees with the REST book"
+        for track in frozen:
+            if not track.frozen:
+                log.warning("market_frozen", market=track.market_id)
+            self._fold.retract(track)
+        for track in frozen:
+            home = self._homes[track]
+            if all(each.frozen for each in home.tracks):
+                home.reconnect("disagrees with the REST book")
+            else:
+                self._unplace(track)
+                self._place(track)
 
     async def _revive_parked(self) -> None:
         for track in await self._books(list(self._parked)):
@@ -312,6 +340,5 @@ async def _round_trips(connections: Iterable[MarketSocket]) -> None:
         await asyncio.wait(answers, timeout=_ROUND_TRIP_SECONDS)
 
 
-def _agree(books: dict[Track, Top]) -> bool:
-    """With no book to compare, nothing has been shown."""
-    return bool(books) and all((t.bid, t.ask) == (top.bid, top.ask) for t, top in books.items())
+def _agree(track: Track, top: Top) -> bool:
+    return (track.bid, track.ask) == (top.bid, top.ask)

@@ -3,6 +3,7 @@ from itertools import accumulate, pairwise
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from cruxd.state.records.times import DAY, HOUR, floor_hour
 from cruxd.state.records.world import Bar
@@ -39,8 +40,9 @@ def finished(fold, until):
     [
         (0.3, 0.55, [0.425]),
         (0.3, 0.551, []),
-        (0, 0.1, []),
-        (0.9, 1, []),
+        (0, 0.001, [0.0005]),
+        (0.9, 1, [0.95]),
+        (0, 0.41, []),
         (0, 1, []),
         (0.6, 0.5, []),
     ],
@@ -49,6 +51,31 @@ def test_what_counts_as_a_quote(bid, ask, prices):
     fold, watch = watching()
     fold.top(watch, Top("yes", bid, ask, 0))
     assert [quote.price for quote in fold.take_quotes()] == prices
+
+
+def test_a_book_that_loses_its_quote_carries_the_last_one_and_not_the_last_hours():
+    fold, watch = watching(silence=DAY)
+    fold.top(watch, Top("yes", 0.05, 0.07, 0))
+    fold.top(watch, Top("yes", 0, 1, 0))
+    bars = finished(fold, at(3))
+    assert [(bar.price, bar.source) for bar in bars[1:]] == [(0.06, "carried"), (None, "carried")]
+
+
+@pytest.mark.parametrize(
+    ("bid", "ask", "book"),
+    [
+        (None, None, (0.39, 0.41)),
+        (0.4, None, (0.4, 0.41)),
+        (None, 0.4, (0.39, 0.4)),
+        (0.9, None, (0.9, 1)),
+        (None, 0.1, (0, 0.1)),
+    ],
+)
+def test_a_side_that_an_event_leaves_out_stands_unless_it_is_crossed(bid, ask, book):
+    fold, watch = watching()
+    fold.top(watch, Top("yes", bid, ask, 0))
+    track = fold.tracks["1"]
+    assert (track.bid, track.ask) == book and track.doubted
 
 
 def test_an_overtaken_event_is_dropped_but_one_bad_stamp_freezes_nothing():
@@ -125,7 +152,8 @@ def test_bars_equal_those_worked_out_afterwards_from_the_whole_record(script):
         if kind == "take":
             bars += fold.take_bars()
             continue
-        heard.append(time)
+        if kind != "trade":  # trades say nothing for the prices
+            heard.append(time)
         if kind == "quote":
             books.append((time, values[0], sum(values) or 100))
             fold.top(watch, Top("yes", books[-1][1] / 100, books[-1][2] / 100, time * 1000))
@@ -134,7 +162,7 @@ def test_bars_equal_those_worked_out_afterwards_from_the_whole_record(script):
             for _ in range(2):
                 fold.trade(watch, Trade(*values, number, time * 1000))
         elif kind == "vouch":
-            fold.vouch(watch)
+            fold.confirm(fold.tracks["1"])
         else:
             drops.append(time)
             watch = connect(fold, fold.tracks["1"], books[-1][1] / 100, books[-1][2] / 100)
@@ -149,8 +177,9 @@ def test_bars_equal_those_worked_out_afterwards_from_the_whole_record(script):
         if longest_silence > silence or slept or hour in map(floor_hour, drops):
             return Bar("1", hour, None, 0, "blind")
         _, bid, ask = [book for book in books if book[0] < hour][-1]
-        price = (bid + ask) / 200 if 0 < bid < ask <= bid + 25 else None
+        price = (bid + ask) / 200 if bid < ask <= bid + 25 else None
         volume = sum(micros for time, micros in trades if floor_hour(time) == hour) / 1e6
         return Bar("1", hour, price, volume, "stream" if price else "carried")
 
+    bars = [replace(bar, price=None) if bar.source == "carried" else bar for bar in bars]
     assert bars == [expected(hour) for hour in range(NOON, end, HOUR)]

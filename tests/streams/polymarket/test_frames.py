@@ -1,4 +1,5 @@
 import json
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given
@@ -29,11 +30,12 @@ def read(message):
     [
         (BEST, [Top("7", 0.48, 0.5, 0)]),
         (CHANGE, [Top("7", 0.1, 0.2, 5)]),
-        (CHANGE | {"price_changes": [{"asset_id": "7"}]}, [Top("7", 0, 1, 5)]),
+        (CHANGE | {"price_changes": [{"asset_id": "7"}]}, [Top("7", None, None, 5)]),
         (BOOK, [Top("7", 0.1, 1, 0, whole_book=True)]),
         (BOOK | {"bids": [{"price": "0.1", "size": "0"}]}, [Top("7", 0, 1, 0, whole_book=True)]),
-        (TRADE | {"transaction_hash": "0xa"}, [Trade("7", 2_500_000, ("7", "0xa"), 0)]),
-        (TRADE | {"transaction_hash": "0xa", "size": ""}, [Trade("7", None, ("7", "0xa"), 0)]),
+        (BOOK | {"bids": [{"price": "0.1", "size": "0.00"}]}, [Top("7", 0, 1, 0, whole_book=True)]),
+        (TRADE, [Trade("7", 2_500_000, ANY, 0)]),
+        (TRADE | {"size": ""}, [Trade("7", None, ANY, 0)]),
         (RESOLVED, [Resolved(["7", "8"])]),
         ({"event_type": "tick_size_change", "timestamp": []}, []),
         ([], []),
@@ -76,6 +78,12 @@ def test_a_bad_leg_costs_only_itself():
         assert isinstance(first, Unreadable) and second == Top("7", 0.1, 0.2, 5)
 
 
+def test_fills_of_one_transaction_are_told_apart_but_a_repeat_is_not():
+    fills = [{}, {"size": 10.0}, {"size": "1000"}, {"price": "0.5", "size": "5"}]
+    keys = [read(TRADE | {"transaction_hash": "0xa"} | fill)[0].key for fill in fills]
+    assert keys[0] == keys[1] and len(set(keys)) == 3
+
+
 def test_trades_without_a_hash_are_told_apart_by_their_contents():
     keys = [read(TRADE | {"timestamp": stamp})[0].key for stamp in ("1", "1", "2")]
     assert keys[0] == keys[1] != keys[2]
@@ -90,7 +98,7 @@ def test_noise_is_never_a_price(frame):
 def test_a_damaged_element_yields_nothing_impossible_and_spares_its_neighbours(message, data):
     damaged = message | {data.draw(st.sampled_from([*message, "timestamp"])): data.draw(values)}
     for event in read(damaged):
-        assert not isinstance(event, Top) or (0 <= event.bid <= 1 and 0 <= event.ask <= 1)
+        assert not isinstance(event, Top) or all(0 <= (x or 0) <= 1 for x in (event.bid, event.ask))
         assert not isinstance(event, Trade) or (event.micros or 0) >= 0
     alone = json.dumps(damaged)
     if not any(broken in alone for broken in ("NaN", "Infinity")):  # else the array is no JSON

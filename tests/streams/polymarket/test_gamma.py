@@ -1,12 +1,14 @@
+import json
 from contextlib import suppress
 
 import pytest
+from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from cruxd.state.records.errors import OutsideError
-from cruxd.state.records.times import DAY
+from cruxd.state.records.times import DAY, parse_time
 from cruxd.streams.polymarket.listing import read_market
 from tests.support.polymarket_setup import NOON, Canned, events, open_polymarket_setup
 
@@ -47,7 +49,7 @@ async def test_markets_come_back_as_they_were_listed(setup):
 
 
 @pytest.mark.parametrize("fields", [{"volume_total": 9_999}, {"end": NOON - 1}])
-async def test_the_sweep_is_filtered_on_the_server(setup, fields):
+async def test_the_sweep_leaves_out_what_is_small_or_ends_soon(setup, fields):
     setup.listed(**fields)
     assert await setup.swept() == []
 
@@ -83,8 +85,81 @@ async def test_an_unreadable_record_costs_only_itself_but_a_page_of_them_is_a_fa
         assert setup.gamma.unreadable == events(logs, "market_unreadable")[0]["count"] == 2
         for answer in ({"markets": [{"id": "2"}]}, [RECORD], {"data": []}):
             canned.answers["/markets/keyset"] = answer
-            with pytest.raises(OutsideError, match="sent no"):
+            with pytest.raises(OutsideError, match=r"sent no market|unknown shape"):
                 await setup.swept()
+
+
+class DamagedGamma:
+    """Lists markets 1 to 9, two a page. It answers 500 for any page that holds a `fatal` one."""
+
+    def __init__(self, fatal=(), garbled=()):
+        self.fatal, self.garbled, self.requests = fatal, garbled, 0
+
+    def routes(self):
+        return [web.get("/markets/keyset", self._answer)]
+
+    async def _answer(self, request):
+        self.requests += 1
+        query = request.query
+        ids = [n for n in range(1, 10) if "id" not in query or str(n) in query.getall("id")]
+        ids = sorted(ids, reverse=query.get("ascending") == "false") * (query["closed"] == "false")
+        first = int(query.get("after_cursor", 0))
+        if set(self.fatal) & set(shown := ids[first : first + 2]):
+            return web.json_response({"error": "internal"}, status=500)
+        rows = [
+            RECORD | {"id": n} | ({"question": "\ud800"} if n in self.garbled else {})
+            for n in shown
+        ]
+        cursor = str(first + 2) if ids[first + 2 :] else None
+        return web.Response(text=json.dumps({"markets": rows, "next_cursor": cursor}))
+
+
+@pytest.mark.parametrize(("fatal", "reached"), [(4, "129876"), (1, "98765432")])
+async def test_a_page_that_keeps_failing_costs_only_itself(fatal, reached):
+    found = ""
+    async with open_polymarket_setup(DamagedGamma(fatal=[fatal])) as setup:
+        with pytest.raises(OutsideError, match="500"):
+            async for markets in setup.gamma.sweep(0, NOON):
+                found += "".join(market.id for market in markets)
+    assert sorted(found) == sorted(reached)
+
+
+async def test_a_page_of_records_that_are_not_valid_json_does_not_end_the_sweep():
+    async with open_polymarket_setup(DamagedGamma(garbled=[3, 4, 5])) as setup:
+        assert [market.id for market in await setup.swept()] == list("126789")
+        assert setup.gamma.unreadable == 3
+
+
+async def test_a_record_that_fails_a_lookup_is_singled_out_but_an_outage_is_not_searched():
+    gamma = DamagedGamma(fatal=[4])
+    async with open_polymarket_setup(gamma) as setup:
+        assert sorted(market.id for market in await setup.gamma.lookup("12345")) == list("1235")
+        with pytest.raises(OutsideError, match="500"):
+            await setup.gamma.lookup(["4"])
+    async with open_polymarket_setup() as setup:
+        setup.faults.statuses["/markets/keyset"] = 500
+        with pytest.raises(OutsideError, match="500"):
+            await setup.gamma.lookup(map(str, range(300)))
+        assert setup.exchange.requests.total() <= 15
+
+
+async def test_the_sweep_lists_a_market_whose_listed_end_has_passed_but_whose_question_has_not():
+    record = RECORD | {"question": "Truce by December 31, 2026?", "endDate": "2026-01-31"}
+    async with open_polymarket_setup(Canned({"/markets/keyset": {"markets": [record]}})) as setup:
+        assert [market.end for market in await setup.swept()] == [parse_time("2027-01-01") - 1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "outcome"),
+    [
+        ({"version": "v2", "closed": True, "resolutionStatus": "active"}, None),
+        ({"version": "v2", "closed": False, "resolutionStatus": "resolved"}, "Yes"),
+        ({"version": "v1", "closed": False, "umaResolutionStatus": "resolved"}, "Yes"),
+    ],
+)
+def test_a_market_has_an_outcome_once_its_protocol_calls_it_resolved(changes, outcome):
+    market = read(outcomePrices='["1", "0"]', **changes)
+    assert (market.outcome, market.closed_at, market.tradable) == (outcome, NOON, False)
 
 
 @pytest.mark.parametrize(

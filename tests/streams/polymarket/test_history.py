@@ -60,9 +60,47 @@ async def test_only_buckets_that_ended_lately_give_a_price():
 
 
 async def test_a_legacy_point_counts_up_to_a_minute_late_and_bridges_one_skipped_hour():
-    points = [{"t": NOON + 60, "p": 0.2}, {"t": at(3) + 61, "p": 0.3}]
+    points = [{"t": NOON + 60, "p": 0.2}, {"t": at(3) + 61, "p": 0.3}, {"t": at(4.5), "p": 0.9}]
     answer = {"history": points}
     assert await asked("legacy_prices", "/prices-history", answer) == {0: 0.2, 1: 0.2, 4: 0.3}
+
+
+async def test_the_last_point_of_a_history_that_has_stalled_is_not_carried_on():
+    rows = [bucket(NOON - 300, 0.2), bucket(NOON, 0.2)]
+    assert await asked("prices", "/v2/prices-history", page(rows)) == {0: 0.2}
+    answer = {"history": [{"t": NOON + 30, "p": 0.2}]}
+    assert await asked("legacy_prices", "/prices-history", answer) == {0: 0.2}
+
+
+@pytest.mark.parametrize(
+    ("status", "known", "delay"),
+    [
+        ({"age_seconds": 1, "serving": {"lag_seconds": 2}}, 5, None),
+        ({"age_seconds": 1, "serving": {"lag_seconds": 10_900}}, 2, "up to 4 h behind"),
+        ({"age_seconds": 7300.5, "serving": {"lag_seconds": 0}}, 3, "up to 3 h behind"),
+        ({"age_seconds": 1, "serving": {"lag_seconds": 99_000}}, 0, "up to 28 h behind"),
+        ({"serving": {"lag_seconds": None}}, 1, "does not say how far"),
+        (None, 1, "does not say how far"),
+    ],
+)
+async def test_hours_that_the_index_of_trades_has_not_passed_stay_unknown(status, known, delay):
+    answers = {
+        "/v2/status": {"data": status},
+        "/v2/trades": page([trade(1.5), trade(0.5)]),
+        "/v2/prices-history": page([bucket(at(hour) - 300, 0.5) for hour in range(6)]),
+    }
+    async with open_polymarket_setup(Canned(answers)) as setup:
+        setup.time = at(5) + 10 * MINUTE
+        bars = await setup.history.bars(replace(MARKET, volume_total=4), NOON, at(4))
+    whole = [Bar("1", at(hour), 0.5, hour < 2, "backfill") for hour in range(5)]
+    assert bars == whole[:known]
+    assert delay in str(setup.history.delay(at(4))) if delay else not setup.history.delay(at(4))
+
+
+@pytest.mark.parametrize("other", [{"size": 8}, {"proxy_wallet": "0xb"}, {"side": "SELL"}])
+async def test_each_fill_of_one_transaction_counts(other):
+    volumes = await asked("volumes", "/v2/trades", page([trade(0.5), trade(0.5, **other)]))
+    assert volumes[0] == 1 + other.get("size", 2) / 2
 
 
 @pytest.mark.parametrize("age_days", [70, 100])

@@ -144,6 +144,9 @@ async def test_histories(folder):
         "/v2/trades": load(folder / TRADES),
         "/prices-history": load(folder / LEGACY_PRICES),
     }
+    # The recording stops seven minutes before an hour, which a later point shows to be skipped.
+    buckets = answers["/v2/prices-history"]["data"]
+    buckets.append(buckets[-1] | {"timestamp": buckets[-1]["timestamp"] + 90 * 60, "price": 0.5})
     trade, points = answers["/v2/trades"]["data"][0], answers["/prices-history"]["history"]
     market = Market(id="1", question="?", condition_id=trade["condition_id"], yes_token="1")
     first, last = floor_hour(points[0]["t"]), floor_hour(points[-1]["t"])

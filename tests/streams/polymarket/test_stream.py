@@ -98,19 +98,76 @@ async def test_a_quiet_market_stays_seen_only_while_the_rest_book_agrees(setup):
     assert setup.stream.health().last_error is None
 
 
-async def test_a_busy_connection_costs_no_requests(setup):
-    await setup.following(2)
-    while setup.time < at(1):
-        await setup.exchange.trade("2", 0.4, 1)
+async def test_a_busy_market_costs_no_requests(setup):
+    await setup.following()
+    for step in range(16):
+        await setup.exchange.quote("1", 0.39, 0.42 + step % 2 / 100)
         await setup.wait_until(setup.time + 4 * MINUTE)
-    assert setup.hours() == {0: (0.4, 0, "stream")}
+    assert setup.hours() == {0: (0.405, 0, "stream")}
     assert setup.exchange.requests["/books"] == 0
+    assert all(json.loads(sent)["initial_dump"] for sent in setup.exchange.clients[0].received)
+
+
+@pytest.mark.parametrize("is_busy", [True, False])
+async def test_a_frozen_market_loses_its_hours_since_it_was_told_of_and_no_other_does(
+    setup, logs, is_busy
+):
+    await setup.following(3)
+    await setup.wait_until(at(1.5))
+    await setup.exchange.quote("1", 0.38, 0.42)
+    setup.faults.frozen.add("1")
+    await setup.exchange.trade("1", 0.4, 100)  # which the REST book does not show
+    for step in range(45):
+        if is_busy:
+            await setup.exchange.quote("2", 0.39, 0.42 + step % 2 / 100)
+        if step == 30:
+            await setup.exchange.quote("1", 0.69, 0.71)
+        await setup.wait_until(setup.time + 4 * MINUTE)
+    await setup.wait_until(at(5))
+    hours = {(b.market_id, b.hour): b for b in setup.stream.take_bars() if b.complete}
+    assert [hours["1", at(n)].price for n in range(5)] == [0.4, None, None, None, 0.7]
+    assert {hours[other, at(n)].source for other in "23" for n in range(5)} == {"stream"}
+    assert [entry["market"] for entry in events(logs, "market_frozen")] == ["1"]
+    assert setup.exchange.requests["/ws/market"] == 1
+
+
+async def test_a_market_whose_snapshots_are_stale_too_stays_blind_and_is_named(logs):
+    levels = {"bids": [{"price": "0.69"}], "asks": [{"price": "0.71"}]}
+    canned = Canned({"/books": []})
+    async with open_polymarket_setup(canned) as setup:
+        one, _ = await setup.following(2)
+        canned.answers["/books"] = [{"asset_id": one.yes_token, **levels}]
+        for step in range(32):
+            await setup.exchange.quote("2", 0.39, 0.42 + step % 2 / 100)
+            await setup.exchange.trade("1", 0.4, 1)  # trades say nothing for the prices
+            await setup.wait_until(setup.time + 4 * MINUTE)
+        health = setup.stream.health()
+        assert health.unseen == ("1",) and "disagrees" in health.last_error
+        assert setup.hours() == {0: BLIND, 1: BLIND}
+    assert len(events(logs, "market_frozen")) == 1
+
+
+async def test_a_change_without_best_prices_leaves_the_book_and_has_it_checked(setup):
+    [market] = await setup.following()
+    await setup.wait_until(at(0.9))
+    await setup.exchange.quote("1", 0.59, 0.61)
+    leg = {"asset_id": market.yes_token, "price": "0.2", "size": "5", "side": "BUY"}
+    bare = json.dumps({"event_type": "price_change", "price_changes": [leg]})
+    await setup.exchange.send_frame(bare)
+    await setup.wait_until(at(2))
+    assert setup.hours()[1] == (0.6, 0, "stream")
+    setup.faults.frozen.add("1")
+    await setup.exchange.quote("1", 0.7, 0.72)
+    await setup.exchange.send_frame(bare)
+    await setup.wait_until(setup.time + 30)
+    assert (await setup.quotes())["1"] == 0.71
 
 
 async def test_an_hour_already_given_is_retracted_if_the_socket_proves_to_have_been_stale(setup):
     await setup.following()
     await setup.wait_until(at(1) - 2 * MINUTE)
     await setup.exchange.trade("1", 0.4, 10)
+    await setup.exchange.quote("1", 0.38, 0.42)
     await setup.stream.caught_up()
     setup.faults.mute = True
     await setup.exchange.quote("1", 0.6, 0.62)

@@ -98,7 +98,9 @@ class Year:
             self._settle(day)
             draws.begin(self._db, day, str(day), day)
             opened = [self._open(day, number) for number in range(self._windows_a_day)]
-            draws.record(self._db, day, {window.market_id: "opened" for window in opened}, day)
+            results = {window.market_id: "opened" for window in opened}
+            draws.save_results(self._db, day, results.items())
+            draws.record(self._db, day, results, day)
 
     def finish(self, now: Instant) -> None:
         for market_id in list(self._bars):

@@ -178,7 +178,7 @@ class Daemon:
             jobs=self.ctx.jobs.depths(),
             markets_followed=health.markets_followed,
             markets_seen=health.markets_seen,
-            stream_error=health.last_error,
+            stream_error=self.polymarket.stream_error(),
             unreadable={
                 "frames": health.unreadable,
                 "markets": self.polymarket.gamma.unreadable,

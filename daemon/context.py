@@ -1,6 +1,6 @@
 """What every loop works with. Live, demo and replay differ only in what they put here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,7 +17,7 @@ from cruxd.state.records.world import Market
 
 
 class MarketSource(Protocol):
-    def catalogue(self) -> list[Market]:
+    def catalogue(self) -> Iterable[Market]:
         """The markets to draw from, all of them stored."""
 
     async def prepare(self, market: Market) -> Market:

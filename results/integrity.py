@@ -47,6 +47,9 @@ def _wrong_scores(db: Database, window: Window) -> Iterator[str]:
     baselines, computed = window_scores.compute(db, window, scored_at)
     last_pivot = _last_firm_pivot(db, window, scored_at)
 
+    if window.status == "final" and window_scores.has_price_gap(db, window):
+        yield f"window {window.id}: is final, but rests on hours with unknown prices"
+
     kept = scores.baselines(db, window.id)
     fields: Iterable[str] = ()
     if window_scores.pivot_of(window.end) <= last_pivot:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from cruxd.scoring.beliefs import Beliefs, Candidates
 from cruxd.scoring.categorical import JointBeliefs
-from cruxd.scoring.prices import trusted_prices
+from cruxd.scoring.prices import longest_run, trusted_prices
 from cruxd.state import cruxes, prices, scores, windows
 from cruxd.state.database import Database
 from cruxd.state.prices import Series
@@ -25,6 +25,19 @@ def window_series(db: Database, window: Window, last_hour: Instant) -> list[Seri
     shared = max(series.first_hour for series in found)
     cuts = ((s, slice(s.index(shared), None)) for s in found)
     return [Series(shared, s.prices[cut], s.volumes[cut], s.blind[cut]) for s, cut in cuts]
+
+
+def has_price_gap(db: Database, window: Window, until: Instant | None = None) -> bool:
+    """Whether its scores would rest on more unknown hours in a row than its rules allow."""
+    rules, last_hour = window.rules, window.rules.last_scored_hour(window.end)
+    last_hour = min(last_hour, until or last_hour)
+    first_hour = window_series(db, window, last_hour)[0].first_hour
+    hours = range(first_hour, last_hour + 1, HOUR)
+    for market_id in window.market_ids:
+        unknown = set(prices.unseen_hours(db, market_id, first_hour, last_hour))
+        if longest_run(hour in unknown for hour in hours) > rules.blind_hours_allowed:
+            return True
+    return first_hour > last_hour
 
 
 class WindowPrices:

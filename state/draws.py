@@ -1,7 +1,7 @@
 """Each day's draw, and why each market was or was not chosen."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -28,19 +28,21 @@ def is_finished(db: Database, day: Instant) -> bool:
     return bool(db.value("SELECT 1 FROM draws WHERE day >= ? AND finished_at IS NOT NULL", day))
 
 
+def save_results(db: Database, day: Instant, results: Iterable[tuple[str, str]]) -> None:
+    """Store each market's result, unless it is the same as on the market's last day."""
+    db.many(
+        """INSERT OR REPLACE INTO draw_results SELECT ?1, ?2, ?3 WHERE ?3 IS NOT (
+            SELECT result FROM draw_results WHERE market_id = ?1 ORDER BY day DESC LIMIT 1)""",
+        ((market_id, day, result) for market_id, result in results),
+    )
+
+
 def record(
     db: Database, day: Instant, results: Mapping[str, str], finished: Instant | None
 ) -> None:
-    with db.transaction():
-        db.many(
-            """INSERT OR REPLACE INTO draw_results SELECT ?1, ?2, ?3 WHERE ?3 IS NOT (
-                SELECT result FROM draw_results WHERE market_id = ?1 ORDER BY day DESC LIMIT 1)""",
-            ((market_id, day, result) for market_id, result in results.items()),
-        )
-        tally = to_json(dict(Counter(results.values()).most_common()))
-        db.execute(
-            "UPDATE draws SET tally = ?, finished_at = ? WHERE day = ?", tally, finished, day
-        )
+    """Store the day's tally, once its results have been saved."""
+    tally = to_json(dict(Counter(results.values()).most_common()))
+    db.execute("UPDATE draws SET tally = ?, finished_at = ? WHERE day = ?", tally, finished, day)
 
 
 def latest(db: Database) -> StoredDraw | None:

@@ -1,6 +1,6 @@
 """The catalogue of markets."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -10,6 +10,7 @@ from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Market
 
 _decode = msgspec.json.Decoder(Market).decode
+_PAGE = 200
 
 
 def save(db: Database, markets: Iterable[Market], now: Instant) -> list[Market]:
@@ -48,9 +49,42 @@ def get(db: Database, ids: Iterable[str]) -> list[Market]:
     return [_decode(record) for record in db.column(sql, to_json(list(ids)))]
 
 
-def listed_since(db: Database, since: Instant) -> list[Market]:
-    records = db.column("SELECT record FROM markets WHERE updated_at >= ?", since)
-    return [_decode(record) for record in records]
+def changed(db: Database, markets: Iterable[Market]) -> list[Market]:
+    """Those that are new, or differ from what is stored."""
+    sql = "SELECT 1 FROM markets WHERE id = ? AND record = ?"
+    return [market for market in markets if not db.value(sql, market.id, to_json(market))]
+
+
+def mark_listed(db: Database, ids: Iterable[str]) -> None:
+    db.many(
+        """INSERT INTO listings VALUES (?, NULL)
+        ON CONFLICT DO UPDATE SET last_listed_at = NULL WHERE last_listed_at IS NOT NULL""",
+        zip(ids),
+    )
+
+
+def listed_ids(db: Database) -> list[str]:
+    return db.column("SELECT market_id FROM listings WHERE last_listed_at IS NULL")
+
+
+def mark_unlisted(db: Database, ids: Iterable[str], last_listed_at: Instant) -> None:
+    sql = "UPDATE listings SET last_listed_at = ? WHERE market_id = ?"
+    db.many(sql, ((last_listed_at, market_id) for market_id in ids))
+
+
+def listed_since(db: Database, since: Instant) -> Iterator[Market]:
+    """The markets listed or saved since then. It reads a page at a time, so a caller may await."""
+    after = ""
+    while rows := db.rows(
+        """SELECT id, record FROM markets WHERE id > ?2 AND (+updated_at >= ?1 OR EXISTS (
+            SELECT 1 FROM listings WHERE market_id = id AND coalesce(last_listed_at, ?1) >= ?1))
+        ORDER BY id LIMIT ?3""",
+        since,
+        after,
+        _PAGE,
+    ):
+        yield from (_decode(record) for _, record in rows)
+        after = rows[-1][0]
 
 
 def first_closure(db: Database, market_id: str, since: Instant) -> Instant | None:

@@ -95,6 +95,20 @@ def unseen_hours(
     return sorted(set(range(first_hour, last_hour + 1, HOUR)).difference(seen))
 
 
+def streamed_volumes(
+    db: Database, market_id: str, first_hour: Instant, last_hour: Instant
+) -> dict[Instant, float]:
+    """The whole hours that rest on the socket's word alone, and that no final score has used."""
+    rows = db.rows(
+        """SELECT hour, volume FROM bars WHERE market_id = ? AND hour BETWEEN ? AND ?
+        AND complete AND source IN ('stream', 'carried')""",
+        market_id,
+        max(first_hour, frozen_through(db, market_id) + HOUR),
+        last_hour,
+    )
+    return {row[0]: row[1] for row in rows}
+
+
 def save_quotes(db: Database, quotes: Iterable[Quote]) -> None:
     db.many(
         "INSERT OR REPLACE INTO latest_quotes VALUES (?, ?, ?)",

@@ -116,7 +116,7 @@ def plan(
 
 def _from_database(path: Path) -> _Basis:
     with open_for_reading(path) as db, db.transaction():
-        catalogue = markets.listed_since(db, meta.clock(db) - _LISTED_WITHIN)
+        catalogue = list(markets.listed_since(db, meta.clock(db) - _LISTED_WITHIN))
         if not catalogue:
             raise UserError(f"{path} lists no recent markets; leave out --db to ask Gamma")
         usage = spending.measured_usage(db, budget.MEASURED_OVER_WINDOWS)

@@ -102,7 +102,7 @@ class _Trial:
         except ValueError as error:
             raise OutsideError(f"{without_secrets(url)} sent no books: {error}") from None
         for top in tops:
-            if top.token == market.yes_token and (top.bid > 0 or top.ask < 1):
+            if top.token == market.yes_token and (top.bid, top.ask) != (0, 1):
                 return f"market {market.id} is bid {top.bid:g}, offered at {top.ask:g}"
         raise OutsideError(f"{without_secrets(url)} sent no orders for the busy market {market.id}")
 

@@ -14,6 +14,7 @@ from cruxd.daemon.context import Context
 from cruxd.state import collected_bars, markets
 from cruxd.state.records.times import HOUR, MINUTE, Instant
 from cruxd.state.records.world import Bar, Market, Quote
+from cruxd.streams.polymarket.fold import LONGEST_GAP
 from cruxd.streams.polymarket.stream import StreamHealth
 
 log = structlog.get_logger()
@@ -74,10 +75,9 @@ class CollectedPrices:
             unknown -= {market.id for market in markets.get(ctx.db, unknown)}
         if unknown == named:
             raise Unusable("it is about markets that this database does not know")
-        reach = ctx.config.polymarket.silence_minutes * MINUTE + 3 * HOUR
         known = [bar for bar in bars if bar.market_id not in unknown]
         earliest = min(bar.hour for bar in known)
-        return collected_bars.merge(ctx.db, message.collector, known, earliest - reach)
+        return collected_bars.merge(ctx.db, message.collector, known, earliest - LONGEST_GAP)
 
     def beat(self, outage: str | None) -> None:
         self._outage = outage
@@ -118,6 +118,7 @@ class CollectedPrices:
             last_data_at=max((each.last_data_at or 0 for each in healths), default=0) or None,
             lag_seconds=max((each.lag_seconds for each in healths), default=0.0),
             last_error=(self._outage or next(errors, uncovered)) if seen < followed else None,
+            unseen=self._unseen() if seen < followed else (),
         )
 
     async def run(self) -> None:
@@ -135,6 +136,15 @@ class CollectedPrices:
             key, at = quote.market_id, min(quote.observed_at, now)
             if key in (self._wanted or ()) and at >= self._quoted_at.get(key, 0):
                 self._quotes[key], self._quoted_at[key] = replace(quote, observed_at=at), at
+
+    def _unseen(self) -> tuple[str, ...]:
+        """The markets that no collector sees."""
+        unseen = set(self._wanted or ())
+        for each in self.collectors.values():
+            if each.health.markets_seen:
+                others = unseen.difference(each.health.unseen)
+                unseen -= {key for key in others if each.share.holds(key)}
+        return tuple(sorted(unseen))
 
     def _seen(self) -> int:
         """At least so many: of collectors that overlap, only the best is counted."""

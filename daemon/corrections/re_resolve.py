@@ -21,10 +21,11 @@ from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle import closing_run, outages
 from cruxd.daemon.lifecycle.news_search import outside_answers
 from cruxd.daemon.lifecycle.resolution import UNUSABLE_TRIES, rule
-from cruxd.daemon.lifecycle.settlement import finalise, has_closed_market, has_price_gap
+from cruxd.daemon.lifecycle.settlement import finalise, has_closed_market
 from cruxd.daemon.runtime.inbox import Request
 from cruxd.daemon.runtime.retries import retry
 from cruxd.results.standings import rank
+from cruxd.results.window_scores import has_price_gap
 from cruxd.state import articles, cruxes, models, reruns, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.database import Database, StorageError

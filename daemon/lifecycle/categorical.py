@@ -16,18 +16,11 @@ _LONG_SHOT = 0.01  # these are struck off early, and any closure would void the 
 _SLACK = 0.1  # prices further than this from summing to 1 leave out a likely outcome
 
 
-def events(
-    catalogue: Iterable[Market], now: Instant, settings: WindowSettings
-) -> list[list[Market]]:
+def events(alternatives: Iterable[Market], settings: WindowSettings) -> list[list[Market]]:
     """The alternatives of each eligible event, in order of id."""
     by_event = defaultdict(list)
-    for market in catalogue:
-        if (
-            market.exclusive
-            and market.event_id
-            and not alternative_rejection(market, now, settings)
-        ):
-            by_event[market.event_id].append(market)
+    for market in alternatives:
+        by_event[market.event_id].append(market)
     ordered = (sorted(found, key=lambda m: m.id) for found in by_event.values())
     return [
         found
@@ -40,8 +33,10 @@ def alternative_rules(settings: WindowSettings) -> WindowSettings:
     return replace(settings, min_price=_LONG_SHOT, max_price=1)
 
 
-def alternative_rejection(market: Market, now: Instant, settings: WindowSettings) -> str | None:
-    return eligibility.market_rejection(market, now, alternative_rules(settings))
+def is_alternative(market: Market, now: Instant, settings: WindowSettings) -> bool:
+    if not (market.exclusive and market.event_id):
+        return False
+    return not eligibility.market_rejection(market, now, alternative_rules(settings))
 
 
 def prices_rejection(prices: Sequence[float], settings: WindowSettings) -> str | None:

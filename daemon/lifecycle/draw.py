@@ -8,6 +8,7 @@ import asyncio
 import hashlib
 import secrets
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import TypeAlias
 
 import msgspec
@@ -18,7 +19,7 @@ from cruxd.daemon.lifecycle import categorical, eligibility
 from cruxd.daemon.lifecycle.eligibility import Holds
 from cruxd.daemon.lifecycle.news_search import relevant_articles
 from cruxd.results.window_scores import rescore
-from cruxd.state import cruxes, draws, meta, prices, spending, windows
+from cruxd.state import cruxes, draws, markets, meta, prices, spending, windows
 from cruxd.state.models import Registration
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Alternative, Board, Window
@@ -43,7 +44,16 @@ Candidate: TypeAlias = Sequence[Market]  # one market, or the alternatives of on
 
 _RETRY = Backoff(MINUTE, HOUR)
 _FAILURES_TO_PAUSE = 5  # with so many in a row it is the service, not the market
+_AT_A_TIME = 200  # markets between turns of the event loop
 _SPARE_CANDIDATES = 3  # for each window, since some will fail the costly checks
+
+
+class _Scan(msgspec.Struct):
+    """Its markets are abridged, and are read again when they are tried."""
+
+    rejections: dict[str, str]
+    passed: list[Market]  # in the draw's order
+    alternatives: list[Market]
 
 
 class Draw:
@@ -71,14 +81,17 @@ class Draw:
         """Open the day's windows. A draw cut short goes on where it was, on the same day only."""
         ctx = self._ctx
         seed = draws.begin(ctx.db, day, _seed_for(ctx, day), ctx.now())
-        results = await _cheap_results(ctx, catalogue := self._source.catalogue(), ctx.now())
-        passed = eligibility.in_draw_order((m for m in catalogue if m.id not in results), seed)
+        scan = await _scan(ctx, self._source.catalogue(), ctx.now(), seed)
         # Events go first, or their own markets' windows would nearly always hold them.
-        event_results, event_failure = await self._fill(_events(ctx, catalogue, seed), day)
-        market_results, failure = await self._fill([[market] for market in passed], day)
-        results = results | event_results | market_results
+        event_results, event_failure = await self._fill(_events(ctx, scan.alternatives, seed), day)
+        market_results, failure = await self._fill(([market] for market in scan.passed), day)
+        results = scan.rejections | event_results | market_results
         opened = windows.started_since(ctx.db, day)
         results |= {window.market_id: "opened" for window in opened}
+        unsaved = iter(results.items())
+        while batch := list(islice(unsaved, 10 * _AT_A_TIME)):
+            draws.save_results(ctx.db, day, batch)
+            await asyncio.sleep(0)
         if failure := failure or event_failure:
             draws.record(ctx.db, day, results, finished=None)
             raise failure
@@ -88,14 +101,17 @@ class Draw:
         log.info("draw_finished", day=format_day(day), markets=len(results), opened=len(opened))
 
     async def _fill(
-        self, candidates: Sequence[Candidate], day: Instant
+        self, candidates: Iterable[Candidate], day: Instant
     ) -> tuple[dict[str, str], OutsideError | None]:
         """Each candidate's result, and any failure that left the day's quota unfilled."""
         holds = Holds(windows.unfinished(self._ctx.db), self._ctx.now())
         results: dict[str, str] = {}
         failure, failures_in_a_row = None, 0
-        full = not candidates or self._is_full(candidates[0], day)
-        for candidate in candidates:
+        full = False
+        for count, candidate in enumerate(candidates):
+            if count % _AT_A_TIME == 0:
+                await asyncio.sleep(0)
+                full = full or self._is_full(candidate, day)
             if full or failures_in_a_row >= _FAILURES_TO_PAUSE:
                 result = "not_drawn"
             elif not (result := holds.rejection(candidate[0]) or ""):
@@ -123,24 +139,37 @@ class Draw:
         ctx, settings = self._ctx, self._ctx.config.windows
         if not ctx.budget.can_open():
             return "budget"
-        candidate = [await self._source.prepare(market) for market in candidate]
+        stored = markets.get(ctx.db, (market.id for market in candidate))
+        # Our own archive costs no request, so it is asked before Polymarket. A search costs more.
+        relevant = None if ctx.search_services else await self._brief(stored)
+        if relevant is not None and self._are_too_few(relevant):
+            return "few_articles"
+        candidate = [await self._source.prepare(market) for market in stored]
         if rejection := self._fresh_rejection(candidate):
             return rejection
+        if relevant is None or _subject(candidate) != _subject(stored):
+            relevant = await self._brief(candidate)
+            if self._are_too_few(relevant):
+                return "few_articles"
         market, alternatives = (
             categorical.as_one(candidate) if len(candidate) > 1 else (candidate[0], ())
         )
-        relevant = []
-        if ctx.roster.generators or ctx.config.forecasters():
-            subject = " ".join(each.question for each in candidate)
-            relevant = await relevant_articles(ctx, subject, market.description)
-            if ctx.roster.generators and len(relevant) < settings.min_articles:
-                return "few_articles"
         if floor_day(start := ctx.now()) != day or self._obstacle():
             return "not_drawn"
         assert market.end is not None
         end = eligibility.window_end(start, market.end, settings)
         open_window(ctx, market, start, end, relevant, ctx.config.scoring, alternatives)
         return "opened"
+
+    async def _brief(self, candidate: Candidate) -> list[Article]:
+        ctx = self._ctx
+        if not (ctx.roster.generators or ctx.config.forecasters()):
+            return []
+        return await relevant_articles(ctx, *_subject(candidate))
+
+    def _are_too_few(self, relevant: Sequence[Article]) -> bool:
+        ctx = self._ctx
+        return bool(ctx.roster.generators) and len(relevant) < ctx.config.windows.min_articles
 
     def _fresh_rejection(self, candidate: Candidate) -> str | None:
         """The rules again, on markets and prices that have just been fetched."""
@@ -178,7 +207,7 @@ def open_window(
         description=market.description,
         planned_end=market.end,
         event_id=market.event_id,
-        settings=msgspec.structs.asdict(scoring),
+        settings=msgspec.structs.asdict(scoring.in_mode(meta.mode(db))),
         alternatives=alternatives,
     )
     with db.transaction():
@@ -208,39 +237,43 @@ def _board(window: Window, generator: Registration) -> Board | None:
     return "categorical" if window.alternatives else "closed"
 
 
-def _events(ctx: Context, catalogue: list[Market], seed: str) -> list[Candidate]:
-    if not ctx.config.windows.categorical_per_day:
-        return []
-    found = {
-        candidate[0]: candidate
-        for candidate in categorical.events(catalogue, ctx.now(), ctx.config.windows)
-    }
+def _subject(candidate: Candidate) -> tuple[str, str]:
+    """The question and the description by which its news is found."""
+    first = min(candidate, key=lambda market: market.question)
+    return " ".join(market.question for market in candidate), first.description
+
+
+def _events(ctx: Context, alternatives: list[Market], seed: str) -> list[Candidate]:
+    found = {event[0]: event for event in categorical.events(alternatives, ctx.config.windows)}
     return [found[first] for first in eligibility.in_draw_order(found, seed)]
 
 
-async def next_candidates(ctx: Context, catalogue: list[Market]) -> list[Market]:
+async def next_candidates(ctx: Context, catalogue: Iterable[Market]) -> list[Market]:
     """The markets at the head of the coming draw, which are worth following beforehand."""
     day = floor_day(ctx.now())
     if draws.is_finished(ctx.db, day):
         day += DAY
-    rejected = await _cheap_results(ctx, catalogue, max(day, ctx.now()))
-    passed = (market for market in catalogue if market.id not in rejected)
-    ordered = eligibility.in_draw_order(passed, _seed_for(ctx, day))
+    ordered = (await _scan(ctx, catalogue, max(day, ctx.now()), _seed_for(ctx, day))).passed
     limit = ctx.config.windows.per_day
     return ordered if limit == "all" else ordered[: limit * _SPARE_CANDIDATES]
 
 
-async def _cheap_results(ctx: Context, catalogue: Iterable[Market], at: Instant) -> dict[str, str]:
-    """The rejections that need nothing but the catalogue."""
-    holds = Holds(windows.unfinished(ctx.db), at)
-    rejections = {}
+async def _scan(ctx: Context, catalogue: Iterable[Market], at: Instant, seed: str) -> _Scan:
+    """Apply the rules that need nothing but the catalogue, which is too large to keep whole."""
+    settings, holds = ctx.config.windows, Holds(windows.unfinished(ctx.db), at)
+    rejections, passed, alternatives = {}, [], []
     for count, market in enumerate(catalogue, start=1):
-        rejection = eligibility.market_rejection(market, at, ctx.config.windows)
+        rejection = eligibility.market_rejection(market, at, settings)
         if rejection := rejection or holds.rejection(market):
             rejections[market.id] = rejection
-        if count % 500 == 0:
+        else:
+            passed.append(Market(id=market.id, question=market.question, event_id=market.event_id))
+        if settings.categorical_per_day and categorical.is_alternative(market, at, settings):
+            alternatives.append(msgspec.structs.replace(market, description=""))
+        if count % _AT_A_TIME == 0:
             await asyncio.sleep(0)
-    return rejections
+    ordered = await asyncio.to_thread(eligibility.in_draw_order, passed, seed)
+    return _Scan(rejections, ordered, alternatives)
 
 
 def _seed_for(ctx: Context, day: Instant) -> str:

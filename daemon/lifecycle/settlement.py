@@ -4,8 +4,7 @@ import structlog
 
 from cruxd.daemon.context import Context, MarketSource
 from cruxd.results.standings import rank_also
-from cruxd.results.window_scores import rescore, window_series
-from cruxd.scoring.prices import longest_run
+from cruxd.results.window_scores import has_price_gap, rescore
 from cruxd.state import cruxes, markets, schedule, scores, windows
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import VoidReason, Window
@@ -73,14 +72,6 @@ def has_closed_market(db: Database, window: Window) -> bool:
     """Whether any of its markets closed before the window could be final, which voids it."""
     closures = (markets.first_closure(db, each, window.start) for each in window.market_ids)
     return any(at is not None and at < window.rules.final_at(window.end) for at in closures)
-
-
-def has_price_gap(db: Database, window: Window) -> bool:
-    rules = window.rules
-    return any(
-        not series.prices or longest_run(series.blind) > rules.max_blind_hours
-        for series in window_series(db, window, rules.last_scored_hour(window.end))
-    )
 
 
 def is_decided(db: Database, window: Window) -> bool:

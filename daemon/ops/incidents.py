@@ -17,6 +17,8 @@ ALERT_AFTER = {
     "model_down": 10 * MINUTE,
     "feed_down": 3 * HOUR,
     "prices_down": 30 * MINUTE,
+    "market_blind": 30 * MINUTE,
+    "backfill_down": HOUR,
     "gamma_down": HOUR,
     "workers_down": 10 * MINUTE,
     "budget_spent": 0,
@@ -28,7 +30,8 @@ ALERT_AFTER = {
 }
 LOW_DISK_BYTES = 2**30
 _RISKS = {
-    "price_gap": "too many of its hours in a row have no prices, and no backfill has filled them",
+    "price_gap": "some of its hours have no prices, and no backfill has filled them; run "
+    "`cruxd doctor` to try Polymarket's history",
     "resolver_outage": "its cruxes are still undecided, since the resolver or the news is failing",
 }
 
@@ -56,6 +59,9 @@ def of_process(daemon: Daemon) -> Iterator[Symptom]:
     if stream.markets_followed and not stream.markets_seen:
         cause = stream.last_error or "it is silent"
         yield Symptom("prices_down", "stream", f"the price stream sees no market: {cause}")
+    elif daemon.polymarket.blind_markets():
+        message = f"the price stream does not see every market: {daemon.polymarket.stream_error()}"
+        yield Symptom("market_blind", "stream", message)
 
 
 def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Symptom]:
@@ -72,6 +78,9 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Symptom]:
     for job, attempts in survey.attempts.items():
         if job.kind == "gamma" and attempts.failures:
             yield Symptom("gamma_down", "gamma", f"Gamma fails: {attempts.error}")
+    if failing := survey.failing_backfills:
+        message = f"hours stay unknown in {len(failing)} of the markets: {failing[0].error}"
+        yield Symptom("backfill_down", "backfill", message)
     if survey.budget_cut_draw or min(survey.left.dollars, survey.left.calls) < 0:
         yield Symptom("budget_spent", "budget", "the budget is spent, so fewer windows open")
     for risk in survey.risks:

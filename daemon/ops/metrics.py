@@ -32,6 +32,9 @@ def of_process(daemon: Daemon, alerts: Alerts) -> Iterator[Metric]:
     yield _by("kind", "jobs_running", "Outside work in flight.", daemon.ctx.jobs.depths())
     yield _one("markets_followed", "Markets on the price stream.", stream.markets_followed)
     yield _one("markets_seen", "Those whose prices are arriving.", stream.markets_seen)
+    blind, trades_lag = daemon.polymarket.blind_markets(), daemon.polymarket.history.lag_seconds
+    yield _one("markets_blind", "Markets of unfinished windows that are not seen.", len(blind))
+    yield _one("trades_lag_seconds", "The index of trades, at the last backfill.", trades_lag)
     yield _one("stream_connections", "Sockets that are up.", stream.connections_up)
     yield _one("stream_lag_seconds", "Behind the exchange's own stamps.", stream.lag_seconds)
     yield CounterMetricFamily("cruxd_frames", "Frames from the price stream.", stream.frames)
@@ -62,6 +65,9 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Metric]:
     yield _by("reason", "windows_at_risk", "Windows that are heading for void.", at_risk)
     yield _by("status", "cruxes", "Cruxes, outside void windows.", survey.cruxes)
     yield _one("blind_hours", "Blind hours, summed over unfinished windows.", survey.blind_hours)
+    yield _one(
+        "backfills_failing", "Markets whose hours stay unknown.", len(survey.failing_backfills)
+    )
     yield _by("feed", "feed_lag_seconds", "Since each feed last answered.", lags)
     yield _by("feed", "feed_failures", "Each feed's failed polls in a row.", failures)
     if survey.last_article_at:

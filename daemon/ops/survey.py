@@ -11,8 +11,8 @@ from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.settlement import is_decided
 from cruxd.daemon.services.budget import remaining
 from cruxd.results.status import Counts, counts
-from cruxd.scoring.prices import longest_run
-from cruxd.state import articles, monitoring, outbox, prices, schedule, spending, windows
+from cruxd.results.window_scores import has_price_gap
+from cruxd.state import articles, monitoring, outbox, schedule, spending, windows
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import VoidReason, Window
@@ -36,6 +36,7 @@ class Risk(Struct, frozen=True):
 class Survey(Counts, frozen=True, kw_only=True):
     at: Instant
     blind_hours: int
+    failing_backfills: list[Attempts]
     risks: list[Risk]
     feeds: dict[str, FeedState]
     queues: dict[str, int]
@@ -66,7 +67,8 @@ class Surveyor:
 def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
     with open_for_reading(path) as db, db.transaction():
         blind_hours, risks = 0, []
-        for window in windows.unfinished(db):
+        unfinished = {window.id: window for window in windows.unfinished(db)}
+        for window in unfinished.values():
             hours, has_gap = _blindness(db, window, now)
             blind_hours += hours
             if has_gap:
@@ -76,6 +78,11 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
         return Survey(
             **asdict(counts(db, now)),
             at=now,
+            failing_backfills=[
+                each
+                for each in schedule.of_kinds(db, "history")
+                if each.failures and each.job.window_id in unfinished
+            ],
             blind_hours=blind_hours,
             risks=risks,
             feeds=articles.feed_states(db),
@@ -92,10 +99,7 @@ def _blindness(db: Database, window: Window, now: Instant) -> tuple[int, bool]:
     rules = window.rules
     last_hour = min(floor_hour(now) - HOUR, rules.last_scored_hour(window.end))
     span = rules.first_hour(window.start), last_hour
-    total, has_gap = 0, False
-    for market_id in window.market_ids:
-        total += (hours := monitoring.blind_hours(db, market_id, *span))
-        if hours > rules.max_blind_hours:
-            series = prices.series(db, market_id, *span)
-            has_gap |= not series.prices or longest_run(series.blind) > rules.max_blind_hours
-    return total, has_gap
+    total = sum(monitoring.blind_hours(db, market_id, *span) for market_id in window.market_ids)
+    # The backfill has had no time yet for the hour that has just ended.
+    overdue = floor_hour(now) - 2 * HOUR
+    return total, total > rules.blind_hours_allowed and has_price_gap(db, window, overdue)

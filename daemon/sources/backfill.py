@@ -8,19 +8,20 @@ from msgspec import Struct
 from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.jobs import record_failure
 from cruxd.results.window_scores import rescore
-from cruxd.state import markets, prices, schedule, windows
+from cruxd.scoring.prices import longest_run
+from cruxd.state import markets, meta, prices, schedule, windows
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_hour, format_time
 from cruxd.state.records.world import Bar, Market
-from cruxd.streams.polymarket.history import History
+from cruxd.streams.polymarket.history import USUAL_LAG, History
 
 log = structlog.get_logger()
 
-_INDEXING_LAG = 5 * MINUTE  # an hour fetched sooner could lack its last trades for good
 _RETRY = Backoff(MINUTE, 3 * HOUR)
+_WHILE_BEHIND = Backoff(15 * MINUTE, HOUR)
 _AT_ONCE = 4
 
 
@@ -51,7 +52,10 @@ class Backfill:
                 continue
             if ctx.jobs.depths().get("backfill", 0) >= _AT_ONCE:
                 return
-            if (missing := self._missing(leg)) and self._is_due(leg):
+            if not (missing := self._missing(leg)):
+                if schedule.get(ctx.db, _attempts(leg)).failures:  # a collector has filled them
+                    schedule.forget(ctx.db, _attempts(leg))
+            elif self._is_due(leg):
                 ctx.jobs.start(Job("backfill", leg.key), partial(self._fill, leg, missing))
 
     def rewind(self) -> None:
@@ -59,7 +63,7 @@ class Backfill:
         self._whole_through.clear()
 
     async def recent(self, market: Market) -> None:
-        """The hours before a window that may be about to open."""
+        """Fetch the hours before a window that may open. Raises if they would void it."""
         ctx, now = self._ctx, self._ctx.now()
         first_hour = ctx.config.scoring.first_hour(now)
         missing = prices.unseen_hours(ctx.db, market.id, first_hour, floor_hour(now))
@@ -67,6 +71,16 @@ class Backfill:
         # Trades may still be arriving for the last of them, so those stay open to a later fetch.
         last_hour = self._last_whole_hour()
         prices.save_bars(ctx.db, (b if b.hour <= last_hour else _unfinished(b) for b in bars))
+        lead = prices.series(ctx.db, market.id, first_hour, last_hour)
+        delay = self._history.delay(last_hour)
+        if delay and lead.blind.count(False) < ctx.config.windows.min_history_hours:
+            raise delay
+        lost = (
+            is_blind and not self._history.delay(lead.hour(i))
+            for i, is_blind in enumerate(lead.blind)
+        )
+        if longest_run(lost) > ctx.config.scoring.in_mode(meta.mode(ctx.db)).blind_hours_allowed:
+            raise OutsideError(f"Polymarket's history of market {market.id} has a gap")
 
     def has_tried_enough(self, window: Window) -> bool:
         return all(map(self._has_tried_enough, _legs(window)))
@@ -87,7 +101,7 @@ class Backfill:
         return attempts.due_at <= now or attempts.tried_at < final_at <= now
 
     def _last_whole_hour(self) -> Instant:
-        return floor_hour(self._ctx.now() - _INDEXING_LAG) - HOUR
+        return floor_hour(self._ctx.now() - USUAL_LAG) - HOUR
 
     def _missing(self, leg: _Leg) -> list[Instant]:
         db, window, rules = self._ctx.db, leg.window, leg.window.rules
@@ -113,14 +127,23 @@ class Backfill:
             retry_at = record_failure(db, _attempts(leg), error, _RETRY, ctx.now())
             log.warning("backfill_failed", **about, error=str(error), retry=format_time(retry_at))
             return
-        left = len(set(missing).difference(bar.hour for bar in bars))
+        left = set(missing).difference(bar.hour for bar in bars)
+        filled, now = len(missing) - len(left), ctx.now()
+        delay = self._history.delay(max(left)) if left else None
+        was_failing = schedule.get(db, _attempts(leg)).failures
         with db.transaction():
             prices.save_bars(db, bars)
-            # An empty answer may fill in later, but is not worth asking for again at once.
-            schedule.succeeded(db, _attempts(leg), ctx.now(), ctx.now() + (HOUR if left else 0))
-            rescore(db, windows.get(db, leg.window.id), ctx.now())
-        if left < len(missing):
-            log.info("backfilled", **about, hours=len(missing) - left, still_blind=left)
+            # An empty answer may fill in later, but is not worth asking for again at once. An
+            # index that is behind but advancing never counts as having failed for long.
+            if filled or not delay:
+                schedule.succeeded(db, _attempts(leg), now, now + (HOUR if left else 0))
+            if delay:
+                retry_at = record_failure(db, _attempts(leg), delay, _WHILE_BEHIND, now)
+            rescore(db, windows.get(db, leg.window.id), now)
+        if filled:
+            log.info("backfilled", **about, hours=filled, still_blind=len(left))
+        if delay and not was_failing:
+            log.warning("backfill_failed", **about, error=str(delay), retry=format_time(retry_at))
 
 
 def _legs(window: Window) -> list[_Leg]:

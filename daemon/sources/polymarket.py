@@ -1,6 +1,7 @@
 """The live market source: discovery, the followed markets' prices, and their closures."""
 
-from collections.abc import Awaitable, Callable, Iterable
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from functools import partial
 from typing import Protocol
 
@@ -12,7 +13,8 @@ from cruxd.daemon.lifecycle.draw import next_candidates
 from cruxd.daemon.runtime.jobs import record_failure
 from cruxd.daemon.runtime.loops import Loop
 from cruxd.daemon.sources.backfill import Backfill
-from cruxd.state import markets, prices, schedule, windows
+from cruxd.daemon.sources.recount import Recount
+from cruxd.state import markets, meta, prices, schedule, windows
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OutsideError
@@ -30,6 +32,8 @@ DISCOVERY = Job("gamma", "discovery")
 _CLOSURES = Job("gamma", "closures")
 _OUTCOMES = Job("gamma", "outcomes")
 _RETRY = Backoff(10, 30 * MINUTE)
+_PARTLY_LISTED = "partly_listed_at"
+_BATCH = 2000
 _DISPUTES_LAST = 30 * DAY
 
 
@@ -52,14 +56,17 @@ class Polymarket:
         self._ctx = ctx
         self.gamma = Gamma(http, settings, ctx.now)
         self.stream: Prices = stream or PriceStream(http, settings, ctx.now)
-        self._backfill = Backfill(ctx, History(http, settings, ctx.now))
+        self.history = History(http, settings, ctx.now)
+        self._backfill = Backfill(ctx, self.history)
+        self._recount = Recount(ctx, self.history, self.rewind)
+        self._in_windows: set[str] = set()
         self._candidates: set[str] = set()
         self._followed: set[str] | None = None
         # Taken from the stream but not yet stored, which matters when the disk is full.
         self._bars: list[Bar] = []
         self._quotes: dict[str, Quote] = {}
         # The cause of a failure may be what the operator restarted us to mend.
-        schedule.hasten_kinds(ctx.db, "gamma", "history", "draw")
+        schedule.hasten_kinds(ctx.db, "gamma", "history", "recount", "draw")
 
     def loops(self) -> list[Loop]:
         return [
@@ -67,15 +74,32 @@ class Polymarket:
             Loop("recording", self._record),
             Loop("quiet_books", self.stream.check_quiet, 5),
             Loop("backfill", self._backfill.tick, 5),
+            Loop("recount", self._recount.tick, 10),
         ]
 
     def obstacle(self) -> str | None:
-        discovery = schedule.get(self._ctx.db, DISCOVERY)
-        if (discovery.succeeded_at or 0) >= self._listings_expire():
+        db = self._ctx.db
+        listed_at = schedule.get(db, DISCOVERY).succeeded_at, meta.get(db, _PARTLY_LISTED)
+        if any((at or 0) >= self._listings_expire() for at in listed_at):
             return None
         return "Gamma has not listed the markets yet"
 
-    def catalogue(self) -> list[Market]:
+    def blind_markets(self) -> list[str]:
+        """The markets of unfinished windows that the stream does not see just now."""
+        return sorted(self._in_windows.intersection(self.stream.health().unseen))
+
+    def stream_error(self) -> str | None:
+        """What is wrong with the stream, which markets that leaves blind, and the cure."""
+        cause = self.stream.health().last_error
+        if not (blind := self.blind_markets()):
+            return cause
+        named = ", ".join(blind[:5]) + (f" and {len(blind) - 5} more" if blind[5:] else "")
+        return (
+            f"{cause or 'it sends no prices'} (blind markets: {named}); backfill makes up for it, "
+            "but if it lasts, run `cruxd doctor` and restart whatever holds the socket"
+        )
+
+    def catalogue(self) -> Iterator[Market]:
         return markets.listed_since(self._ctx.db, self._listings_expire())
 
     async def prepare(self, market: Market) -> Market:
@@ -116,7 +140,7 @@ class Polymarket:
         given_up = now >= rules.given_up_at(window.end) and closures.has_failed_for(DAY, now)
         if (closures.succeeded_at or 0) < final_at and not given_up:
             return False
-        return self._backfill.has_tried_enough(window)
+        return self._recount.has_tried_enough(window) and self._backfill.has_tried_enough(window)
 
     def _listings_expire(self) -> int:
         return self._ctx.now() - DAY - self._ctx.config.polymarket.discovery_minutes * MINUTE
@@ -124,7 +148,8 @@ class Polymarket:
     async def _record(self) -> None:
         db = self._ctx.db
         self.flush()
-        wanted = self._candidates.union(windows.unfinished_markets(db))
+        self._in_windows = set(windows.unfinished_markets(db))
+        wanted = self._candidates | self._in_windows
         if wanted != self._followed:
             self.stream.follow(markets.get(db, wanted))
             prices.keep_quotes(db, wanted)
@@ -160,14 +185,30 @@ class Polymarket:
     async def _discover(self) -> None:
         ctx, settings = self._ctx, self._ctx.config.windows
         ends_after = ctx.now() + (settings.min_days + settings.buffer_days) * DAY
-        listed = 0
+        before = schedule.get(ctx.db, DISCOVERY)
+        listed: set[str] = set()
         try:
             async for page in self.gamma.sweep(settings.min_volume, ends_after):
                 self._save(page)
-                listed += len(page)
+                markets.mark_listed(ctx.db, ids := [market.id for market in page])
+                listed.update(ids)
+        except OutsideError as error:
+            if not listed:
+                raise
+            if before.failures:  # it was no passing fault, so the draw makes do with these
+                meta.put(ctx.db, _PARTLY_LISTED, ctx.now())
+            cause = f"the sweep is partial, with {len(listed):,} markets to draw from: {error}"
+            raise OutsideError(cause, status=error.status, retry_after=error.retry_after) from None
+        else:
+            gone = [each for each in markets.listed_ids(ctx.db) if each not in listed]
+            for first in range(0, len(gone), _BATCH):
+                markets.mark_unlisted(
+                    ctx.db, gone[first : first + _BATCH], before.succeeded_at or 0
+                )
+                await asyncio.sleep(0)
         finally:  # a sweep that broke off still leaves markets to follow
             self._candidates = {m.id for m in await next_candidates(ctx, self.catalogue())}
-        log.info("markets_discovered", listed=listed, candidates=len(self._candidates))
+        log.info("markets_discovered", listed=len(listed), candidates=len(self._candidates))
 
     async def _check_closures(self) -> None:
         await self._look_up(windows.unfinished_markets(self._ctx.db))
@@ -182,7 +223,8 @@ class Polymarket:
             self._save(await self.gamma.lookup(ids))
 
     def _save(self, found: list[Market]) -> None:
-        for market in markets.save(self._ctx.db, found, self._ctx.now()):
+        db = self._ctx.db
+        for market in markets.save(db, markets.changed(db, found), self._ctx.now()):
             if market.closed_at is None:
                 log.warning("market_reopened", market=market.id)
             else:

@@ -15,7 +15,7 @@ _METHOD = (
     "The paper chose resolved markets with hindsight, one window each. So scores here can be on "
     "another scale: compare each with its own random baseline.",
     "Topic filters match whole words. The authors' code matches inside words, and so drops every "
-    "question with “election” in it.",
+    "question with “election” in it. An ambiguous word such as “SEC” needs a hint of its topic.",
     "A generator sees the market's planned end. The authors' code shows the date of its last "
     "price, which gives away an early closure. The prompts are cruxd's own.",
     "A window whose market closes early, or whose prices have a gap, is void. The paper ends such "
@@ -41,12 +41,13 @@ _REPLAY = (
 
 
 def section(study: Study) -> Section:
-    usual = asdict(ScoringSettings())
+    mode = meta.mode(study.db)
+    usual = asdict(ScoringSettings().in_mode(mode))
     changed = Counter(
         (name, value)
         for window in windows.every(study.db)
         if window.status == "final"
-        for name, value in asdict(window.rules).items()
+        for name, value in asdict(window.rules.in_mode(mode)).items()
         if value != usual[name]
     )
     settings = [
@@ -54,5 +55,5 @@ def section(study: Study) -> Section:
         f"not the default of {usual[name]:g}."
         for (name, value), n in sorted(changed.items())
     ]
-    replayed = [_REPLAY] if meta.mode(study.db) == "replay" else []
+    replayed = [_REPLAY] if mode == "replay" else []
     return Section("Departures from the paper", [], points=[*_METHOD, *replayed, *settings])

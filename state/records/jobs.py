@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 CruxKind: TypeAlias = Literal["generate", "screen", "resolve", "close", "gap"]
-WindowKind: TypeAlias = Literal["verify", "unusable", "backfill", "history"]
+WindowKind: TypeAlias = Literal["verify", "unusable", "backfill", "history", "recount"]
 Kind: TypeAlias = (
     CruxKind
     | WindowKind
@@ -17,6 +17,7 @@ Kind: TypeAlias = (
 _LABELS: dict[Kind, str] = {
     "gamma": "Gamma",
     "history": "price backfill",
+    "recount": "recounting trades",
     "draw": "the draw",
     "generate": "asking a generator",
     "forecast": "asking a forecaster",

@@ -1,11 +1,15 @@
 """The `[scoring]` table, and the timeline that it gives a window."""
 
-from typing import Annotated
+from typing import Annotated, Self
+
+from msgspec import Meta
+from msgspec.structs import replace
 
 from cruxd.state.records.settings import SettingsTable, about
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
 
 WINDOW_DAYS = 30  # the paper's
+_TAPE_BLIND_HOURS = 6  # a tape's readings are uneven, and no backfill can fill them in
 
 
 class ScoringSettings(SettingsTable, frozen=True, kw_only=True):
@@ -18,7 +22,10 @@ class ScoringSettings(SettingsTable, frozen=True, kw_only=True):
     trusted_volume: Annotated[float, about("The volume that earns full trust.", 1e-6, 1e12)] = 1000
     price_steps: Annotated[int, about("Prices are rounded to one part in this.", 1, 10**9)] = 1000
     clip: Annotated[float, about("Beliefs are kept this far from 0 and 1.", 1e-15, 0.1)] = 1e-9
-    max_blind_hours: Annotated[int, about("More blind hours in a row void a window.", 0)] = 6
+    max_blind_hours: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        about("More blind hours in a row void a window. Unset, it is 0, or 6 in a replay."),
+    ] = None
     closing_hours: Annotated[int, about("From a deadline to its closing run.", 0, 720)] = 24
     outage_days: Annotated[
         int, about("How long after its end a window waits for a failing resolver.", 1, 365)
@@ -29,6 +36,15 @@ class ScoringSettings(SettingsTable, frozen=True, kw_only=True):
             raise ValueError("tail_hours must be at least average_hours plus volume_hours")
         if self.lead_hours < self.average_hours:
             raise ValueError("lead_hours must be at least average_hours")
+
+    @property
+    def blind_hours_allowed(self) -> int:
+        return _TAPE_BLIND_HOURS if self.max_blind_hours is None else self.max_blind_hours
+
+    def in_mode(self, mode: str) -> Self:
+        """These settings as a window stores them, with none left unset."""
+        strict = self.max_blind_hours is None and mode != "replay"
+        return replace(self, max_blind_hours=0 if strict else self.blind_hours_allowed)
 
     def first_hour(self, start: Instant) -> Instant:
         return floor_hour(start) - self.lead_hours * HOUR

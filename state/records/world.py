@@ -39,7 +39,7 @@ class Bar(Struct, frozen=True):
 
     market_id: str
     hour: Instant
-    price: float | None  # None when `carried` or `blind`: readers carry the last price
+    price: float | None  # None if `blind`, or `carried` with no newer quote: the last price holds
     volume: float
     source: BarSource
     complete: bool = True  # False while the hour is still running

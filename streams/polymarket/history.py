@@ -108,7 +108,10 @@ class History:
             return OutsideError(cause, retry_after=self._status_error.retry_after)
         if hour + HOUR > self._now() - self.lag_seconds:
             hours = math.ceil(self.lag_seconds / HOUR)
-            return OutsideError(f"Polymarket's index of trades is up to {hours} h behind")
+            return OutsideError(
+                f"Polymarket's index of trades is up to {hours} h behind; keep cruxd running, "
+                "and it fetches those hours as the index catches up"
+            )
         return None
 
     async def prices(

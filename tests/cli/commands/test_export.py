@@ -158,6 +158,7 @@ def test_a_demos_tape_replays_to_the_same_board(demo, tmp_path):
         AND hour > (SELECT min(hour) FROM bars b WHERE b.market_id = bars.market_id)""",
     )
     with open_for_writing(db) as blinded:
+        blinded.execute("UPDATE windows SET settings = json_set(settings, '$.max_blind_hours', 6)")
         for window in windows.every(blinded):
             rescore(blinded, window, meta.clock(blinded))
         rank(blinded)

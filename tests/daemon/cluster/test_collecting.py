@@ -79,6 +79,13 @@ async def test_an_hour_counts_once_and_only_its_witness_can_take_it_back(
     ]
 
 
+async def test_a_collector_can_take_back_the_days_in_which_a_market_was_frozen(cluster, send):
+    await send(seen("a", hour=START - 3 * DAY))
+    await send(seen("a"))
+    await send(Bars(collector="a", bars=(Bar("m0", START - 3 * DAY, None, 0.0, "blind"),)))
+    assert cluster.db.column("SELECT source FROM bars ORDER BY hour") == ["blind", "stream"]
+
+
 async def test_bars_that_cannot_be_true_are_set_aside(cluster, send):
     await send(seen("a", hour=START))
     await send(seen("a", market="unheard-of"))
@@ -114,6 +121,8 @@ async def test_shares_divide_the_markets_and_a_missing_one_shows(cluster):
         health = daemon.polymarket.stream.health()
         assert 0 < health.markets_seen < health.markets_followed
         assert "for every share" in health.last_error
+        assert len(health.unseen) == health.markets_followed - health.markets_seen
+        assert all(map(halves[1].holds, health.unseen))
 
         async with (
             cluster.collector("b", halves[1]) as second,
@@ -137,6 +146,7 @@ async def test_a_collector_keeps_all_that_it_saw_while_the_broker_was_away(clust
             cluster.clock.time = at
             await player.play()
             await collector.stream.caught_up()
+            await collector.stream.check_quiet()
             await collector.gather()
             await until(lambda: not collector._polling)
         await daemon.feeds.tick()

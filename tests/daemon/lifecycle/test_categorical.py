@@ -54,7 +54,8 @@ def moving(markets, skip=()):
     ],
 )
 def test_an_event_needs_three_outcomes_that_cover_the_field(markets, eligible):
-    assert sum(map(len, categorical.events(markets, START, WindowSettings()))) == eligible
+    found = [m for m in markets if categorical.is_alternative(m, START, WindowSettings())]
+    assert sum(map(len, categorical.events(found, WindowSettings()))) == eligible
 
 
 def test_the_question_does_not_tell_who_leads():

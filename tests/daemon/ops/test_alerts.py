@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 from structlog.testing import capture_logs
 
 from cruxd.daemon.ops import alerts, incidents
@@ -6,9 +7,11 @@ from cruxd.daemon.ops.alerts import Alerts
 from cruxd.daemon.ops.incidents import Symptom
 from cruxd.daemon.ops.survey import take
 from cruxd.daemon.ops.webhook import Webhook
-from cruxd.state import windows
+from cruxd.results import status
+from cruxd.state import markets, windows
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR, MINUTE
+from cruxd.state.records.world import Market
 from tests.support.tapes import config
 
 SPENT = Symptom("budget_spent", "budget", "spent")
@@ -44,7 +47,7 @@ async def test_a_dead_model_is_told_of_once_across_a_restart_and_so_is_its_retur
         world.player.host.down = False
         await watch(world, daemon, 20 * MINUTE, 5 * MINUTE)
     told = hook.told("model_down")
-    assert [status for status, model in told if model == "stand-in-dull"] == ["firing", "resolved"]
+    assert [state for state, model in told if model == "stand-in-dull"] == ["firing", "resolved"]
 
 
 async def test_dead_sources_and_the_window_that_they_put_at_risk(running, world, hook, db):
@@ -56,6 +59,23 @@ async def test_dead_sources_and_the_window_that_they_put_at_risk(running, world,
     assert len(hook.told("feed_down")) == len(daemon.ctx.config.feeds)
     assert hook.told("prices_down") == [("firing", "stream")]
     assert hook.told("gamma_down") == [("firing", "gamma")]
+
+
+async def test_a_blind_market_and_trades_that_are_behind(running, world, hook, db):
+    exchange = world.player.exchange
+    async with running() as daemon:
+        await watch(world, daemon, 2 * HOUR, HOUR)
+        (window,) = windows.unfinished(db)
+        stream, (market,) = daemon.polymarket.stream, markets.get(db, [window.market_id])
+        other = exchange.list_market(Market(id="7", question="?", price=0.5))
+        stream.follow([replace(market, yes_token="unknown"), other])
+        exchange.faults.trades_lag = DAY
+        await watch(world, daemon, 5 * HOUR, HOUR)
+    told = "".join(post["text"] for post in hook.posts)
+    assert hook.told("market_blind") == [("firing", "stream")]
+    assert hook.told("backfill_down") == [("firing", "backfill")]
+    assert f"blind markets: {market.id}" in told and "24 h behind" in told
+    assert "cruxd doctor" in status.gather(db).failing[0].error
 
 
 async def test_a_window_still_undecided_when_it_should_be_final_is_at_risk(running, world, db):

@@ -1,0 +1,62 @@
+"""An hour that may be wrong is fetched again, and failing that its window is void."""
+
+import pytest
+
+from cruxd.offline.demo import START
+from cruxd.results import status
+from cruxd.results.integrity import problems
+from cruxd.state.records.times import DAY, HOUR
+from tests.support.one_window import END, FINAL, MARKET, one_window
+
+
+async def test_hours_that_a_lagging_index_lacks_are_fetched_as_it_advances(tmp_path):
+    async with one_window(tmp_path) as s:
+        await s.sim.run_until(START + 12 * HOUR)
+        await s.sim.stop()
+        await s.sim.run_for(30 * HOUR)
+        s.sim.exchange.faults.trades_lag = 30 * HOUR
+        await s.sim.start()
+        await s.sim.work()
+        assert {hour["source"] for hour in s.hours(START + DAY, START + 36 * HOUR)} == {"blind"}
+        [failure] = status.gather(s.sim.db).failing
+        assert "30 h behind; keep cruxd running" in failure.error
+        await s.ends_well()
+        true = [s.truth.volume(MARKET, hour) for hour in range(START, END, HOUR)]
+        assert [hour["volume"] for hour in s.hours(START, END)] == pytest.approx(true)
+
+
+async def test_a_draw_waits_for_an_index_that_is_days_behind(tmp_path):
+    async with one_window(tmp_path) as s:
+        s.sim.exchange.faults.trades_lag = 4 * DAY
+        await s.sim.work()
+        assert not s.sim.view("window_scores")
+        s.sim.exchange.faults.trades_lag = 0
+        await s.sim.run_for(6 * HOUR)
+        assert s.window()["status"] == "open"
+
+
+async def test_a_trade_that_the_socket_missed_is_found_before_the_window_is_final(tmp_path):
+    async with one_window(tmp_path) as s:
+        await s.sim.run_until(START + DAY + 2 * HOUR)
+        s.sim.exchange.faults.frozen.add(MARKET)
+        await s.sim.exchange.trade(MARKET, 0.5, 100)
+        s.sim.exchange.faults.frozen.clear()
+        await s.sim.run_until(FINAL)
+        [hour] = s.hours(START + DAY + 2 * HOUR, START + DAY + 3 * HOUR)
+        assert hour["volume"] == pytest.approx(s.truth.volume(MARKET, START + DAY + 2 * HOUR) + 50)
+        assert [entry["hours"] for entry in s.events("trades_missed")] == [2]
+        assert s.window()["status"] == "final"
+
+
+@pytest.mark.parametrize(("allowed", "ending"), [({}, "void"), ({"max_blind_hours": 6}, "final")])
+async def test_one_unknown_hour_voids_a_window_unless_that_is_allowed(tmp_path, allowed, ending):
+    async with one_window(tmp_path, scoring=allowed) as s:
+        await s.sim.run_until(START + DAY)
+        s.sim.exchange.faults.statuses["/prices-history"] = 410
+        s.sim.exchange.faults.statuses["/v2/prices-history"] = 410
+        await s.sim.exchange.drop_connections()
+        await s.sim.run_until(FINAL + 30 * HOUR)
+        assert s.window()["status"] == ending and not problems(s.sim.db)
+        s.sim.db.execute("UPDATE windows SET settings = json_set(settings, '$.max_blind_hours', 0)")
+        found = "window 1: is final, but rests on hours with unknown prices"
+        assert (found in map(str, problems(s.sim.db))) == (ending == "final")

@@ -21,6 +21,7 @@ from cruxd.daemon.lifecycle.closing_run import ClosingRuns
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.lifecycle.generation import Generation
 from cruxd.daemon.lifecycle.resolution import CruxResolution
+from cruxd.daemon.lifecycle.search_schedule import SearchSchedule
 from cruxd.daemon.lifecycle.settlement import Settlement
 from cruxd.daemon.runtime.clock_guard import ClockGuard, Stopwatch
 from cruxd.daemon.runtime.inbox import Inbox
@@ -95,6 +96,7 @@ def request_loops(ctx: Context) -> tuple[Loop, Loop, Loop]:
 
 def resolution_loops(ctx: Context) -> list[Loop]:
     return [
+        Loop("searching", SearchSchedule(ctx).tick),
         Loop("routing", CruxResolution(ctx).tick, 2),
         Loop("closing", ClosingRuns(ctx).tick, 10),
     ]

@@ -1,4 +1,4 @@
-"""A publisher on loopback: feeds, article pages and two search services, with faults to order."""
+"""A publisher on loopback: feeds, article pages and three search services, with faults to order."""
 
 import asyncio
 from collections import Counter, deque
@@ -9,7 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from cruxd.sandbox.feed_formats import FORMATS, http_date, page
-from cruxd.sandbox.search_services import AskNewsServer, GdeltServer
+from cruxd.sandbox.search_services import AskNewsServer, ExaServer, GdeltServer
 from cruxd.state.records.times import Instant, Now
 from cruxd.state.records.world import Article
 
@@ -31,7 +31,7 @@ class _Feed:
 
 
 class Publisher:
-    """Serves /feeds/NAME.xml, .atom and .json, /articles/SLUG, and both search services.
+    """Serves /feeds/NAME.xml, .atom and .json, /articles/SLUG, and the search services.
 
     An article's slug is the last part of its URL. The search services' base URL is the server's.
     """
@@ -43,6 +43,7 @@ class Publisher:
         self._archive: list[Article] = []
         self._pages: dict[str, Article] = {}
         self.asknews = AskNewsServer(self._archive, now)
+        self.exa = ExaServer(self._archive, now)
         self.gdelt = GdeltServer(self._archive, now)
 
         self.down = False  # every route answers 503
@@ -72,7 +73,8 @@ class Publisher:
             "/v1/news/search": self.asknews.search,
             "/api/v2/doc/doc": self.gdelt.search,
         }
-        return [web.get(path, self._with_faults(handler)) for path, handler in handlers.items()]
+        gets = [web.get(path, self._with_faults(handler)) for path, handler in handlers.items()]
+        return [*gets, web.post("/search", self._with_faults(self.exa.search))]
 
     def _with_faults(self, handler: Handler) -> Handler:
         async def answer(request: web.Request) -> web.StreamResponse:

@@ -1,14 +1,16 @@
-"""AskNews's and GDELT's search routes, with the habits that their users report."""
+"""The search routes of AskNews, Exa and GDELT, with the habits that their users report."""
 
 import json
 import re
 import uuid
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from cruxd.state.records.times import DAY, HOUR, Instant, Now, format_time
+from cruxd.state.records.times import DAY, HOUR, Instant, Now, format_time, parse_time
 from cruxd.state.records.world import Article
 
 _RECENT = 48 * HOUR
@@ -64,6 +66,48 @@ class AskNewsServer:
                 "as_string": None if as_dicts else "\n".join(hit.title for hit in found),
                 "offset": 0,
                 "usage": {"credits": cost},
+            }
+        )
+
+
+class ExaServer:
+    """Any word may match. A page with no `published_at` has no date, and passes any filter."""
+
+    def __init__(self, archive: Sequence[Article], now: Now) -> None:
+        self._archive = archive
+        self._now = now
+        self.api_key = "sandbox-key"
+        self.price = 0.007
+        self.dollars = 0.0  # billed so far
+        self.requests: list[dict[str, Any]] = []
+
+    async def search(self, request: web.Request) -> web.Response:
+        bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if request.headers.get("x-api-key", bearer) != self.api_key:
+            return web.json_response({"error": "Invalid API key"}, status=401)
+        try:
+            body = await request.json()
+            wanted, limit = _words(body["query"]), int(body.get("numResults", 10))
+            since = parse_time(body.get("startPublishedDate", "1971-01-01"))
+            until = parse_time(body.get("endPublishedDate", format_time(self._now())))
+        except (ValueError, LookupError, TypeError):
+            return web.json_response({"error": "Invalid request body"}, status=400)
+        self.requests.append(body)
+        matches = [
+            (shared, article)
+            for article in self._archive
+            if article.seen_at <= self._now()
+            and since <= (article.published_at or since) <= until
+            and urlsplit(article.url).hostname not in body.get("excludeDomains", ())
+            and (shared := len(wanted & _words(f"{article.title} {article.summary}")))
+        ]
+        matches.sort(key=lambda match: -match[0])
+        passages = bool(body.get("contents", {}).get("highlights"))
+        self.dollars += self.price
+        return web.json_response(
+            {
+                "results": [_exa_row(article, passages) for _, article in matches[:limit]],
+                "costDollars": {"total": self.price},
             }
         )
 
@@ -133,6 +177,15 @@ def _asknews_row(article: Article) -> dict[str, str | Iterable[str]]:
         "language": "en",
         "content_type": "news",
     }
+
+
+def _exa_row(article: Article, passages: bool) -> dict[str, object]:
+    row: dict[str, object] = {"id": article.url, "url": article.url, "title": article.title}
+    if article.published_at:
+        row["publishedDate"] = format_time(article.published_at).replace("Z", ".000Z")
+    if passages:
+        row["highlights"] = [part for part in (article.summary, article.text) if part]
+    return row
 
 
 def gdelt_complaint(terms: str) -> str | None:

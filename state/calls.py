@@ -1,11 +1,12 @@
 """Every request to a model or a search service, and what it cost."""
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from cruxd.state import models
-from cruxd.state.database import Database
+from cruxd.state.database import Database, to_json
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.times import Instant
 
@@ -111,6 +112,22 @@ def last_served_model(db: Database, name: str) -> str | None:
         ORDER BY id DESC LIMIT 1""",
         name,
     )
+
+
+def last_searches(
+    db: Database, service: str, crux_ids: Sequence[int], *, answered: bool = False
+) -> dict[int, Instant]:
+    """When each crux's latest scheduled search began, or the latest that was answered."""
+    rows = db.rows(
+        """SELECT crux_id, max(started_at) FROM calls INDEXED BY calls_by_crux
+        WHERE crux_id IN (SELECT value FROM json_each(?)) AND purpose = 'search' AND name = ?
+            AND (NOT ? OR (finished_at IS NOT NULL AND error IS NULL))
+        GROUP BY crux_id""",
+        to_json(crux_ids),
+        service,
+        answered,
+    )
+    return {row[0]: row[1] for row in rows}
 
 
 def reservations_for(purpose: Purpose) -> str:

@@ -11,6 +11,7 @@ from cruxd.cli.options import FILE, PATH, json_option
 from cruxd.daemon.config.load import load_config
 from cruxd.daemon.runtime import logs
 from cruxd.offline.evaluation.cases import check_against, read_cases
+from cruxd.offline.evaluation.outside import read_articles
 from cruxd.offline.evaluation.report import PURPOSES, CaseResult, Report
 from cruxd.offline.evaluation.runner import Evaluation
 from cruxd.results.output.terminal import plain, print_json, say, say_fields, say_mode, say_table
@@ -28,17 +29,25 @@ _QUESTION_CHARACTERS = 80
 @click.option(
     "--tape", metavar="TAPE", type=PATH, required=True, help="The tape whose news to play."
 )
+@click.option(
+    "--outside", type=FILE, help="A file of articles that stands in for an outside search."
+)
 @click.option("--config", type=FILE, help="Settings and models. Its resolver is called, and paid.")
 @click.option("--oracle", is_flag=True, help="Call no model, and measure routing alone.")
 @json_option
 def eval_resolver(
-    cases_file: Path, tape: Path, config: Path | None, oracle: bool, as_json: bool
+    cases_file: Path,
+    tape: Path,
+    outside: Path | None,
+    config: Path | None,
+    oracle: bool,
+    as_json: bool,
 ) -> None:
     """Measure a resolver on labelled cases."""
     cases = read_cases(cases_file)
     trial = Evaluation(cases, load_config(config), oracle=oracle)
-    news = read_news(tape)
-    check_against(cases, news)
+    news, searchable = read_news(tape), read_articles(outside) if outside else []
+    trial.cases = check_against(cases, news, searchable)
     logs.configure(trial.clock, "replay")
     expected = trial.expected.total * len(cases)
     log.info(
@@ -48,7 +57,7 @@ def eval_resolver(
         expected_dollars=None if trial.expected.unpriced else round(expected.dollars, 2),
     )
     with logs.progress(trial.first, trial.last) as reached:
-        report = asyncio.run(trial.run(news, reached))
+        report = asyncio.run(trial.run(news, reached, searchable))
     if as_json:
         print_json(report)
     else:

@@ -10,28 +10,37 @@ from typing import TYPE_CHECKING, ClassVar, Protocol
 from cruxd.daemon.config.secrets import require_secret
 from cruxd.state.records.times import Instant, Now
 from cruxd.state.records.world import Article
-from cruxd.streams.news.settings import ARCHIVE_CREDITS, AskNewsSettings, GdeltSettings
+from cruxd.streams.news.settings import ARCHIVE_CREDITS, AskNewsSettings, ExaSettings, GdeltSettings
 
 if TYPE_CHECKING:
     from cruxd.agents.llm.client import Client
     from cruxd.streams.http import Http
+    from cruxd.streams.news.search import Receipt
 
 ClientOf = Callable[[str], "Client"]  # by a model's name, for a service that searches through one
 
 
 class SearchService(Protocol):
     name: str
+    searches_per_crux: int
+    matches_every_word: bool  # so a long query finds nothing
 
     def dollars(self, since: Instant) -> float: ...
 
     async def search(
-        self, query: str, since: Instant, until: Instant, limit: int
+        self,
+        query: str,
+        since: Instant,
+        until: Instant,
+        limit: int,
+        receipt: "Receipt | None" = None,
     ) -> list[Article]: ...
 
 
 class SearchTable:
     __slots__ = ()
     title: ClassVar[str]
+    searches_per_crux: int
 
     def most_dollars(self) -> float:
         """What the dearest search costs."""
@@ -58,6 +67,21 @@ class AskNewsTable(AskNewsSettings, SearchTable, frozen=True):
         from cruxd.streams.news.asknews import AskNews
 
         return AskNews(http, self, self.key(), now)
+
+
+class ExaTable(ExaSettings, SearchTable, frozen=True):
+    title = "Exa"
+
+    def most_dollars(self) -> float:
+        return self.dollars_per_search
+
+    def key(self) -> str:
+        return require_secret(self.api_key_env, "[exa]")
+
+    def connect(self, http: "Http", now: Now, client_of: ClientOf) -> SearchService:
+        from cruxd.streams.news.exa import Exa
+
+        return Exa(http, self, self.key(), now)
 
 
 class GdeltTable(GdeltSettings, SearchTable, frozen=True):

@@ -2,22 +2,24 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import zip_longest
 from weakref import WeakValueDictionary
 
-import msgspec
 import structlog
+from msgspec.structs import asdict, replace
 
 from cruxd.agents.terms import stems
 from cruxd.daemon.config.search import SearchService
 from cruxd.daemon.context import Context
-from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.state import articles
 from cruxd.state.calls import Attribution
 from cruxd.state.database import to_json
 from cruxd.state.records.benchmark import Exchange
-from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.errors import OutsideError, OverBudget
 from cruxd.state.records.times import DAY, Instant, format_time
 from cruxd.state.records.world import Article
+from cruxd.streams.news.prediction_markets import is_prediction_market
 
 log = structlog.get_logger()
 
@@ -61,7 +63,7 @@ class Searches:
             self.gap_filled |= in_gap is not None
         stored = await ctx.archive.search(query, since, until, _RESULTS)
         ordered = [*stored, *(in_gap or [])[: _RESULTS // 2], *(outside or [])]
-        distinct = {article.id: article for article in ordered}
+        distinct = {a.id: a for a in ordered if not is_prediction_market(a.url)}
         return await with_text(ctx, list(distinct.values()), query)
 
 
@@ -70,7 +72,8 @@ async def outside_answers(
 ) -> bool:
     """Whether any service will search those dates just now. What it finds is not kept."""
     for service in ctx.search_services:
-        if await _try_search(ctx, service, attribution, _ANY_QUERY, since, until) is not None:
+        with suppress(OutsideError):
+            await search_service(ctx, service, attribution, _ANY_QUERY, since, until)
             return True
     return False
 
@@ -91,32 +94,21 @@ async def _search_outside(
     ctx: Context, attribution: Attribution, query: str, since: Instant, until: Instant
 ) -> list[Article] | None:
     """The results, as stored; None if no service answered, which is not the same as no news."""
-    found: list[Article] | None = None
+    answers = []
     for service in ctx.search_services:
-        if (
-            results := await _try_search(ctx, service, attribution, query, since, until)
-        ) is not None:
-            found = [*(found or []), *articles.keep_found(ctx.db, results)]
-    return found
-
-
-async def _try_search(
-    ctx: Context,
-    service: SearchService,
-    attribution: Attribution,
-    query: str,
-    since: Instant,
-    until: Instant,
-) -> list[Article] | None:
-    try:
-        return await _metered_search(ctx, service, attribution, query, since, until)
-    except OutsideError as error:
-        if not isinstance(error, Postponed):
+        try:
+            found = await search_service(ctx, service, attribution, query, since, until)
+        except OverBudget as error:
             log.warning("search_failed", service=service.name, error=str(error))
-        return None
+        except OutsideError:
+            continue
+        else:
+            answers.append(articles.keep_found(ctx.db, found))
+    # Each service's best come first, since the resolver is shown only so many.
+    return [each for rank in zip_longest(*answers) for each in rank if each] if answers else None
 
 
-async def _metered_search(
+async def search_service(
     ctx: Context,
     service: SearchService,
     attribution: Attribution,
@@ -124,18 +116,24 @@ async def _metered_search(
     since: Instant,
     until: Instant,
 ) -> list[Article]:
-    meter = ctx.meter(service.name, attribution)
+    """Makes one metered search, and stores no article. A failure is logged, and raised."""
+    from cruxd.streams.news.search import Receipt  # slow to import, and a replay has no use for it
+
+    meter, receipt = ctx.meter(service.name, attribution), Receipt()
     request = to_json({"query": query, "since": format_time(since), "until": format_time(until)})
     exchange = Exchange(request=request, error="interrupted")
     with meter.watching():
         call_id = await meter.reserve(None, service.dollars(since))
         try:
-            results = await service.search(query, since, until, _RESULTS)
-            exchange = Exchange(request=request, response=to_json([a.url for a in results]))
+            found = await service.search(query, since, until, _RESULTS, receipt)
+            found = [article for article in found if not is_prediction_market(article.url)]
+            exchange = Exchange(request=request, response=to_json([a.url for a in found]))
         except OutsideError as error:
-            refused = 0.0 if error.status else None
-            exchange = msgspec.structs.replace(exchange, error=str(error), dollars=refused)
+            log.warning("search_failed", service=service.name, error=str(error))
+            exchange = replace(exchange, error=str(error))
+            if error.status and receipt.dollars is None:
+                receipt.dollars = 0.0  # it was refused
             raise
         finally:
-            await meter.settle(call_id, exchange)
-    return results
+            await meter.settle(call_id, replace(exchange, **asdict(receipt)))
+    return found

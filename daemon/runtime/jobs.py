@@ -32,6 +32,7 @@ class Jobs:
         self._now = now
         self._running: dict[Job, asyncio.Task[None]] = {}
         self._paused_until: dict[Job, Instant] = {}  # backoffs that a full disk could not store
+        self._started = False  # any job, since the last drain
 
     def start(
         self,
@@ -48,6 +49,7 @@ class Jobs:
             task = asyncio.create_task(self._run(job, work, backoff, fields or {}), name=str(job))
             task.add_done_callback(lambda _: self._running.pop(job))
             self._running[job] = task
+            self._started = True
 
     def cancel(self, job: Job) -> None:
         if task := self._running.get(job):
@@ -57,11 +59,11 @@ class Jobs:
         return Counter(job.kind for job in self._running)
 
     async def drain(self) -> bool:
-        """Wait for every running job. True if there were any."""
-        running = list(self._running.values())
-        if running:
+        """Wait for every running job. True if any has begun since the last wait, ended or not."""
+        started, self._started = self._started, False
+        if running := list(self._running.values()):
             await asyncio.wait(running)
-        return bool(running)
+        return started
 
     async def aclose(self) -> None:
         for task in self._running.values():

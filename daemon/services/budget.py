@@ -96,7 +96,11 @@ def estimate(config: Config, roster: Roster, measured: Mapping[str, Usage]) -> E
         work += [
             Work(purpose, roster.judge(role) or "", cruxes) for purpose, role in _JUDGES.items()
         ]
-    return priced(config, roster, measured, work + forecast_work(config))
+    expected = priced(config, roster, measured, work + forecast_work(config))
+    scheduled = search_cost(config, scheduled=True) * cruxes
+    if scheduled.calls and roster.judge("resolver"):
+        expected.parts["search"] = scheduled
+    return expected
 
 
 def forecast_work(config: Config) -> list[Work]:
@@ -152,10 +156,13 @@ def _assumed_forecast_usage(config: Config) -> dict[str, Usage]:
     }
 
 
-def search_cost(config: Config) -> Cost:
-    """Of one search, which goes to every outside service."""
-    searches = config.searches().values()
-    return Cost(sum(table.most_dollars() for table in searches), len(searches))
+def search_cost(config: Config, *, scheduled: bool = False) -> Cost:
+    """Of one search, which goes to every outside service, or of all that a crux has scheduled."""
+    costs = (
+        Cost(table.most_dollars(), 1) * (table.searches_per_crux if scheduled else 1)
+        for table in config.searches().values()
+    )
+    return sum(costs, Cost())
 
 
 def period_start(settings: BudgetSettings, now: Instant) -> Instant:

@@ -1,11 +1,12 @@
 """Labelled cases: cruxes whose right verdicts, and the headlines that show them, are known."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 import structlog
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cruxd.state.records.benchmark import Resolution
 from cruxd.state.records.errors import UserError
@@ -36,6 +37,7 @@ class Case(Struct, frozen=True, kw_only=True):
     resolution: Resolution | None  # None: unresolvable
     evidence_urls: tuple[str, ...] = ()  # of the headlines that decide it
     first_seen_at: Instant | None = None  # of the earliest of those; set whenever there are any
+    off_tape: bool = False  # the file says that its evidence is in another corpus
 
 
 def read_cases(path: Path) -> list[Case]:
@@ -67,6 +69,7 @@ def _case(row: Row) -> Case:
         resolution=None if label == "unresolvable" else label,
         evidence_urls=_urls(row),
         first_seen_at=row.optional_time("first_seen_at"),
+        off_tape=(row.optional_text("evidence_in") or "tape").lower() != "tape",
     )
     if not 0 < case.deadline - case.start < _MAX_DAYS * DAY:
         raise row.error(f"end_date must be on start_date or within {_MAX_DAYS} days after it")
@@ -93,10 +96,14 @@ def _urls(row: Row) -> tuple[str, ...]:
     return tuple(urls)
 
 
-def check_against(cases: Sequence[Case], news: Sequence[Article]) -> None:
-    """Cases played on the wrong tape would cost money, and blame the resolver."""
+def check_against(
+    cases: Sequence[Case], news: Sequence[Article], outside: Sequence[Article] = ()
+) -> list[Case]:
+    """Returns the cases with only the evidence that the tape or the outside file holds.
+
+    A wrong tape is refused, since playing it would cost money and blame the resolver.
+    """
     first, last = news[0].seen_at, news[-1].seen_at
-    on_tape = {article.url for article in news}
     for case in cases:
         if case.deadline < first or last < case.start:
             raise UserError(
@@ -104,11 +111,24 @@ def check_against(cases: Sequence[Case], news: Sequence[Article]) -> None:
                 f", and the tape's news from {format_day(first)} to {format_day(last)}; "
                 "use the tape that it was written for"
             )
-        missing = [url for url in case.evidence_urls if url not in on_tape]
-        if missing and len(missing) == len(case.evidence_urls):
-            raise UserError(
-                f"the tape has none of the evidence_urls of case {case.id}, such as "
-                f"{missing[0][:200]}; correct them, or use the tape that it was written for"
-            )
-        if missing:
-            log.warning("evidence_not_on_tape", case=case.id, urls=missing)
+    seen: dict[str, Instant] = {}
+    for article in (*news, *outside):
+        seen[article.url] = min(article.seen_at, seen.get(article.url, article.seen_at))
+    expected = [case for case in cases if case.evidence_urls and not case.off_tape]
+    if expected and not any(url in seen for case in expected for url in case.evidence_urls):
+        raise UserError(
+            f"the tape has none of the evidence_urls of case {expected[0].id} or of any other, "
+            f"such as {expected[0].evidence_urls[0][:200]}; correct them, use the tape that they "
+            "were written for, or give the file that holds them with --outside"
+        )
+    return [_within_reach(case, seen) for case in cases]
+
+
+def _within_reach(case: Case, seen: Mapping[str, Instant]) -> Case:
+    missing = [url for url in case.evidence_urls if url not in seen]
+    if not missing:
+        return case
+    log.warning("evidence_not_on_tape", case=case.id, urls=missing)
+    urls = tuple(url for url in case.evidence_urls if url in seen)
+    earliest = min((seen[url] for url in urls), default=None)
+    return replace(case, evidence_urls=urls, first_seen_at=earliest)

@@ -5,6 +5,7 @@ import tempfile
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from operator import attrgetter
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from cruxd.daemon.services.meter import CallMeter
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline.evaluation.cases import Case
 from cruxd.offline.evaluation.oracle import REGISTRATION, Oracle, deciding_articles
+from cruxd.offline.evaluation.outside import FileSearch
 from cruxd.offline.evaluation.report import CaseResult, Report, outcome_of, summarise
 from cruxd.offline.evaluation.vector_cache import CachedEmbedder, cache_folder
 from cruxd.offline.evaluation.watched_models import WatchedModels
@@ -31,6 +33,7 @@ from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.errors import OverBudget, UserError
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_day, floor_hour
 from cruxd.state.records.world import Article, Market
+from cruxd.state.text_index import TextIndex
 
 _SEEN_AT = attrgetter("seen_at")
 _AUTHOR = models.Identity("(the cases)", "recorded", "cases")
@@ -40,7 +43,7 @@ class Evaluation:
     """Making one checks the configuration and the budget, before anything is read or spent."""
 
     def __init__(self, cases: Sequence[Case], config: Config, *, oracle: bool) -> None:
-        self._cases = cases
+        self.cases = cases
         self._oracle = oracle
         config = config.without_outside_search()  # they know how the story ended
         self._config = _oracle_only(config) if oracle else _judges_only(config)
@@ -52,12 +55,18 @@ class Evaluation:
         self.clock = VirtualClock(self.first)
 
     async def run(
-        self, news: Sequence[Article], progress: Callable[[Instant], None] = lambda _: None
+        self,
+        news: Sequence[Article],
+        progress: Callable[[Instant], None] = lambda _: None,
+        outside: Sequence[Article] = (),
     ) -> Report:
-        """Raises only if a model or the budget gives out before any case has finished."""
+        """Raises only if a model or the budget gives out before any case has finished.
+
+        The articles of `outside` are never played. They can be found only by searching.
+        """
         embedder = CachedEmbedder(self._config.news.embedding_model, cache_folder())
         await embedder.open()
-        deciding = deciding_articles(self._cases, news)
+        deciding = deciding_articles(self.cases, [*news, *outside])
 
         def oracle(meter: CallMeter) -> Oracle:
             case = play.running[meter.attribution.window_id or 0]
@@ -66,11 +75,13 @@ class Evaluation:
         with (
             tempfile.TemporaryDirectory(prefix="cruxd-eval-") as folder,
             open_for_writing(Path(folder, "evaluation.db"), "replay") as db,
+            closing(TextIndex(outside)) as index,
         ):
             stand_in = oracle if self._oracle else None
             watched = WatchedModels(db, self._config, self._roster, self.clock, stand_in)
             async with open_context(watched, embedder=embedder) as ctx:
-                play = _Play(ctx, watched, embedder, self._cases, news)
+                ctx.search_services = [FileSearch(index, self.clock)] if outside else []
+                play = _Play(ctx, watched, embedder, self.cases, news)
                 await play.step()
                 while not (watched.halted or play.is_over()):
                     self.clock.time = play.next_stop()
@@ -84,18 +95,18 @@ class Evaluation:
                 raise watched.halted
             progress(self.last)
             return summarise(
-                [play.outcomes[case.id] for case in self._cases if case.id in play.outcomes],
+                [play.outcomes[case.id] for case in self.cases if case.id in play.outcomes],
                 spending.bills(db),
                 oracle=self._oracle,
                 resolver=self._roster.judge("resolver") or "",
                 screener=self._roster.judge("screener") or "",
                 embedding_model=embedder.model or None,
-                unfinished=len(self._cases) - len(play.outcomes),
+                unfinished=len(self.cases) - len(play.outcomes),
                 stopped=str(watched.halted) if watched.halted else None,
             )
 
     def _check_budget(self) -> None:
-        limits, each, count = self._config.budget, self.expected.total, len(self._cases)
+        limits, each, count = self._config.budget, self.expected.total, len(self.cases)
         for limit, cost, word in (
             (limits.dollars, each.dollars, money),
             (limits.calls, each.calls, "{:,.0f} calls".format),

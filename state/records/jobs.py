@@ -11,7 +11,7 @@ Kind: TypeAlias = (
     CruxKind
     | WindowKind
     | Literal["draw", "forecast", "rerun", "inferability", "stamp", "model", "feed", "mqtt"]
-    | Literal["gamma", "gamma_discovery", "gamma_closures", "gamma_outcomes"]
+    | Literal["gamma", "gamma_discovery", "gamma_closures", "gamma_outcomes", "search"]
 )
 
 _LABELS: dict[Kind, str] = {
@@ -26,6 +26,7 @@ _LABELS: dict[Kind, str] = {
     "close": "closing runs",
     "verify": "verifying",
     "unusable": "verifying",
+    "search": "searching for open cruxes",
     "gap": "searching a gap in the news",
     "rerun": "resolving again",
     "inferability": "assessing inferability",

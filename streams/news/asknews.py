@@ -1,27 +1,32 @@
 """AskNews: a paid search with summaries and exact dates."""
 
 import math
-import re
 from typing import Any
 
-from cruxd.state.records.errors import OutsideError
-from cruxd.state.records.text import one_line
 from cruxd.state.records.times import HOUR, Instant, Now
 from cruxd.state.records.world import Article
 from cruxd.streams.http import Http
 from cruxd.streams.news.parse import Item, text_field
-from cruxd.streams.news.search import RateLimiter, read_results, within
+from cruxd.streams.news.search import (
+    RateLimiter,
+    Receipt,
+    hiding_key,
+    plain_query,
+    read_results,
+    within,
+)
 from cruxd.streams.news.settings import ARCHIVE_CREDITS, RECENT_CREDITS, AskNewsSettings
 
 _RECENT = 48 * HOUR  # anything older is in the archive
-_MAX_QUERY_CHARS = 400
 _MAX_RESULTS = 10  # the default page, which is the one whose price we know
 
 
 class AskNews:
     name = "asknews"
+    matches_every_word = False
 
     def __init__(self, http: Http, settings: AskNewsSettings, api_key: str, now: Now) -> None:
+        self.searches_per_crux = settings.searches_per_crux
         self._http = http
         self._settings = settings
         self._api_key = api_key.strip()
@@ -33,13 +38,12 @@ class AskNews:
         used = ARCHIVE_CREDITS if self._needs_archive(since) else RECENT_CREDITS
         return used * self._settings.dollars_per_credit
 
-    async def search(self, query: str, since: Instant, until: Instant, limit: int) -> list[Article]:
+    async def search(
+        self, query: str, since: Instant, until: Instant, limit: int, receipt: Receipt | None = None
+    ) -> list[Article]:
         """Articles published from `since` through `until`. A failure raises OutsideError."""
-        query = one_line(query, _MAX_QUERY_CHARS)
-        if not re.search(r"\w", query):
-            raise OutsideError(f"{self.name} cannot search for a query with no words")
         params: dict[str, str | int] = {
-            "query": query,
+            "query": plain_query(self.name, query),
             "n_articles": min(limit, _MAX_RESULTS),
             "method": "both",
             "return_type": "dicts",
@@ -63,17 +67,8 @@ class AskNews:
     async def _get(self, params: dict[str, str | int]) -> Any:
         url = f"{self._settings.url.rstrip('/')}/v1/news/search"
         headers = {"Authorization": f"Bearer {self._api_key}"}
-        try:
+        with hiding_key(self.name, self._api_key, self._settings.api_key_env):
             return await self._http.json(url, params, headers=headers)
-        except OutsideError as error:
-            # A refusal may quote the key, whole or in part.
-            cause = str(error).replace(self._api_key, "[key]") if self._api_key else str(error)
-            if error.status in (401, 403):
-                cause = (
-                    f"{self.name} answered {error.status}; "
-                    f"check the key in {self._settings.api_key_env}, and its plan"
-                )
-            raise OutsideError(cause, status=error.status, retry_after=error.retry_after) from None
 
 
 def _item(row: dict[str, Any]) -> Item:

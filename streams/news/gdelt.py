@@ -9,7 +9,7 @@ from cruxd.state.records.times import HOUR, Instant, Now, format_time
 from cruxd.state.records.world import Article
 from cruxd.streams.http import Http, excerpt
 from cruxd.streams.news.parse import Item, text_field
-from cruxd.streams.news.search import RateLimiter, read_results, within
+from cruxd.streams.news.search import RateLimiter, Receipt, read_results, within
 from cruxd.streams.news.settings import GdeltSettings
 
 _MAX_RECORDS = 250  # always asked for, since those past the end date are thrown away
@@ -62,8 +62,10 @@ _SPACED = (
 
 class Gdelt:
     name = "gdelt"
+    matches_every_word = True
 
     def __init__(self, http: Http, settings: GdeltSettings, now: Now) -> None:
+        self.searches_per_crux = settings.searches_per_crux
         self._http = http
         self._url = f"{settings.url.rstrip('/')}/api/v2/doc/doc"
         self._now = now
@@ -72,7 +74,9 @@ class Gdelt:
     def dollars(self, since: Instant) -> float:
         return 0.0
 
-    async def search(self, query: str, since: Instant, until: Instant, limit: int) -> list[Article]:
+    async def search(
+        self, query: str, since: Instant, until: Instant, limit: int, receipt: Receipt | None = None
+    ) -> list[Article]:
         """Articles that GDELT saw from `since` through `until`. A failure raises OutsideError."""
         terms = clean_query(query)
         if not terms:

@@ -1,19 +1,32 @@
 """What the outside search services have in common."""
 
 import asyncio
+import re
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import structlog
+from msgspec import Struct
 
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.text import one_line
 from cruxd.state.records.times import Instant, Now
 from cruxd.state.records.world import Article
 from cruxd.streams.news.parse import Item, make_article
 
 log = structlog.get_logger()
+
+_MAX_QUERY_CHARS = 400
+
+
+class Receipt(Struct):
+    """What a search was billed, filled in as soon as that is known, since it may still fail."""
+
+    dollars: float | None = None  # None: the service did not say
+    input_tokens: int | None = None
+    output_tokens: int | None = None
 
 
 class RateLimiter:
@@ -45,14 +58,38 @@ class RateLimiter:
                 self._opens_at = time.monotonic() + self._spacing_seconds
 
 
+def plain_query(service: str, query: str) -> str:
+    query = one_line(query, _MAX_QUERY_CHARS)
+    if not re.search(r"\w", query):
+        raise OutsideError(f"{service} cannot search for a query with no words")
+    return query
+
+
+@contextmanager
+def hiding_key(service: str, api_key: str, variable: str) -> Iterator[None]:
+    """Rewords a request's failure, since a refusal may quote the key, whole or in part."""
+    try:
+        yield
+    except OutsideError as error:
+        cause = str(error).replace(api_key, "[key]") if api_key else str(error)
+        if error.status in (401, 403):
+            cause = f"{service} answered {error.status}; check the key in {variable}, and its plan"
+        raise OutsideError(cause, status=error.status, retry_after=error.retry_after) from None
+
+
 def read_results(
-    service: str, rows: object, read: Callable[[dict[str, Any]], Item], now: Instant
+    service: str,
+    rows: object,
+    read: Callable[[dict[str, Any]], Item],
+    now: Instant,
+    *,
+    needs_date: bool = True,
 ) -> list[Article]:
     """The rows that have a headline, an address and a date. If none has, the API has changed."""
     if not isinstance(rows, list):
         raise OutsideError(f"{service} sent no list of articles; its API may have changed")
     made = (make_article(read(row), now) for row in rows if isinstance(row, dict))
-    articles = [article for article in made if article and article.published_at]
+    articles = [article for article in made if article and (article.published_at or not needs_date)]
     if rows and not articles:
         raise OutsideError(f"none of {service}'s results can be read; its API may have changed")
     if len(articles) < len(rows):
@@ -61,11 +98,12 @@ def read_results(
 
 
 def within(articles: list[Article], since: Instant, until: Instant, limit: int) -> list[Article]:
-    """The first `limit` distinct articles of the period: neither service keeps to its dates."""
+    """The first `limit` distinct articles of the period or of no date. Services stray from it."""
     kept = []
     seen: set[str] = set()
     for article in articles:
-        if since <= article.public_at <= until and seen.isdisjoint(article.fingerprints):
+        in_period = article.published_at is None or since <= article.public_at <= until
+        if in_period and seen.isdisjoint(article.fingerprints):
             kept.append(article)
             seen.update(article.fingerprints)
     return kept[:limit]

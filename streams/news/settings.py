@@ -7,6 +7,12 @@ from cruxd.streams.news.identity import feed_key, is_web_address
 
 RECENT_CREDITS, ARCHIVE_CREDITS = 1, 5  # what AskNews charges for one search
 
+SearchesPerCrux = Annotated[
+    int, about("How often it is searched for each open crux, at even steps; 0 for never.", 0, 1000)
+]
+_Spacing = Annotated[float, about("The least time between two searches.", 0, 3600)]
+_KeyName = Annotated[str, about("The environment variable or credential that holds the API key.")]
+
 
 def _check_url(url: str) -> None:
     if not is_web_address(url):
@@ -31,13 +37,25 @@ class FeedSettings(SettingsTable, frozen=True, kw_only=True):
 
 class AskNewsSettings(SettingsTable, frozen=True, kw_only=True):
     url: Annotated[str, about("The base address of the AskNews API.")] = "https://api.asknews.app"
-    api_key_env: Annotated[
-        str, about("The environment variable or credential that holds the API key.")
-    ] = "ASKNEWS_API_KEY"
-    spacing_seconds: Annotated[float, about("The least time between two searches.", 0, 3600)] = 10.0
+    api_key_env: _KeyName = "ASKNEWS_API_KEY"
+    spacing_seconds: _Spacing = 10.0
     dollars_per_credit: Annotated[float, about("What one credit costs on your plan.", 0, 100)] = (
         0.025
     )
+    searches_per_crux: SearchesPerCrux = 1
+
+    def __post_init__(self) -> None:
+        _check_url(self.url)
+
+
+class ExaSettings(SettingsTable, frozen=True, kw_only=True):
+    url: Annotated[str, about("The base address of Exa's API.")] = "https://api.exa.ai"
+    api_key_env: _KeyName = "EXA_API_KEY"
+    spacing_seconds: _Spacing = 0.2
+    dollars_per_search: Annotated[
+        float, about("What a search is expected to cost. Each reply states its own bill.", 0, 1)
+    ] = 0.007
+    searches_per_crux: SearchesPerCrux = 15
 
     def __post_init__(self) -> None:
         _check_url(self.url)
@@ -45,7 +63,8 @@ class AskNewsSettings(SettingsTable, frozen=True, kw_only=True):
 
 class GdeltSettings(SettingsTable, frozen=True, kw_only=True):
     url: Annotated[str, about("The base address of GDELT's API.")] = "https://api.gdeltproject.org"
-    spacing_seconds: Annotated[float, about("The least time between two searches.", 0, 3600)] = 20.0
+    spacing_seconds: _Spacing = 20.0
+    searches_per_crux: SearchesPerCrux = 10
 
     def __post_init__(self) -> None:
         _check_url(self.url)

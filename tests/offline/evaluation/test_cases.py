@@ -6,7 +6,7 @@ from cruxd.offline.evaluation import cases
 from cruxd.offline.evaluation.cases import check_against, read_cases
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY
-from tests.support.resolver_cases import NEWS, UNRESOLVABLE, YES, as_row, write_lines
+from tests.support.resolver_cases import APPROVAL, NEWS, UNRESOLVABLE, YES, as_row, write_lines
 
 
 def test_a_spreadsheet_reads_like_json_lines(tmp_path):
@@ -73,3 +73,12 @@ def test_cases_must_belong_to_the_tape():
     assert [(entry["event"], entry["urls"]) for entry in logs] == [
         ("evidence_not_on_tape", ["lost"])
     ]
+
+
+def test_evidence_beyond_the_tape_counts_only_with_the_file_that_holds_it():
+    elsewhere = replace(APPROVAL, url="https://trade.example/list#2")
+    beyond = replace(YES, id="beyond", evidence_urls=(elsewhere.url,))
+    without = replace(beyond, evidence_urls=(), first_seen_at=None)
+    assert check_against([YES, beyond], NEWS, [elsewhere]) == [YES, beyond]
+    assert check_against([YES, beyond], NEWS) == [YES, without]
+    assert not check_against([replace(beyond, off_tape=True)], NEWS)[0].evidence_urls

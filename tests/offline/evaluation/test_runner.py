@@ -17,6 +17,7 @@ from tests.support.resolver_cases import (
     APPROVED_AT,
     DEADLINE_NO,
     EARLY_NO,
+    FILLER,
     NEWS,
     UNRESOLVABLE,
     UNROUTABLE,
@@ -62,6 +63,27 @@ async def test_the_oracle_knows_only_what_it_is_shown():
     assert (report.cases, report.correct, report.decidable, report.caught) == (5, 4, 3, 2)
     assert report.results[0].resolved_at == format_time(APPROVED_AT)
     assert (report.median_delay_s, report.timed, report.timed_within_hour) == (0, 2, 2)
+
+
+async def test_an_outside_file_is_searched_but_never_ahead_of_its_time():
+    # The file backdates its rows, and their addresses differ only in the fragment.
+    rows = [
+        replace(each, url=f"https://trade.example/list#{n}", published_at=START + HOUR)
+        for n, each in enumerate(
+            [article("Dunlin board to weigh wind farm", START + HOUR), *FILLER[10:12]]
+        )
+    ]
+    granted = replace(
+        article("Dunlin board approves wind farm", START + 2 * DAY + 5),
+        url="https://trade.example/list#9",
+    )
+    early = replace(granted, published_at=START + DAY + 13 * HOUR)
+    beyond = case("beyond", "Dunlin board", "wind farm", "Yes", granted)
+    trial = Evaluation([beyond], config(), oracle=True)
+    [result] = (await trial.run(NEWS, outside=[*rows, early])).results
+    assert (result.label, result.caught, result.delay_s) == ("Yes", True, 12 * HOUR - 5)
+    assert result.calls["search"] == 5
+    assert not (await by_oracle(beyond)).correct
 
 
 async def test_every_headline_and_call_is_counted():

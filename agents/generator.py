@@ -98,12 +98,16 @@ def _answer(found: Found, window: Window) -> Answer:
 
 
 def deadline_of(end_date: str | None, window: Window) -> Instant:
-    """23:59:59 UTC on the date as it was written, or on the last day if there is none to read."""
+    """23:59:59 UTC on the date as it was written, or on the last day if there is none to read.
+
+    Of the two readings of 05/11/2025, the one in the window is meant; the later, if both are.
+    """
     try:
-        written = parse_datetime(end_date or "")
+        readings = [parse_datetime(end_date or "", day_first) for day_first in (True, False)]
     except ValueError:
         return end_of_day(window.last_day)
-    return end_of_day(int(written.replace(tzinfo=UTC).timestamp()))
+    deadlines = (end_of_day(int(each.replace(tzinfo=UTC).timestamp())) for each in readings)
+    return max(deadlines, key=lambda deadline: (not deadline_fault(deadline, window), deadline))
 
 
 def deadline_fault(deadline: Instant, window: Window) -> str | None:

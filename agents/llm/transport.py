@@ -102,6 +102,8 @@ def open_session(user_agent: str) -> aiohttp.ClientSession:
         timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         trace_configs=[trace],
+        max_field_size=2**17,  # a gateway's security policy can outgrow aiohttp's own limit
+        max_line_size=2**17,
     )
 
 

@@ -97,13 +97,16 @@ def parse_time(text: str) -> Instant:
     return int(parse_datetime(text).timestamp())
 
 
-def parse_datetime(text: str) -> datetime:
-    """As `parse_time`, but keeps the zone, for callers that need the date as it was written."""
+def parse_datetime(text: str, day_first: bool | None = None) -> datetime:
+    """As `parse_time`, but keeps the zone, for callers that need the date as it was written.
+
+    `day_first` settles a date such as 01/02/2026, which otherwise raises Ambiguous.
+    """
     text = text.strip()[:100]
     try:
         parsed = datetime.fromisoformat(text)
     except ValueError:
-        parsed = _parse_spelled_out(text)
+        parsed = _parse_spelled_out(text, day_first)
     if not 1970 <= parsed.year <= _LATEST_YEAR:
         raise ValueError(f"{text!r} is not a plausible time")
     return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
@@ -117,8 +120,9 @@ def date_order(text: str) -> Literal["day-first", "month-first", "either"] | Non
     return "day-first" if first > 12 else "month-first" if second > 12 else "either"
 
 
-def _parse_spelled_out(text: str) -> datetime:
-    if date_order(text) == "either":
+def _parse_spelled_out(text: str, day_first: bool | None) -> datetime:
+    is_open = date_order(text) == "either"
+    if is_open and day_first is None:
         raise Ambiguous(f"{text!r} could be day-first or month-first; write it as 2026-01-31")
     plain = _AFTER_OFFSET.sub(r"\1", _NOISE.sub("", _IANA_ZONE.sub("", text)))
     plain = plain.replace("\u2212", "-")
@@ -126,8 +130,8 @@ def _parse_spelled_out(text: str) -> datetime:
     try:
         # dateutil fills in missing parts, so two different defaults expose an incomplete date.
         one, other = (
-            parser.parse(plain, default=datetime(year, part, part), tzinfos=_zone)  # noqa: DTZ001
-            for year, part in ((2000, 1), (2004, 3))
+            parser.parse(plain, default=default, tzinfos=_zone, dayfirst=is_open and day_first)
+            for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
         )
         if named and not one.tzinfo:
             one, other = (each.replace(tzinfo=_zone(named[1], None)) for each in (one, other))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from cruxd.cli.doctor.checks import Check, Setup, Skip
 from cruxd.results.output.wording import counted
 from cruxd.state.records.errors import OutsideError
-from cruxd.state.records.times import DAY, Instant
+from cruxd.state.records.times import DAY, HOUR, Instant
 from cruxd.state.records.world import Market
 from cruxd.streams.http import without_secrets
 from cruxd.streams.polymarket import frames
@@ -42,7 +42,7 @@ def checks(setup: Setup) -> Iterator[Check]:
     for name, route, what, setting in (
         ("price history", history.prices, "prices", "data_url"),
         ("legacy price history", history.legacy_prices, "prices", "clob_url"),
-        ("trades", history.volumes, "trades", "data_url"),
+        ("trades", partial(_timely_volumes, history), "trades", "data_url"),
     ):
         yield Check(name, partial(trial.history, route, what), f"polymarket.{setting}")
 
@@ -117,6 +117,15 @@ class _Trial:
         if self._busiest is None:
             raise Skip("it needs a tradable market from Gamma")
         return self._busiest
+
+
+async def _timely_volumes(
+    history: History, market: Market, first_hour: Instant, last_hour: Instant
+) -> dict[Instant, float]:
+    volumes = await history.volumes(market, first_hour, last_hour)
+    if delay := history.delay(last_hour - 2 * HOUR):
+        raise delay
+    return volumes
 
 
 def _busiest(markets: list[Market], now: Instant) -> Market | None:

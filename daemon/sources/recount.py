@@ -47,6 +47,7 @@ class Recount:
             indexed = await self._history.volumes(market, min(streamed), max(streamed))
             if hours := _spoiled_hours(streamed, indexed):
                 prices.save_bars(db, (Bar(market.id, hour, None, 0.0, "blind") for hour in hours))
+                schedule.hasten_kinds(db, "history")  # no earlier try has covered these hours
                 self._on_taken_back()
                 log.warning("trades_missed", market=market.id, window=window.id, hours=len(hours))
             if delay := self._history.delay(max(streamed)):

@@ -122,6 +122,7 @@ async def test_with_no_network_each_source_fails_with_a_cure(tmp_path, monkeypat
         ("/v2/prices-history", '"price"', '"mid"', "price history"),
         ("/v2/prices-history", '"price":0.', '"price":4', "price history"),
         ("/prices-history", '"history"', '"points"', "legacy price history"),
+        ("/v2/status", '"lag_seconds"', '"lag"', "trades"),
         ("/v2/trades", '"size"', '"shares"', "trades"),
         ("/v1/news/search", '"as_dicts"', '"results"', "AskNews"),
         ("/api/v2/doc/doc", '"seendate"', '"date"', "GDELT"),

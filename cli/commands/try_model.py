@@ -10,8 +10,11 @@ import click
 
 from cruxd.agents.audit import audit
 from cruxd.agents.generator import generate, read_answer
+from cruxd.agents.llm.chat import Model
 from cruxd.agents.llm.client import Client
 from cruxd.agents.llm.providers import ModelSettings
+from cruxd.agents.replies import FailedCheck, UnusableReply
+from cruxd.cli.doctor.role_trials import RoleTrials
 from cruxd.cli.doctor.sample_window import UnstoredMeter, sample_window
 from cruxd.cli.options import config_option
 from cruxd.daemon.config.load import find_config, load_config
@@ -33,9 +36,9 @@ from cruxd.state.records.world import Article
 @click.argument("name")
 @config_option
 def try_model(name: str, config: Path | None) -> None:
-    """Ask one model about a sample window, and show what would be sealed.
+    """Try one model in each of its roles, on a made-up window.
 
-    It makes one real request and stores nothing. The exit status is 1 if no usable crux comes.
+    It makes real requests and stores nothing. The exit status is 1 if a reply is unusable.
     """
     settings = load_config(find_config(config))
     model = _find(settings, name)
@@ -44,28 +47,13 @@ def try_model(name: str, config: Path | None) -> None:
     say(f"Asking {name} about a made-up market: {window.question}")
     say(f"The window runs from {format_day(window.start)} to {format_day(window.last_day)}.\n")
     try:
-        answer = asyncio.run(_ask(settings, model, window, brief, meter))
+        usable = asyncio.run(_try_roles(settings, model, window, brief, meter))
     except OutsideError as error:
         say(f"No reply: {plain(str(error))}", "red")
         raise SystemExit(1) from None
-    flags = audit(answer.question, answer.criteria, window.question)
-    say_fields(
-        [
-            ("Status", f"invalid, and so 0: {answer.invalid}" if answer.invalid else "open"),
-            ("Board", "open" if model.is_entrant else "closed"),
-            ("Question", answer.question),
-            ("Criteria", answer.criteria),
-            ("Deadline", answer.deadline and format_time(answer.deadline)),
-            ("Background", answer.background),
-            ("Rationale", answer.rationale),
-            ("Flags", ", ".join(flags) or "none"),
-            ("Reply", meter.exchange.text if answer.invalid else None),
-            ("Took", f"{time.monotonic() - began:.1f} s"),
-            ("Cost", money(meter.exchange.dollars, 4)),
-        ]
-    )
+    say_fields([("Took", f"{time.monotonic() - began:.1f} s"), ("Cost", money(meter.dollars, 4))])
     say("\nNothing was stored.", "dim")
-    if answer.invalid:
+    if not usable:
         raise SystemExit(1)
 
 
@@ -78,13 +66,14 @@ def _find(config: Config, name: str) -> ModelSettings:
     raise UserError(f"the configuration has no model named {name!r}; {cure}")
 
 
-async def _ask(
+async def _try_roles(
     config: Config,
     model: ModelSettings,
     window: Window,
     brief: list[Article],
     meter: UnstoredMeter,
-) -> Answer:
+) -> bool:
+    """Shows each trial as it ends, and returns whether every reply was usable."""
     key_name = model.key_name or ""
     key = require_secret(key_name, model.name) if model.key_required else find_secret(key_name)
     if model.is_entrant:
@@ -93,12 +82,52 @@ async def _ask(
         seconds = config.windows.answer_minutes * MINUTE
         due_at = window.start + seconds
         body = entrant.request_body(f"trial-{window.start}", window, brief, due_at, trial=True)
-        return read_answer(await entrant.ask(model, key or "", meter, body, seconds), None, window)
+        text = await entrant.ask(model, key or "", meter, body, seconds)
+        return _say_answer(read_answer(text, None, window), text, window, "open")
+    usable = True
+    roles = [*model.roles, *(["assessor"] if model.name in config.assessors() else [])]
+    async with aclosing(Client(model, key)) as client:
+        trials = RoleTrials(client.metered(meter), window, brief)
+        for role in dict.fromkeys(roles):
+            if role == "generator":
+                usable &= await _try_generator(config, model, client.metered(meter), window, brief)
+                continue
+            try:
+                say(f"As the {role}, it {await getattr(trials, role)()}.")
+            except (UnusableReply, FailedCheck) as error:
+                usable = False
+                say(f"As the {role}, it gave no usable reply: {plain(str(error))}", "red")
+                say_fields([("Reply", meter.exchange.text)])
+    return usable
+
+
+async def _try_generator(
+    config: Config, settings: ModelSettings, model: Model, window: Window, brief: list[Article]
+) -> bool:
     registered = None
     if config.database_path.exists():
         with open_for_reading(config.database_path) as db:
-            registered = models.registered(db).get(model.name)
-    async with aclosing(Client(model, key)) as client:
-        template = template_for(model, registered)
-        reply = await generate(client.metered(meter), template, window, brief)
-    return read_answer(reply.text, reply.finish_reason, window)
+            registered = models.registered(db).get(settings.name)
+    template = template_for(settings, registered)
+    reply = await generate(model, template, window, brief)
+    answer = read_answer(reply.text, reply.finish_reason, window, template)
+    return _say_answer(answer, reply.text, window, "closed")
+
+
+def _say_answer(answer: Answer, text: str, window: Window, board: str) -> bool:
+    flags = audit(answer.question, answer.criteria, window.question)
+    say_fields(
+        [
+            ("Status", f"invalid, and so 0: {answer.invalid}" if answer.invalid else "open"),
+            ("Board", board),
+            ("Question", answer.question),
+            ("Criteria", answer.criteria),
+            ("Deadline", answer.deadline and format_time(answer.deadline)),
+            ("Background", answer.background),
+            ("Rationale", answer.rationale),
+            ("Flags", ", ".join(flags) or "none"),
+            ("Repaired", answer.repair),
+            ("Reply", text if answer.invalid else None),
+        ]
+    )
+    return not answer.invalid

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from cruxd.agents.llm.chat import Tool
 from cruxd.agents.llm.client import Client
 from cruxd.agents.llm.providers import ModelSettings
+from cruxd.agents.replies import NEEDS_TOOL_PARSER, calls_tool_as_text
 from cruxd.cli.doctor.checks import Check, CheckWarning, Setup, Skip
 from cruxd.cli.doctor.sample_window import UnstoredMeter
 from cruxd.daemon.config.secrets import find_secret, require_secret
@@ -68,6 +69,10 @@ async def _ask(config: Config, model: ModelSettings) -> str:
         )
     if reply.finish_reason == "length":
         raise CheckWarning(f"{answered}, but was cut off even on a tiny question; raise max_tokens")
+    if model.temperature is not None and '"temperature"' not in receipt.exchange.request:
+        raise CheckWarning(f"{answered}, but takes no temperature, so none is sent; remove it")
+    if tools and not reply.tool_calls and calls_tool_as_text(reply):
+        raise CheckWarning(f"{answered}, but {NEEDS_TOOL_PARSER}")
     if tools and not reply.tool_calls:
         raise CheckWarning(
             f"{answered}, but called no tool, which a resolver must; choose another model"

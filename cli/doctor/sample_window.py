@@ -6,15 +6,18 @@ from cruxd.state.records.world import Article
 
 
 class UnstoredMeter:
-    """Holds the last exchange."""
+    """Holds the last exchange, and the cost of all, which is None if any is unknown."""
 
     exchange = Exchange(request="")
+    dollars: float | None = 0.0
 
     async def reserve(self, template: Template, dollars: float | None) -> int:
         return 0
 
     async def settle(self, call_id: int, exchange: Exchange) -> None:
         self.exchange = exchange
+        spent, cost = self.dollars, exchange.dollars
+        self.dollars = None if spent is None or cost is None else spent + cost
 
 
 def sample_window(now: Instant, days: int) -> tuple[Window, list[Article]]:

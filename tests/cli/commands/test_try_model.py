@@ -8,8 +8,10 @@ import pytest
 from click.testing import CliRunner
 
 from cruxd.cli.commands.try_model import try_model
+from cruxd.sandbox import stand_ins
 from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
+from tests.support.judged_week import judge
 from tests.support.tapes import answer
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "entrant.py"
@@ -27,10 +29,10 @@ def example_url():
 def attempt(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
-    def run(provider, url, secret="none", name="a"):
+    def run(provider, url, secret="none", name="a", role="generator"):
         Path("cruxd.toml").write_text(
             f'[[models]]\nname = "a"\nmodel = "a"\nprovider = "{provider}"\n'
-            f'base_url = "{url}"\napi_key_env = "A_KEY"\n'
+            f'base_url = "{url}"\napi_key_env = "A_KEY"\nroles = ["{role}"]\n'
         )
         result = CliRunner().invoke(try_model, [name], env={"A_KEY": secret})
         assert os.listdir() == ["cruxd.toml"]  # noqa: PTH208
@@ -66,3 +68,23 @@ async def test_a_model_is_tried_as_a_generator(attempt, reply, status, shown):
 
 def test_an_unknown_name_gets_the_nearest(attempt, example_url):
     assert "the nearest is 'a'" in str(attempt("http", example_url, name="A").exception)
+
+
+@pytest.mark.parametrize(
+    ("role", "respond", "status", "shown"),
+    [
+        ("resolver", judge(), 0, "As the resolver, it ruled"),
+        ("screener", lambda _: ModelResponse('{"may_settle": [4]}'), 0, "with the deciding one"),
+        ("verifier", stand_ins.verifier, 0, "verified a verdict as Yes"),
+        ("forecaster", lambda _: ModelResponse('{"probability": 0.3}'), 0, "probability of 0.3"),
+        ("forecaster", lambda _: answer(), 1, "no probability"),
+        ("resolver", lambda _: ModelResponse("<tool_call>search_news"), 1, "tool-call parser"),
+    ],
+)
+async def test_a_model_is_tried_in_its_own_role(attempt, role, respond, status, shown):
+    host = ModelHost()
+    host.add("a", respond)
+    async with serve(host) as url:
+        result = await asyncio.to_thread(attempt, "openai-compatible", f"{url}/v1", role=role)
+    assert result.exit_code == status
+    assert shown in " ".join(result.output.split())

@@ -1,0 +1,17 @@
+CREATE VIEW news_holes AS
+SELECT s.name AS source,
+    strftime('%Y-%m-%dT%H:%M:%SZ', h.since, 'unixepoch') AS since,
+    strftime('%Y-%m-%dT%H:%M:%SZ', h.until, 'unixepoch') AS until,
+    h.cause
+FROM holes h
+LEFT JOIN news_sources s ON s.id = h.source_id;
+
+CREATE VIEW news_gaps AS
+SELECT c.window_id, g.crux_id,
+    strftime('%Y-%m-%dT%H:%M:%SZ', g.since, 'unixepoch') AS since,
+    strftime('%Y-%m-%dT%H:%M:%SZ', g.until, 'unixepoch') AS until,
+    g.sources,
+    (SELECT count(*) FROM gap_searches s
+        WHERE s.crux_id = g.crux_id AND s.since < g.until AND s.until > g.since) AS searches
+FROM gaps g
+JOIN cruxes c ON c.id = g.crux_id;

@@ -12,6 +12,8 @@ from cruxd.state.records.times import Instant
 # A hole is `unread` if a feed moved on between two polls, and `lost` if we lost what we had stored.
 Cause: TypeAlias = Literal["failing", "frozen", "empty", "removed", "unread", "lost"]
 
+_HOLES = "SELECT id, source_id, since, until, cause FROM holes"
+
 
 class Source(Struct, kw_only=True):
     """A feed or the MQTT broker, from the first time that it brought news."""
@@ -86,10 +88,7 @@ def carriers(db: Database, article_ids: Iterable[int]) -> list[tuple[Instant, se
 def holes(db: Database, since: Instant, until: Instant) -> list[Hole]:
     """Those that reach into the period."""
     rows = db.rows(
-        """SELECT id, source_id, since, until, cause FROM holes
-        WHERE since < ?2 AND (until IS NULL OR until > ?1) ORDER BY id""",
-        since,
-        until,
+        f"{_HOLES} WHERE since < ?2 AND (until IS NULL OR until > ?1) ORDER BY id", since, until
     )
     return [Hole(*row) for row in rows]
 
@@ -108,10 +107,7 @@ def add_hole(
 
 
 def open_hole(db: Database, source_id: int) -> Hole | None:
-    row = db.row(
-        "SELECT id, source_id, since, until, cause FROM holes WHERE source_id = ? AND until IS NULL",
-        source_id,
-    )
+    row = db.row(f"{_HOLES} WHERE source_id = ? AND until IS NULL", source_id)
     return Hole(*row) if row else None
 
 

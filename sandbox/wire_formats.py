@@ -13,8 +13,6 @@ Refusal: TypeAlias = Literal[
 Failure: TypeAlias = Refusal | Literal["error_in_200", "html", "huge", "hang_up"]
 
 SIGNATURE = "c2lnbmVkIHJlYXNvbmluZw=="  # providers sign reasoning, and want it back next turn
-_CITED = {"url": "https://example.org/story", "title": "A story"}
-_CITATION = {**_CITED, "start_index": 0, "end_index": 0}
 
 
 class Prompt(Struct, kw_only=True):
@@ -37,6 +35,7 @@ class ModelResponse(Struct, frozen=True):
     reasoning: str = ""
     served_model: str | None = None
     searched_web: bool = False
+    found: tuple[str, ...] = ("https://example.org/story",)  # by that search
     failure: Failure | None = None  # `text` is then the provider's message
     retry_after: int = 7  # seconds, sent with a rate limit
 
@@ -90,7 +89,7 @@ class ChatCompletions(_OpenAIErrors):
             instructions="\n\n".join(texts("system", "developer")),
             said=texts("user"),
             tool_results=texts("tool"),
-            tools=[tool["function"]["name"] for tool in body.get("tools", ())],
+            tools=[_name(tool.get("function", tool)) for tool in body.get("tools", ())],
         )
 
     def write(self, turn: HostedResponse) -> Json:
@@ -113,7 +112,9 @@ class ChatCompletions(_OpenAIErrors):
                 {"type": "reasoning.text", "text": response.reasoning, "signature": SIGNATURE}
             ]
         if response.searched_web:
-            message["annotations"] = [{"type": "url_citation", "url_citation": _CITATION}]
+            message["annotations"] = [
+                {"type": "url_citation", "url_citation": each} for each in _citations(response)
+            ]
         return {
             "id": f"chatcmpl-{turn.number}",
             "object": "chat.completion",
@@ -147,7 +148,7 @@ class OpenAIResponses(_OpenAIErrors):
             tool_results=[
                 _text(item["output"]) for item in _of_type("function_call_output", items)
             ],
-            tools=[tool["name"] for tool in body.get("tools", ())],
+            tools=[_name(tool) for tool in body.get("tools", ())],
         )
 
     def write(self, turn: HostedResponse) -> Json:
@@ -191,7 +192,7 @@ class OpenAIResponses(_OpenAIErrors):
                 "encrypted_content": SIGNATURE,
             }
         if response.text:
-            cited = [{"type": "url_citation", **_CITATION}] if response.searched_web else []
+            cited = [{"type": "url_citation", **each} for each in _citations(response)]
             yield {
                 "type": "message",
                 "id": f"msg_{turn.number}",
@@ -232,6 +233,21 @@ class AnthropicMessages:
             content.append(
                 {"type": "thinking", "thinking": response.reasoning, "signature": SIGNATURE}
             )
+        if response.searched_web and response.found:
+            use = f"srvtoolu_{turn.number}"
+            rows = [
+                {
+                    "type": "web_search_result",
+                    "url": url,
+                    "title": "",
+                    "encrypted_content": SIGNATURE,
+                }
+                for url in response.found
+            ]
+            content += [
+                {"type": "server_tool_use", "id": use, "name": "web_search", "input": {}},
+                {"type": "web_search_tool_result", "tool_use_id": use, "content": rows},
+            ]
         if response.text:
             content.append({"type": "text", "text": response.text})
         for call_id, name, arguments in turn.calls():
@@ -255,7 +271,11 @@ class AnthropicMessages:
         yield {"type": "message_start", "message": {**message, "content": [], "stop_reason": None}}
         for index, block in enumerate(message["content"]):
             kind = block["type"]
-            if kind == "tool_use":
+            if kind == "web_search_tool_result":  # it comes whole
+                yield {"type": "content_block_start", "index": index, "content_block": block}
+                yield {"type": "content_block_stop", "index": index}
+                continue
+            if kind.endswith("tool_use"):
                 empty = {**block, "input": {}}
                 delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
             else:
@@ -298,7 +318,7 @@ class Gemini:
             tools=[
                 function["name"]
                 for tool in body.get("tools", ())
-                for function in tool["functionDeclarations"]
+                for function in tool.get("functionDeclarations") or [{"name": next(iter(tool))}]
             ],
         )
 
@@ -316,7 +336,10 @@ class Gemini:
         if parts:
             candidate["content"] = {"role": "model", "parts": parts}
         if response.searched_web:
-            candidate["groundingMetadata"] = {"webSearchQueries": ["the news"]}
+            candidate["groundingMetadata"] = {
+                "webSearchQueries": ["the news"],
+                "groundingChunks": [{"web": {"uri": url}} for url in response.found],
+            }
         return {
             "responseId": f"reply-{turn.number}",
             "modelVersion": turn.model,
@@ -367,3 +390,13 @@ def _text(content: str | list[Json]) -> str:
 
 def _of_type(kind: str, items: list[Json]) -> list[Json]:
     return [item for item in items if item.get("type") == kind]
+
+
+def _name(tool: Json) -> str:
+    """A provider's own tool may have only a type."""
+    return str(tool.get("name") or tool["type"])
+
+
+def _citations(response: ModelResponse) -> list[Json]:
+    urls = response.found if response.searched_web else ()
+    return [{"url": url, "title": "A story", "start_index": 0, "end_index": 0} for url in urls]

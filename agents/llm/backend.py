@@ -17,8 +17,10 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.tools import ToolDefinition
 
+from cruxd.agents.llm import web_search
 from cruxd.agents.llm.chat import Reply, Tool
 from cruxd.agents.llm.libraries import build_model, request_settings
 from cruxd.agents.llm.outcomes import OutcomeReader
@@ -43,6 +45,8 @@ class BackendCall:
     exchange: Exchange = field(
         default_factory=lambda: Exchange(request="", error=_INTERRUPTED, dollars=0.0)
     )
+    web_search: WebSearchTool | None = None  # only `Client.search_web` sets it
+    response: ModelResponse | None = None  # as the library read it, finished or not
 
 
 class Backend:
@@ -101,10 +105,11 @@ class Backend:
             call.exchange = self._judge.failed(attempt, _INTERRUPTED)
             raise
         call.exchange = outcome.exchange
+        call.response = read if isinstance(read, ModelResponse) else None
         if isinstance(outcome.result, OutsideError):
             raise outcome.result
-        if isinstance(read, ModelResponse):
-            call.messages.append(read)
+        if call.response:
+            call.messages.append(call.response)
         return outcome.result
 
     async def aclose(self) -> None:
@@ -132,8 +137,13 @@ class Backend:
 
     async def _send(self, call: BackendCall) -> ModelResponse:
         options: dict[str, Any] = {
-            "model_settings": self._settings,
-            "model_request_parameters": ModelRequestParameters(function_tools=call.tools),
+            "model_settings": {
+                **self._settings,
+                **(web_search.SETTINGS if call.web_search else {}),
+            },
+            "model_request_parameters": ModelRequestParameters(
+                function_tools=call.tools, native_tools=[call.web_search] if call.web_search else []
+            ),
             "instrument": False,
         }
         if not self._stream:

@@ -28,6 +28,15 @@ _FRAMING_TOKENS = 1000  # what a provider adds around messages and tools
 _importing = threading.Lock()  # threads that import the same packages at once can deadlock
 
 
+class WebSearch(msgspec.Struct, frozen=True):
+    """How a request for a web search ended. The model's own words are no part of it."""
+
+    exchange: Exchange  # whose cost leaves out the fees for `billed_searches`
+    urls: Sequence[str] = ()
+    billed_searches: int = 0
+    failure: OutsideError | None = None
+
+
 class Client:
     """Cheap to make: the provider's library is loaded at the first request, in a thread."""
 
@@ -60,6 +69,30 @@ class Client:
             )
         written = Scrubber(self._api_key).reply(Messages.dump_json(call.messages).decode())
         return TurnTaken(exchange=call.exchange, reply=reply, history=written)
+
+    async def search_web(self, instructions: str, text: str, blocked: Sequence[str]) -> WebSearch:
+        """Makes an unmetered request with the web search on, which no `Model` can do."""
+        backend = await self._ready()
+        from cruxd.agents.llm import web_search
+
+        call = backend.call((), instructions, (), storable(text), {})
+        call.web_search = web_search.tool(self.settings, blocked)
+        failure = None
+        async with self._slots:
+            try:
+                await backend.make(call)
+            except OutsideError as error:
+                failure = error
+        if call.response is None:
+            return WebSearch(call.exchange, failure=failure)
+        urls = web_search.addresses(call.response)
+        searched = call.exchange.searched_web or bool(urls)
+        billed = web_search.billed_searches(self.settings, call.response, searched)
+        if urls:  # even if the model paused before it had said anything
+            return WebSearch(call.exchange, urls, billed)
+        lack = "its search gave no address" if searched else "it ran no search"
+        failure = failure or OutsideError(f"{self.settings.name} answered, but {lack}")
+        return WebSearch(call.exchange, (), billed, failure)
 
     async def warm_up(self) -> None:
         """Load now what the first request would. Raises OutsideError if the key is unusable."""

@@ -616,3 +616,54 @@ async def test_a_refusal_names_its_cause(providers, provider, status, error, adv
     failure = await providers.failure(providers.chat(provider, raw=True))
     assert advice in str(failure)
     assert failure.retry_after == wait
+
+
+FOUND = ("https://paper.example/dam", "https://agency.example/levels")
+every_searcher = pytest.mark.parametrize(
+    "provider", ["anthropic", "openai", "google", "openrouter"]
+)
+
+
+async def search_web(providers, provider, **changes):
+    providers.model(provider, **changes)
+    return await providers.clients[-1].search_web("Search.", "The dam.", ["odds.example"])
+
+
+@every_searcher
+async def test_web_search_gives_the_providers_addresses_and_is_on_for_no_chat(providers, provider):
+    providers.response = ModelResponse("See https://made.example/", searched_web=True, found=FOUND)
+    search = await search_web(providers, provider)
+    assert (tuple(search.urls), search.billed_searches, search.failure) == (FOUND, 1, None)
+    assert len(providers.prompts[-1].tools) == 1
+    assert ("odds.example" in str(providers.prompts[-1].body)) == (provider != "google")
+    providers.response = ModelResponse("Hello.")
+    await providers.clients[-1].metered(providers.ledger).chat(TEMPLATE, "Be brief.").say("Hi.")
+    assert not providers.prompts[-1].tools
+
+
+@every_searcher
+async def test_a_reply_without_a_search_or_without_an_address_is_a_failure(providers, provider):
+    providers.response = ModelResponse("From memory: https://made.example/")
+    search = await search_web(providers, provider)
+    assert "ran no search" in str(search.failure) and not search.billed_searches
+    providers.response = ModelResponse("Nothing.", searched_web=True, found=())
+    assert (await search_web(providers, provider)).failure
+
+
+@pytest.mark.parametrize(
+    ("provider", "sample", "urls", "billed"),
+    [
+        ("anthropic", "anthropic_web_search", 10, 1),
+        ("openai", "openai_web_search", 1, 1),
+        ("google", "google_grounding", 3, 1),
+        ("openrouter", "openrouter_web_annotations", 5, 0),  # its stated cost has the fee in it
+        ("openrouter", "openrouter_web_search_usage", 0, 0),
+    ],
+)
+async def test_recorded_web_searches_are_read(providers, shared, provider, sample, urls, billed):
+    reply = json.loads((shared / f"samples/search/{sample}.json").read_text())["reply"]
+    providers.raw = (200, reply)
+    model = {"model": "claude-haiku-4-5", "max_tokens": 1000} if provider == "anthropic" else {}
+    search = await search_web(providers, provider, raw=True, **model)
+    assert (len(search.urls), search.billed_searches) == (urls, billed)
+    assert bool(search.failure) == (not urls) and search.exchange.dollars

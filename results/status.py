@@ -95,6 +95,7 @@ def gather(db: Database) -> Overview:
         registered = models.registered(db)
         retired = {Job("model", name) for name, entry in registered.items() if not entry.roles}
         attempts = [a for a in schedule.of_kinds(db) if a.error and a.job not in retired]
+        attempts = [a for a in attempts if not schedule.is_moot(db, a.job)]
         feeds = list(articles.feed_states(db).values())
         unfinished = {window.id: window for window in windows.unfinished(db)}
         ranked = bool(scores.standings(db))

@@ -6,7 +6,7 @@ from typing import get_args
 import msgspec
 
 from cruxd.state import ledger
-from cruxd.state.database import Database, to_json
+from cruxd.state.database import Database, Row, to_json
 from cruxd.state.records.benchmark import Answer, Board, Crux, CruxStatus
 from cruxd.state.records.times import Instant
 
@@ -134,7 +134,7 @@ def matching(
 
 
 def asking(db: Database) -> list[StoredCrux]:
-    return _select(db, "c.status = 'asking'")
+    return db.readable("crux", _rows(db, "c.status = 'asking'"), _from_row)
 
 
 def watched(db: Database) -> list[Crux]:
@@ -143,7 +143,8 @@ def watched(db: Database) -> list[Crux]:
         """SELECT c.id, c.question, coalesce(c.criteria, '') AS criteria, w.start, c.sealed_at,
             c.deadline
         FROM windows w CROSS JOIN cruxes c ON c.window_id = w.id
-        WHERE w.status IN ('open', 'settling') AND c.status = 'open' AND NOT c.recorded
+        WHERE w.status IN ('open', 'settling') AND +c.status = 'open' AND NOT c.recorded
+            AND json_valid(c.flags)  -- a damaged row must not stop the routing of the others
         ORDER BY c.id"""
     )
     return [Crux(**row) for row in rows]
@@ -151,7 +152,7 @@ def watched(db: Database) -> list[Crux]:
 
 def unclosed(db: Database, deadline_by: Instant) -> list[StoredCrux]:
     """Cruxes of unfinished windows whose deadline has come, and whose closing run has not."""
-    return _select(
+    rows = _rows(
         db,
         """c.id IN (
             SELECT due.id FROM windows u CROSS JOIN cruxes due ON due.window_id = u.id
@@ -159,6 +160,7 @@ def unclosed(db: Database, deadline_by: Instant) -> list[StoredCrux]:
                 AND due.closed_at IS NULL AND due.deadline <= ? AND NOT due.recorded)""",
         deadline_by,
     )
+    return db.readable("crux", rows, _from_row)
 
 
 def counts(db: Database) -> dict[str, int]:
@@ -170,7 +172,11 @@ def counts(db: Database) -> dict[str, int]:
 
 
 def _select(db: Database, condition: str, *params: object) -> list[StoredCrux]:
-    rows = db.rows(
+    return [_from_row(row) for row in _rows(db, condition, *params)]
+
+
+def _rows(db: Database, condition: str, *params: object) -> list[Row]:
+    return db.rows(
         f"""SELECT c.id, c.window_id, w.market_id, w.start, m.name AS model, c.status, c.sealed_at,
             c.question, c.criteria, c.background, c.rationale, c.deadline, c.fault, c.flags,
             c.call_id, c.recorded, c.verdict_id, c.closed_at, c.board
@@ -178,4 +184,7 @@ def _select(db: Database, condition: str, *params: object) -> list[StoredCrux]:
         WHERE {condition} ORDER BY +c.id""",
         *params,
     )
-    return [StoredCrux(**{**row, "flags": msgspec.json.decode(row["flags"])}) for row in rows]
+
+
+def _from_row(row: Row) -> StoredCrux:
+    return StoredCrux(**{**row, "flags": msgspec.json.decode(row["flags"])})

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from cruxd.state import lock, meta
-from cruxd.state.database import Database
+from cruxd.state.database import DamagedDatabase, Database
 from cruxd.state.migrations import APPLICATION_ID, FORMAT_VERSION, migrate, tables_in_place_of_views
 from cruxd.state.records.errors import UserError
 
@@ -38,9 +38,47 @@ def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Data
             db = Database(connection, path)
             if found is None:
                 meta.put(db, "mode", mode or "live")
-            yield db
+            with _saved_if_deleted(db):
+                yield db
         finally:
             _close(connection, path, keep_side_files=live)
+
+
+def first_damage(path: Path) -> str | None:
+    """What SQLite's quick check finds wrong with the pages, on a connection of its own."""
+    with closing(_connect_read_only(path)) as connection:
+        db = Database(connection, path)
+        with suppress(DamagedDatabase):  # real damage is noted as it is raised
+            if (found := db.value("PRAGMA quick_check(1)")) != "ok":
+                return " ".join(found.splitlines()[-1:])
+        return db.damage.get("the file")
+
+
+def is_deleted(db: Database) -> bool:
+    """Whether the writer's file or its log has been deleted or replaced since it was opened."""
+    return any(_inode(path) != inode for path, inode in db.inodes.items())
+
+
+def rescue_path(db: Database) -> Path:
+    return lock.beside(db.path, f".rescued-{db.inodes[db.path]}")
+
+
+@contextmanager
+def _saved_if_deleted(db: Database) -> Iterator[None]:
+    """A deleted file lives on only while it is open, so it is copied out before it is closed."""
+    db.inodes = {path: _inode(path) for path in (db.path, lock.beside(db.path, "-wal"))}
+    try:
+        yield
+    finally:
+        if is_deleted(db):
+            with suppress(sqlite3.Error), closing(sqlite3.connect(rescue_path(db))) as copy:
+                db.connection.backup(copy)
+
+
+def _inode(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_ino
+    return None
 
 
 @contextmanager

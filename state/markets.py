@@ -83,7 +83,7 @@ def listed_since(db: Database, since: Instant) -> Iterator[Market]:
         after,
         _PAGE,
     ):
-        yield from (_decode(record) for _, record in rows)
+        yield from db.readable("market", rows, lambda row: _decode(row[1]))
         after = rows[-1][0]
 
 

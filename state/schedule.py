@@ -79,5 +79,23 @@ def forget(db: Database, job: Job) -> None:
     db.execute("DELETE FROM schedule WHERE job = ?", str(job))
 
 
+def is_moot(db: Database, job: Job) -> bool:
+    """Whether the job's window has ended, or its crux has gone past needing it."""
+    if job.window_id is not None:
+        sql = "SELECT status IN ('final', 'void') FROM windows WHERE id = ?"
+        return bool(db.value(sql, job.window_id))
+    sql = """SELECT w.status IN ('final', 'void') OR c.closed_at IS NOT NULL
+            OR ?2 IN ('generate', 'seal') AND c.status != 'asking'
+            OR ?2 IN ('screen', 'resolve') AND c.status != 'open'
+        FROM cruxes c JOIN windows w ON w.id = c.window_id WHERE c.id = ?1"""
+    return job.crux_id is not None and bool(db.value(sql, job.crux_id, job.kind))
+
+
+def forget_moot(db: Database) -> None:
+    for attempts in of_kinds(db):
+        if is_moot(db, attempts.job):
+            forget(db, attempts.job)
+
+
 def _attempts(row: Any) -> Attempts:
     return Attempts(**{**row, "job": Job.parse(row["job"])})

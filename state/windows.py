@@ -1,13 +1,14 @@
 """Windows and their briefs."""
 
 from collections.abc import Sequence
-from typing import Any, get_args
+from typing import get_args
 
 import msgspec
 
 from cruxd.state import articles, ledger, prices
-from cruxd.state.database import Database, to_json
+from cruxd.state.database import Database, Row, to_json
 from cruxd.state.records.benchmark import Alternative, Board, VoidReason, Window, WindowStatus
+from cruxd.state.records.rules import ScoringSettings
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article
 
@@ -67,7 +68,7 @@ def change(
 
 
 def get(db: Database, window_id: int) -> Window:
-    return _select(db, "id = ?", window_id)[0]
+    return _from_row(_rows(db, "id = ?", window_id)[0])
 
 
 def find(db: Database, market_id: str, start: Instant) -> Window | None:
@@ -75,7 +76,7 @@ def find(db: Database, market_id: str, start: Instant) -> Window | None:
 
 
 def every(db: Database) -> list[Window]:
-    return _select(db, "true")
+    return [_from_row(row) for row in _rows(db, "true")]
 
 
 def unfinished(db: Database) -> list[Window]:
@@ -157,18 +158,22 @@ def void_counts(db: Database, board: Board | None = None) -> dict[str, int]:
 
 
 def _select(db: Database, condition: str, *params: object) -> list[Window]:
-    rows = db.rows(
+    return db.readable("window", _rows(db, condition, *params), _from_row)
+
+
+def _rows(db: Database, condition: str, *params: object) -> list[Row]:
+    return db.rows(
         f"""SELECT id, market_id, start, end, question, description, planned_end, event_id,
             status, void_reason, settings, alternatives
         FROM windows WHERE {condition} ORDER BY +id""",  # so that the condition picks the index
         *params,
     )
-    return [_from_row(**row) for row in rows]
 
 
-def _from_row(settings: str, alternatives: str, **columns: Any) -> Window:
-    return Window(
-        settings=msgspec.json.decode(settings),
-        alternatives=msgspec.json.decode(alternatives, type=tuple[Alternative, ...]),
-        **columns,
-    )
+def _from_row(row: Row) -> Window:
+    msgspec.json.decode(row["settings"], type=ScoringSettings)  # so that `rules` cannot fail later
+    decoded = {
+        "settings": msgspec.json.decode(row["settings"]),
+        "alternatives": msgspec.json.decode(row["alternatives"], type=tuple[Alternative, ...]),
+    }
+    return Window(**{**row, **decoded})

@@ -33,10 +33,10 @@ class ClosingRuns:
 
     async def tick(self) -> None:
         ctx, now = self._ctx, self._ctx.now()
-        if ctx.roster.judge("resolver"):
-            for crux in cruxes.unclosed(ctx.db, now):
-                rules = windows.get(ctx.db, crux.window_id).rules
-                if now >= crux.anonymous().deadline + rules.closing_hours * HOUR:
+        if ctx.roster.judge("resolver") and (past_deadline := cruxes.unclosed(ctx.db, now)):
+            waits = {w.id: w.rules.closing_hours * HOUR for w in windows.unfinished(ctx.db)}
+            for crux in (each for each in past_deadline if each.window_id in waits):
+                if now >= crux.anonymous().deadline + waits[crux.window_id]:
                     work = partial(self._close, crux)
                     ctx.jobs.start(Job("close", crux.id), work, _RETRY, crux.log_fields())
         for window in windows.awaiting_verifier(ctx.db):

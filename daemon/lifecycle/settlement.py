@@ -1,5 +1,9 @@
 """Keeps provisional scores fresh, and takes windows on to settling and then to final or void."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+
 import structlog
 
 from cruxd.daemon.context import Context, MarketSource
@@ -8,6 +12,7 @@ from cruxd.results.window_scores import has_price_gap, rescore
 from cruxd.state import cruxes, markets, schedule, scores, windows
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import VoidReason, Window
+from cruxd.state.records.jobs import Job, Kind
 from cruxd.state.records.times import DAY, HOUR, Instant
 
 log = structlog.get_logger()
@@ -26,16 +31,24 @@ class Settlement:
         stale = windows.scored_before(db, now - now % self._rescore_every)
         if stale:
             self._source.flush()
-        with db.transaction():
-            for window in stale[:_WINDOWS_A_TICK]:
-                rescore(db, window, now)
-        return len(stale) > _WINDOWS_A_TICK
+        done = (w for w in stale if self._run("score", w, partial(rescore, db, w, now)))
+        return len(list(islice(done, _WINDOWS_A_TICK))) == _WINDOWS_A_TICK
 
     async def settle(self) -> None:
-        db, now = self._ctx.db, self._ctx.now()
-        with db.transaction():
-            due = windows.needing_attention(db, now)
-            rank_also(db, [window.id for window in due if self._advance(window, now) == "final"])
+        now = self._ctx.now()
+        for window in windows.needing_attention(self._ctx.db, now):
+            self._run("settle", window, partial(self._settle, window, now))
+
+    def _run(self, kind: Kind, window: Window, work: Callable[[], object]) -> bool:
+        fields = {"market": window.market_id, "window": window.id}
+        return self._ctx.jobs.run(Job(kind, window.id), work, fields)
+
+    def _settle(self, window: Window, now: Instant) -> None:
+        status = self._advance(window, now)
+        if status == "final":
+            rank_also(self._ctx.db, [window.id])
+        if status in ("final", "void"):
+            schedule.forget_moot(self._ctx.db)
 
     def _advance(self, window: Window, now: Instant) -> str:
         db = self._ctx.db

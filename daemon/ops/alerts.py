@@ -12,7 +12,7 @@ from cruxd.daemon.ops.incidents import ALERT_AFTER, Symptom
 from cruxd.daemon.ops.webhook import Webhook
 from cruxd.state import alerts
 from cruxd.state.alerts import Incident, Notice
-from cruxd.state.database import StorageError
+from cruxd.state.database import DamagedDatabase
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.state.records.times import MINUTE, Instant
@@ -94,5 +94,5 @@ class Alerts:
             del self._record.undelivered[:-MAX_UNDELIVERED]
 
     def _save(self) -> None:
-        with suppress(StorageError):
+        with suppress(DamagedDatabase):
             alerts.save(self._ctx.db, self._record)

@@ -2,13 +2,14 @@
 
 import shutil
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct
 
 from cruxd.daemon.app import Daemon
 from cruxd.daemon.ops.survey import Survey
-from cruxd.state import heartbeat
-from cruxd.state.records.jobs import Job
+from cruxd.state import files, heartbeat
+from cruxd.state.records.jobs import ROW_KINDS, Job
 from cruxd.state.records.times import HOUR, MINUTE, format_day, format_time
 from cruxd.streams.news.feeds import is_stale
 
@@ -25,10 +26,14 @@ ALERT_AFTER = {
     "window_at_risk": HOUR,
     "not_opening": 2 * HOUR,
     "storage_failing": MINUTE,
+    "database_damaged": 0,
+    "loop_stuck": MINUTE,
+    "work_failing": 10 * MINUTE,
     "disk_low": 0,
     "clock_wrong": 0,  # the daemon's time may stand still meanwhile
 }
 LOW_DISK_BYTES = 2**30
+_MOST_DAMAGE_TOLD = 10
 _RISKS = {
     "price_gap": "some of its hours have no prices, and no backfill has filled them; run "
     "`cruxd doctor` to try Polymarket's history",
@@ -44,8 +49,7 @@ class Symptom(Struct, frozen=True):
 
 def of_process(daemon: Daemon) -> Iterator[Symptom]:
     """Those that can be told without the database, which may be the one thing that is failing."""
-    if failure := daemon.service.storage_failure():
-        yield Symptom("storage_failing", "database", f"the database is failing: {failure}")
+    yield from _own_faults(daemon)
     if free_bytes(daemon) < LOW_DISK_BYTES:
         yield Symptom("disk_low", "database", "the database's disk has less than 1 GiB free")
     if obstacle := daemon.clock.obstacle():
@@ -78,6 +82,8 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Symptom]:
     for job, attempts in survey.attempts.items():
         if job.kind == "gamma" and attempts.failures:
             yield Symptom("gamma_down", "gamma", f"Gamma fails: {attempts.error}")
+        elif job.kind in ROW_KINDS:
+            yield Symptom("work_failing", str(job), f"{job.label} fails: {attempts.error}")
     if failing := survey.failing_backfills:
         message = f"hours stay unknown in {len(failing)} of the markets: {failing[0].error}"
         yield Symptom("backfill_down", "backfill", message)
@@ -96,12 +102,27 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Symptom]:
 
 def faults(daemon: Daemon) -> list[str]:
     """The daemon's own, which fail /healthz. A source or a model that is down is not one."""
-    found = [f"the {name} loop has stalled" for name in daemon.service.stalled()]
-    if failure := daemon.service.storage_failure():
-        found.append(f"the database is failing: {failure}")
-    if obstacle := daemon.clock.obstacle():
-        found.append(obstacle)
-    return found
+    obstacle = daemon.clock.obstacle()
+    return [each.message for each in _own_faults(daemon)] + ([obstacle] if obstacle else [])
+
+
+def _own_faults(daemon: Daemon) -> Iterator[Symptom]:
+    service, db = daemon.service, daemon.ctx.db
+    for name in service.stalled():
+        yield Symptom("loop_stuck", name, f"the {name} loop has stalled")
+    for name in (loop.name for loop in service.loops if loop.crash):
+        yield Symptom("loop_stuck", name, f"the {name} loop keeps crashing; the log says why")
+    if failure := service.storage_failure():
+        yield Symptom("storage_failing", "database", f"the database is failing: {failure}")
+    if files.is_deleted(db):
+        message = (
+            "the database's file has been deleted or replaced; stop the daemon without killing "
+            f"it, and it saves what it holds as {files.rescue_path(db).name}"
+        )
+        yield Symptom("database_damaged", "deleted", message)
+    for what, why in islice(db.damage.items(), _MOST_DAMAGE_TOLD):
+        message = f"{what} is damaged ({why}); run `cruxd check`, which names the cure"
+        yield Symptom("database_damaged", what, message)
 
 
 def callees(daemon: Daemon) -> list[str]:

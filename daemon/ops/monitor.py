@@ -14,13 +14,16 @@ from cruxd.daemon.app import Daemon
 from cruxd.daemon.ops import incidents, metrics, systemd
 from cruxd.daemon.ops.alerts import Alerts
 from cruxd.daemon.ops.survey import Survey, Surveyor
+from cruxd.state import files
 from cruxd.state.database import DamagedDatabase
 from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import DAY
 
 log = structlog.get_logger()
 
 _ALERT_SECONDS = 30
 _SUMMARY_SECONDS = 15 * 60
+_FIRST_INSPECTION_SECONDS = 20
 _LAG_PROBE_SECONDS = 0.25
 
 
@@ -47,6 +50,7 @@ class Monitor:
             tasks.create_task(_repeat(self.alert, 5, _ALERT_SECONDS))
             tasks.create_task(_repeat(self.summarise, 60, _SUMMARY_SECONDS))
             tasks.create_task(_repeat(self._daemon.ctx.models.close_old_rosters, 60, 60))
+            tasks.create_task(_repeat(self.inspect_file, _FIRST_INSPECTION_SECONDS, DAY))
             if seconds := systemd.watchdog_seconds():
                 tasks.create_task(_repeat(self._feed_watchdog, 0, seconds / 4))
 
@@ -83,6 +87,12 @@ class Monitor:
             "{feeds_answering} of {feeds} feeds answering"
         )
         systemd.notify(STATUS=status.format_map(figures))
+
+    async def inspect_file(self) -> None:
+        """Have SQLite read every page, since damage may lie where no loop looks for weeks."""
+        db = self._daemon.ctx.db
+        if found := await asyncio.to_thread(files.first_damage, db.path):
+            db.damage["the file"] = found
 
     async def _survey(self) -> Survey | None:
         try:

@@ -16,7 +16,7 @@ from cruxd.state import articles, monitoring, outbox, schedule, spending, window
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import VoidReason, Window
-from cruxd.state.records.jobs import Job
+from cruxd.state.records.jobs import ROW_KINDS, Job
 from cruxd.state.records.times import HOUR, Instant, floor_hour
 from cruxd.state.records.world import FeedState
 from cruxd.state.schedule import Attempts
@@ -87,7 +87,9 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
             risks=risks,
             feeds=articles.feed_states(db),
             queues=monitoring.news_queues(db) | {"outbox": outbox.waiting(db)},
-            attempts={each.job: each for each in schedule.of_kinds(db, "model", "gamma")},
+            attempts={
+                each.job: each for each in schedule.of_kinds(db, "model", "gamma", *ROW_KINDS)
+            },
             spent=spending.spent(db),
             left=remaining(db, budget, now),
             budget_cut_draw=monitoring.budget_cut_last_draw(db),

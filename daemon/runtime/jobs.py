@@ -51,6 +51,23 @@ class Jobs:
             self._running[job] = task
             self._started = True
 
+    def run(self, job: Job, work: Callable[[], object], fields: Mapping[str, object]) -> bool:
+        """Do one row's work at once, in a transaction of its own. True if it was done."""
+        attempts = schedule.get(self._db, job)
+        if attempts.due_at > self._now():
+            return False
+        try:
+            with self._db.transaction():
+                work()
+                if attempts.failures:
+                    schedule.forget(self._db, job)
+        except StorageError:
+            raise
+        except Exception as error:
+            self._note_failure(job, error, _RETRY, fields)
+            return False
+        return True
+
     def cancel(self, job: Job) -> None:
         if task := self._running.get(job):
             task.cancel()
@@ -85,18 +102,23 @@ class Jobs:
             except StorageError:
                 raise
             except Exception as error:
-                retry = format_time(record_failure(self._db, job, error, backoff, self._now()))
-                about = {**fields, "job": str(job), "error": str(error), "retry": retry}
-                if not isinstance(error, OutsideError):
-                    # One odd reply must not take down every other window with it.
-                    log.exception("job_crashed", **about)
-                elif not isinstance(error, Postponed):
-                    log.warning("job_failed", **about)
+                self._note_failure(job, error, backoff, fields)
         except StorageError as error:
             # Not the job's fault, so it is not counted. But its requests would be made again at
             # every tick, and a model's would be paid for.
             self._paused_until[job] = self._now() + max(backoff.first, _STORAGE_PAUSE)
             log.error("storage_failed", loop=job.kind, error=str(error))
+
+    def _note_failure(
+        self, job: Job, error: Exception, backoff: Backoff, fields: Mapping[str, object]
+    ) -> None:
+        retry = format_time(record_failure(self._db, job, error, backoff, self._now()))
+        about = {**fields, "job": str(job), "error": str(error), "retry": retry}
+        if not isinstance(error, OutsideError):
+            # One odd reply or row must not take down every other window with it.
+            log.exception("job_crashed", **about)
+        elif not isinstance(error, Postponed):
+            log.warning("job_failed", **about)
 
 
 def record_failure(

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import structlog
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -14,6 +15,7 @@ from rich.text import Text
 from structlog.typing import EventDict, Processor, WrappedLogger
 
 from cruxd.results.output.terminal import console, plain
+from cruxd.state.database import hold_until_commit
 from cruxd.state.meta import Mode
 from cruxd.state.records.clock import system_time
 from cruxd.state.records.text import printable
@@ -39,6 +41,7 @@ def configure(now: Now = system_time, mode: Mode = "live") -> None:
         return first | marked | dict(event)
 
     processors: list[Processor] = [
+        _after_commit,
         structlog.processors.add_log_level,
         RepeatFilter(now),
         stamp,
@@ -52,6 +55,13 @@ def configure(now: Now = system_time, mode: Mode = "live") -> None:
 
 def crashed(error: BaseException) -> None:
     log.error("crashed", error=repr(error), exc_info=error)
+
+
+def _after_commit(_: WrappedLogger, method: str, event: EventDict) -> EventDict:
+    """Hold an event back until its transaction commits, so that none tells of what was undone."""
+    if method in ("info", "warning") and hold_until_commit(partial(getattr(log, method), **event)):
+        raise structlog.DropEvent
+    return event
 
 
 class RepeatFilter:

@@ -13,7 +13,7 @@ from cruxd.state.database import StorageError
 log = structlog.get_logger()
 
 STALLED_SECONDS = 300  # a tick may wait out several outside requests, but never so many
-_STORAGE_RETRY_SECONDS = 5.0
+_RETRY_SECONDS = 5.0
 
 
 @dataclass
@@ -25,6 +25,7 @@ class Loop:
     seconds: float = 1.0
     ticked_at: float = field(default_factory=time.monotonic)
     storage_error: str | None = None  # of its last tick
+    crash: str | None = None  # likewise
 
 
 class Service:
@@ -33,7 +34,7 @@ class Service:
         self._jobs = jobs
 
     async def run(self) -> None:
-        """Until cancelled. A fault in any loop stops them all: a restart is one more tick."""
+        """Until cancelled. A loop that fails is tried again, while the others go on."""
         async with asyncio.TaskGroup() as tasks:
             for loop in self.loops:
                 tasks.create_task(self._repeat(loop), name=loop.name)
@@ -60,8 +61,12 @@ class Service:
                 more = await loop.tick()
             except StorageError as error:
                 log.error("storage_failed", loop=loop.name, error=str(error))
-                loop.storage_error, rest = str(error), _STORAGE_RETRY_SECONDS
+                loop.storage_error, rest = str(error), _RETRY_SECONDS
+            except Exception as error:
+                log.exception("loop_crashed", loop=loop.name, error=repr(error))
+                loop.crash, rest = repr(error), _RETRY_SECONDS
             else:
-                loop.storage_error, rest = None, 0 if more else loop.seconds
+                loop.storage_error = loop.crash = None
+                rest = 0 if more else loop.seconds
             loop.ticked_at = time.monotonic()
             await asyncio.sleep(rest)

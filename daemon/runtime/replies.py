@@ -24,16 +24,20 @@ class ReplyCollection(ABC, Generic[T]):
     def __init__(self, db: Database, now: Now, jobs: Jobs, kind: Kind, backoff: Backoff) -> None:
         self._db, self._now, self._jobs, self._backoff = db, now, jobs, backoff
         self._job = partial(Job, kind)
+        self._sealing = partial(Job, "seal" if kind == "generate" else "seal_forecast")
 
     async def tick(self) -> None:
         for each in self._waiting():
-            if self._seal_reply(each):
-                continue
-            if self._now() >= self._due_at(each):
-                self._give_up(each)
-            elif each.model in self._models():
-                ask = partial(self._ask, each)
-                self._jobs.start(self._job(each.id), ask, self._backoff, each.log_fields())
+            self._jobs.run(self._sealing(each.id), partial(self._advance, each), each.log_fields())
+
+    def _advance(self, each: T) -> None:
+        if self._seal_reply(each):
+            return
+        if self._now() >= self._due_at(each):
+            self._give_up(each)
+        elif each.model in self._models():
+            ask = partial(self._ask, each)
+            self._jobs.start(self._job(each.id), ask, self._backoff, each.log_fields())
 
     def next_stop(self) -> Instant | None:
         """When a virtual clock must next stop, for a retry or a time limit."""

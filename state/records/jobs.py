@@ -5,14 +5,19 @@ from typing import Literal, TypeAlias, cast, get_args
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-CruxKind: TypeAlias = Literal["generate", "screen", "resolve", "close", "gap"]
-WindowKind: TypeAlias = Literal["verify", "unusable", "backfill", "history", "recount"]
+CruxKind: TypeAlias = Literal["generate", "seal", "screen", "resolve", "close", "gap"]
+WindowKind: TypeAlias = Literal[
+    "verify", "settle", "score", "unusable", "backfill", "history", "recount"
+]
 Kind: TypeAlias = (
     CruxKind
     | WindowKind
     | Literal["draw", "forecast", "rerun", "inferability", "stamp", "model", "feed", "mqtt"]
+    | Literal["seal_forecast"]
     | Literal["gamma", "gamma_discovery", "gamma_closures", "gamma_outcomes", "search"]
 )
+# Work on stored rows alone, whose failure can only be our own.
+ROW_KINDS: tuple[Kind, ...] = ("seal", "seal_forecast", "settle", "score")
 
 _LABELS: dict[Kind, str] = {
     "gamma": "Gamma",
@@ -21,6 +26,10 @@ _LABELS: dict[Kind, str] = {
     "draw": "the draw",
     "generate": "asking a generator",
     "forecast": "asking a forecaster",
+    "seal": "sealing a crux",
+    "seal_forecast": "sealing a forecast",
+    "settle": "ending a window",
+    "score": "scoring a window",
     "screen": "screening",
     "resolve": "resolving",
     "close": "closing runs",

@@ -124,7 +124,7 @@ async def test_a_failing_disk_is_unhealthy_but_no_cause_for_a_restart(
     async def write():
         meta.put(db, "clock", 1)
 
-    monkeypatch.setattr(loops, "_STORAGE_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(loops, "_RETRY_SECONDS", 0.01)
     async with running() as daemon:
         daemon.service.loops = [writer := Loop("writer", write, 0.01)]
         writer.ticked_at -= 2 * loops.STALLED_SECONDS

@@ -11,7 +11,7 @@ import structlog
 from aiohttp import web
 
 from cruxd.daemon.app import live_daemon
-from cruxd.daemon.config.settings import Config
+from cruxd.daemon.config.settings import FEEDS_ONLY, Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.ops import systemd
 from cruxd.daemon.ops.monitor import Monitor
@@ -61,6 +61,8 @@ async def _run(db: Database, config: Config, roster: Roster, config_path: Path |
                 database=str(db.path),
                 web=url,
             )
+            if not daemon.ctx.search_services:
+                log.warning("feeds_only", reason=FEEDS_ONLY)
             systemd.notify(READY=1)
             tasks.create_task(monitor.run())
             try:

@@ -8,7 +8,7 @@ from functools import partial
 from cruxd.agents import embedding
 from cruxd.cli.doctor.checks import Check, CheckWarning, Setup
 from cruxd.daemon.config.search import SearchTable
-from cruxd.daemon.config.settings import Config
+from cruxd.daemon.config.settings import FEEDS_ONLY, Config
 from cruxd.daemon.services.roster import Roster
 from cruxd.results.output.wording import counted, when
 from cruxd.state.records.errors import OutsideError, UserError
@@ -28,6 +28,8 @@ def checks(setup: Setup) -> Iterator[Check]:
         yield Check(f"feed {feed.key}", partial(_feed, setup, feed, turn))
     for name, table in config.searches().items():
         yield Check(table.title, partial(_search, setup, table), f"{name}.url")
+    if not config.searches():
+        yield Check("outside search", _feeds_only)
     if config.news.embedding_model:
         yield Check("embedding model", partial(_embedding, config))
 
@@ -50,6 +52,10 @@ async def _search(setup: Setup, table: SearchTable) -> str:
     if not found:
         raise CheckWarning(f"it found nothing on {_ALWAYS_IN_THE_NEWS!r} in the last day")
     return f"found {counted(len(found), 'article')}"
+
+
+async def _feeds_only() -> str:
+    raise CheckWarning(FEEDS_ONLY)
 
 
 async def _embedding(config: Config) -> str:

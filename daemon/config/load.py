@@ -16,6 +16,7 @@ from cruxd.daemon.config.locate import Place, line_of
 from cruxd.daemon.config.settings import Config
 from cruxd.state.records.errors import UserError
 from cruxd.streams.encoding import read_text
+from cruxd.streams.news.settings import WIDER_FEEDS
 
 DEFAULT_PATH = Path("cruxd.toml")
 
@@ -57,6 +58,8 @@ def load_config(path: Path | None) -> Config:
         tables = _parse(path, text)
         _check(tables, inspect.type_info(Config), ())
         config = msgspec.convert(tables, Config)
+        if config.news.wider_feeds and "feeds" not in tables:
+            config = replace(config, feeds=WIDER_FEEDS)
         _check_together(config)
         return _anchor_paths(config, path.parent, "database" in tables)
     except RecursionError:

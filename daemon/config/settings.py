@@ -70,6 +70,9 @@ class NewsSettings(SettingsTable, frozen=True, kw_only=True):
     full_text: Annotated[bool, about("Fetch the pages of articles that the resolver reads.")] = (
         False
     )
+    wider_feeds: Annotated[
+        bool, about("Add US politics, business and statistics to the default feeds.")
+    ] = False
     contact: Annotated[
         str, about("An address for the User-Agent; some sites need one.", pattern="^[ -~]*$")
     ] = ""
@@ -158,4 +161,8 @@ SEARCH_TABLES = tuple(
     field.name
     for field in fields(Config)
     if any(SearchTable in getattr(kind, "__mro__", ()) for kind in get_args(field.type))
+)
+FEEDS_ONLY = (
+    "this run is feeds only, so most cruxes will go unsettled or get a wrong No; "
+    f"add {' or '.join(f'[{name}]' for name in SEARCH_TABLES)}"
 )

@@ -96,3 +96,26 @@ DEFAULT_FEEDS = (
     *(FeedSettings(url=url) for url in _NEWSROOMS),
     *(FeedSettings(url=url, poll_minutes=60) for url in _INSTITUTIONS),
 )
+# A configuration must ask for these, since an upgrade may not make it contact a new host.
+_US_POLITICS_AND_BUSINESS = (
+    "https://thehill.com/news/feed",
+    "https://feeds.nbcnews.com/nbcnews/public/news",
+    "https://abcnews.go.com/abcnews/topstories",
+    "https://moxie.foxnews.com/google-publisher/latest.xml",
+    "https://feeds.bloomberg.com/markets/news.rss",
+    "https://www.cnbc.com/id/100003114/device/rss/rss.html",
+    "https://feeds.content.dowjones.io/public/rss/mw_topstories",
+    "https://www.ft.com/rss/home",
+)
+_STATISTICS_AND_CENTRAL_BANKS = (
+    "https://www.bls.gov/feed/bls_latest.rss",
+    "https://apps.bea.gov/rss/rss.xml",
+    "https://www.ecb.europa.eu/rss/press.html",
+    "https://www.bankofengland.co.uk/rss/news",
+    "https://www.boj.or.jp/en/rss/whatsnew.xml",
+)
+WIDER_FEEDS = (
+    *DEFAULT_FEEDS,
+    *(FeedSettings(url=url) for url in _US_POLITICS_AND_BUSINESS),
+    *(FeedSettings(url=url, poll_minutes=30) for url in _STATISTICS_AND_CENTRAL_BANKS),
+)

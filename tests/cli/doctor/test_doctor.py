@@ -86,7 +86,7 @@ async def doctor(tmp_path, tables):
     config = write_config(tmp_path / "c.toml", tables)
     ran = await asyncio.to_thread(cruxd, "doctor", "--config", config)
     results = {}
-    for result, name in re.findall(r"(?m)^(warning|failed|skipped) +(feed|.+?(?=: ))", ran.out):
+    for result, name in re.findall(r"(?m)^(warning|failed|skipped) +(feed\b|.+?(?=: ))", ran.out):
         results.setdefault(result, set()).add(name)
     assert (ran.status, ran.err) == (int("failed" in results), "")
     assert "fault in cruxd" not in ran.out
@@ -98,6 +98,12 @@ async def test_a_sound_setup_passes_and_nothing_is_written(world, tmp_path):
     assert results == {}, out
     assert "13 ok, 0 warnings, 0 failed" in out and world.host.requests == 2
     assert [path.name for path in tmp_path.iterdir()] == ["c.toml"]
+
+
+async def test_a_run_without_outside_search_is_warned_of(world, tmp_path):
+    del world.tables["asknews"], world.tables["gdelt"]
+    out, results = await doctor(tmp_path, world.tables)
+    assert results == {"warning": {"outside search"}} and "feeds only" in out
 
 
 async def test_with_no_network_each_source_fails_with_a_cure(tmp_path, monkeypatch):

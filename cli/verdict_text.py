@@ -29,7 +29,7 @@ def in_words(verdict: Verdict | None) -> str:
         return "no verdict"
     if verdict.resolved_at is None:
         return f"unresolvable ({verdict.failure})" if verdict.failure else "unresolvable"
-    deadline = " (the deadline)" if verdict.rule == "no_deadline" else ""
+    deadline = " (the deadline)" if verdict.at_deadline else ""
     return f"{verdict.resolution} at {format_time(verdict.resolved_at)}{deadline}"
 
 

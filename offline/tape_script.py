@@ -124,6 +124,7 @@ class Script:
             resolution=recorded.resolution,
             resolved_at=recorded.resolved_at if recorded.resolution else None,
             rule=recorded.rule or how,
+            basis=recorded.basis,
             precision=recorded.precision,
             failure=recorded.failure,
             event_group=recorded.event_group,

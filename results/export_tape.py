@@ -113,7 +113,16 @@ def _crux(db: Database, crux: StoredCrux) -> TapeCrux:
         return replace(answer, status=status, reason=crux.fault or "")
     if not (stored := verdicts.in_force(db, crux.id)):
         return answer
-    copied = "resolution", "resolved_at", "rule", "precision", "failure", "event_group", "reason"
+    copied = (
+        "resolution",
+        "resolved_at",
+        "rule",
+        "basis",
+        "precision",
+        "failure",
+        "event_group",
+        "reason",
+    )
     return replace(answer, recorded=True, **{key: getattr(stored.verdict, key) for key in copied})
 
 

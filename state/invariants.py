@@ -73,6 +73,12 @@ RULES = {
         {_VERDICTS} WHERE c.sealed_at IS NULL OR c.fault IS NOT NULL""",
     "has a time past the deadline, or later than it was made": f"""
         {_VERDICTS} WHERE v.resolved_at > min(c.deadline, v.made_at)""",
+    "has a rule that does not fit its label or its time": f"""
+        {_VERDICTS} WHERE v.rule IN ('yes_state', 'yes_deadline') AND v.resolution IS NOT 'Yes'
+            OR v.rule = 'yes_deadline' AND v.resolved_at != c.deadline""",
+    "has a basis, but does not rest on the deadline": f"""
+        {_VERDICTS} JOIN verdict_bases b ON b.id = v.id
+        WHERE coalesce(v.rule, '') NOT IN ('no_deadline', 'yes_deadline')""",
     "does not supersede the one before it": f"""
         {_VERDICTS} WHERE v.supersedes IS NOT
             (SELECT max(id) FROM verdicts WHERE crux_id = c.id AND id < v.id)""",

@@ -80,6 +80,11 @@ KINDS = {
             WHERE c.verdict_id = ?1 ORDER BY c.position""",
         ),
     ),
+    "basis": Kind(
+        "verdict_bases",
+        "what the verdict rests on",
+        ("SELECT basis FROM verdict_bases WHERE id = ?1",),
+    ),
     "window_change": Kind(
         "window_changes",
         "the status or a final window's price",

@@ -36,7 +36,7 @@ def add(
         raise ValueError("a verdict's time may be neither past the deadline nor in the future")
     status = status_under(verdict, sealed_at)
     columns = msgspec.structs.asdict(verdict)
-    del columns["citations"]
+    del columns["citations"], columns["basis"]
     with db.transaction():
         verdict_id = db.insert(
             "verdicts",
@@ -54,13 +54,19 @@ def add(
         sql = "UPDATE cruxes SET verdict_id = ?, status = ? WHERE id = ?"
         db.execute(sql, verdict_id, status, crux_id)
         ledger.append(db, "verdict", verdict_id, now)
+        if verdict.basis:
+            db.insert("verdict_bases", id=verdict_id, basis=verdict.basis)
+            ledger.append(db, "basis", verdict_id, now)
     return status
 
 
 def history(db: Database, crux_id: int) -> list[StoredVerdict]:
     """Oldest first, so that the last is in force."""
     found = []
-    for row in db.rows("SELECT * FROM verdicts WHERE crux_id = ? ORDER BY id", crux_id):
+    every = (
+        "SELECT * FROM verdicts LEFT JOIN verdict_bases USING (id) WHERE crux_id = ? ORDER BY id"
+    )
+    for row in db.rows(every, crux_id):
         sql = "SELECT article_id, quote FROM citations WHERE verdict_id = ? ORDER BY position"
         verdict = Verdict(
             citations=tuple(Citation(*cited) for cited in db.rows(sql, row["id"])),

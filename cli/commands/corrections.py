@@ -17,7 +17,7 @@ from cruxd.daemon.app import inbox_loop, open_context
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.corrections.comparison import BoardPosition, Change, Comparison, compare
-from cruxd.daemon.corrections.override import Overridden, Override, apply_override
+from cruxd.daemon.corrections.override import NamedRule, Overridden, Override, apply_override
 from cruxd.daemon.corrections.re_resolve import (
     Reruns,
     Started,
@@ -57,6 +57,11 @@ _PROGRESS_SECONDS = 10
 @click.option(
     "--at", metavar="TIME", help="When it became public. For a No, the deadline if unset."
 )
+@click.option(
+    "--rule",
+    type=click.Choice(get_args(NamedRule)),
+    help="For a Yes that no event made: a state at --at, or nothing happening by the deadline.",
+)
 @click.option("--failure", type=click.Choice(get_args(Failure)), help="Why it is unresolvable.")
 @click.option("--author", required=True, metavar="NAME", help="Who makes the correction.")
 @click.option("--reason", required=True, help="Why, with a source if there is one.")
@@ -68,6 +73,7 @@ def override(
     window_start: Instant | None,
     resolution: str,
     at: str | None,
+    rule: NamedRule | None,
     failure: Failure | None,
     author: str,
     reason: str,
@@ -86,6 +92,7 @@ def override(
         crux_id=found[0].id,
         resolution=RESOLUTIONS[resolution],
         at=None if at is None else event_time(at),
+        rule=rule,
         failure=failure,
         author=_words("--author", author),
         reason=_words("--reason", reason),
@@ -124,7 +131,7 @@ def _print_override(db: Database, crux_id: int, result: Overridden) -> None:
         say(f"Its window is {window.status}, so the score is provisional.")
     was = result.before
     moved = was and was.resolved_at not in (None, result.after.resolved_at)
-    if was and moved and was.rule != "no_deadline":
+    if was and moved and not was.at_deadline:
         times = scores.resolution_times(db, window.id)
         if twins := [str(other) for other, at in times.items() if at == was.resolved_at]:
             say(f"These cruxes of the window still have the old time: {', '.join(twins)}.")

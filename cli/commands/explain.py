@@ -35,6 +35,11 @@ _VOID_REASONS = {
     "price_gap": "too many hours in a row have no price",
     "resolver_outage": "the resolver or the news failed for too long",
 }
+_BASES = {
+    "report": "reports that followed the crux's subject",
+    "page": "a page that the crux names",
+    "search": "an outside search that answered, and found no such event",
+}
 _STAGES = {
     "interim": "on the news as it came",
     "closing": "in the closing run",
@@ -202,6 +207,7 @@ def _say_verdicts(db: Database, history: list[StoredVerdict]) -> None:
         say_fields(
             [
                 ("Finding", f"{found} ({notes})" if notes else found),
+                ("Rests on", verdict.basis and _BASES[verdict.basis]),
                 ("By", plain(f"{stored.author}, {how}, at {format_time(stored.made_at)}")),
                 ("Reason", plain(verdict.reason)),
             ]

@@ -1,5 +1,7 @@
 """An operator's verdict. No closing run, verifier or re-resolve changes it afterwards."""
 
+from typing import Literal, TypeAlias
+
 from msgspec import Struct
 
 from cruxd.daemon.lifecycle.resolution import rule
@@ -12,11 +14,15 @@ from cruxd.state.records.benchmark import Failure, Resolution, Rule, Verdict
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import Instant, floor_day, format_day, format_time
 
+# The other rules follow from the label and the time.
+NamedRule: TypeAlias = Literal["yes_state", "yes_deadline"]
+
 
 class Override(Request, frozen=True, kw_only=True):
     crux_id: int
     resolution: Resolution | None
     at: Instant | None = None  # for a No, its deadline if None
+    rule: NamedRule | None = None
     failure: Failure | None = None
     author: str = ""
     reason: str = ""
@@ -52,6 +58,10 @@ def verdict_for(request: Override, crux: StoredCrux, now: Instant) -> Verdict:
         raise UserError(
             f"crux {crux.id} is {crux.status}{why}, so it has no verdict to correct; choose another"
         )
+    if request.rule and request.resolution != "Yes":
+        raise UserError(f"the rule {request.rule} is for a Yes; leave out --rule")
+    if request.rule == "yes_deadline" and request.at is not None:
+        raise UserError("a Yes because nothing happened falls at the deadline; leave out --at")
     if request.resolution is None:
         if request.at is not None:
             raise UserError("an unresolvable crux has no time; leave out --at")
@@ -60,14 +70,14 @@ def verdict_for(request: Override, crux: StoredCrux, now: Instant) -> Verdict:
         raise UserError("only an unresolvable crux has a kind of failure; leave out --failure")
     deadline = crux.anonymous().deadline
     at = _checked_time(request, crux.start, deadline, now)
-    how: Rule = "yes_event"
+    how: Rule = request.rule or "yes_event"
     if request.resolution == "No":
         how = "no_deadline" if at == deadline else "no_irreversible"
     return Verdict(
         resolution=request.resolution,
         resolved_at=at,
         rule=how,
-        precision="deadline" if how == "no_deadline" else "stated",
+        precision="deadline" if how in ("no_deadline", "yes_deadline") else "stated",
         reason=request.reason,
     )
 
@@ -75,12 +85,12 @@ def verdict_for(request: Override, crux: StoredCrux, now: Instant) -> Verdict:
 def _checked_time(request: Override, start: Instant, deadline: Instant, now: Instant) -> Instant:
     at = request.at
     if at is None:
-        if request.resolution == "Yes":
+        if request.resolution == "Yes" and request.rule != "yes_deadline":
             raise UserError("a Yes needs the time at which its event became public; give --at")
         if deadline > now:
             raise UserError(
-                f"a No is stamped at the deadline, {format_time(deadline)}, which has not come; "
-                "wait, or give with --at the time at which Yes became impossible"
+                f"it is stamped at the deadline, {format_time(deadline)}, which has not come; "
+                "wait, or give with --at the time at which an event settled it"
             )
         return deadline
     if at > deadline:

@@ -11,6 +11,7 @@ from cruxd.offline.evaluation.cases import Case
 from cruxd.scoring.proportions import wilson_interval
 from cruxd.state import cruxes, evaluation, schedule, verdicts
 from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Basis, Failure
 from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import HOUR, format_time
 from cruxd.state.spending import Bill
@@ -25,6 +26,8 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     question: str
     expected: Label
     label: Label  # `undecided` if no closing run succeeded
+    failure: Failure | None  # why it is unresolvable
+    basis: Basis | None  # what a verdict at the deadline rests on
     resolved_at: str | None
     reason: str  # or why the closing run failed
     decidable: bool
@@ -88,6 +91,8 @@ def outcome_of(
         question=case.question,
         expected=case.resolution or "unresolvable",
         label=(final.resolution or "unresolvable") if final else "undecided",
+        failure=final.failure if final else None,
+        basis=final.basis if final else None,
         resolved_at=format_time(final.resolved_at) if final and final.resolved_at else None,
         reason=final.reason if final else schedule.get(db, Job("close", crux.id)).error or "",
         decidable=case.first_seen_at is not None,

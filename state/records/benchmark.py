@@ -12,7 +12,12 @@ WindowStatus: TypeAlias = Literal["open", "settling", "final", "void"]
 VoidReason: TypeAlias = Literal["market_closed", "price_gap", "resolver_outage"]
 CruxStatus: TypeAlias = Literal["asking", "open", "resolved", "unresolvable", "invalid", "missed"]
 Resolution: TypeAlias = Literal["Yes", "No"]
-Rule: TypeAlias = Literal["yes_event", "no_deadline", "no_irreversible"]
+Rule: TypeAlias = Literal[
+    "yes_event", "yes_state", "yes_deadline", "no_deadline", "no_irreversible"
+]
+# What shows that nothing happened: reports that followed the subject, a page that the crux names,
+# or an outside search that answered and found no such event.
+Basis: TypeAlias = Literal["report", "page", "search"]
 Precision: TypeAlias = Literal["stated", "convention", "date_only", "deadline"]
 # The paper's three kinds (Appendix L), and one for subjects that our sources never mention.
 Failure: TypeAlias = Literal["data_availability", "temporal", "observability", "no_coverage"]
@@ -94,6 +99,17 @@ class Verdict(Struct, frozen=True, kw_only=True):
     event_group: str | None = None
     reason: str = ""
     citations: tuple[Citation, ...] = ()
+    basis: Basis | None = None  # only at the deadline, and not where an operator ruled
+
+    @property
+    def at_deadline(self) -> bool:
+        """Whether it holds because nothing had happened by the deadline."""
+        return self.rule in ("no_deadline", "yes_deadline")
+
+    @property
+    def rests_on_silence(self) -> bool:
+        """Whether it says that no deciding report exists, which news that we missed could undo."""
+        return self.resolution is None or self.at_deadline
 
 
 class Template(Struct, frozen=True):

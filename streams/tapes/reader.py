@@ -13,6 +13,7 @@ import structlog
 
 from cruxd.state.records.benchmark import (
     Alternative,
+    Basis,
     Board,
     Failure,
     Precision,
@@ -202,6 +203,7 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
         background=row.optional_text("background") or "",
         rationale=row.optional_text("rationale") or "",
         rule=row.optional_choice("rule", get_args(Rule)),
+        basis=row.optional_choice("basis", get_args(Basis)),
         precision=row.optional_choice("precision", get_args(Precision)),
         failure=row.optional_choice("failure", get_args(Failure)),
         event_group=row.optional_text("event_group"),
@@ -230,6 +232,12 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
             f"resolved_at is past the crux's deadline, {format_time(deadline)}; "
             "correct it or end_date"
         )
+    if crux.rule in ("yes_state", "yes_deadline") and crux.resolution != "Yes":
+        raise row.error(f"the rule {crux.rule} is for a Yes; correct it or the resolution")
+    if crux.rule == "yes_deadline" and crux.resolved_at != deadline:
+        raise row.error(f"yes_deadline falls at {format_time(deadline)}; correct resolved_at")
+    if crux.basis and crux.rule not in ("no_deadline", "yes_deadline"):
+        raise row.error("basis needs the rule no_deadline or yes_deadline; add it or remove basis")
     return crux
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from cruxd.state.records.benchmark import (
     Alternative,
+    Basis,
     Board,
     Failure,
     Precision,
@@ -68,6 +69,7 @@ class TapeCrux(Struct, frozen=True, kw_only=True):
     background: str = ""
     rationale: str = ""
     rule: Rule | None = None
+    basis: Basis | None = None
     precision: Precision | None = None
     failure: Failure | None = None
     event_group: str | None = None

@@ -29,6 +29,8 @@ TAMPERING = {
     "DELETE FROM baselines WHERE window_id = 1": "window 1: has no baselines",
     f"UPDATE bars SET price = 0.9 WHERE hour = {START + 2 * DAY}": "crux 2: posterior is",
     "UPDATE standings SET voi_kl = 1": "taped on the closed board: voi_kl is 1.0",
+    "UPDATE verdicts SET rule = 'yes_deadline'": "verdict 1: has a rule that does not fit",
+    "INSERT INTO verdict_bases VALUES (1, 'page')": "verdict 1: has a basis, but",
     "DELETE FROM standings": "taped on the closed board: is missing",
     "UPDATE standings SET model = 'ghost' WHERE model = 'asked'": "ghost on the closed board",
     "UPDATE windows SET settings = '[' WHERE id = 2": "the file: is damaged",

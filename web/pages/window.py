@@ -100,7 +100,7 @@ def _verdict(db: Database, stored: StoredVerdict) -> Data:
     cited = {a.id: a for a in articles.get(db, (c.article_id for c in verdict.citations))}
     return {
         **dated(pick(stored, "stage", "author", "made_at")),
-        **dated(pick(verdict, "resolution", "resolved_at", "rule", "reason")),
+        **dated(pick(verdict, "resolution", "resolved_at", "rule", "basis", "reason")),
         "evidence": [
             {"quote": citation.quote, **public_fields.article(cited[citation.article_id])}
             for citation in verdict.citations

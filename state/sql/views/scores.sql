@@ -58,7 +58,9 @@ SELECT w.market_id,
     c.board,
     c.criteria AS resolution_criteria,
     c.id AS crux_id,
-    w.id AS window_id
+    w.id AS window_id,
+    v.rule,
+    (SELECT basis FROM verdict_bases WHERE id = v.id) AS basis
 FROM cruxes c
 JOIN windows w ON w.id = c.window_id
 JOIN models m ON m.id = c.model_id
@@ -97,7 +99,8 @@ SELECT v.crux_id,
     v.event_group,
     v.failure,
     v.reason,
-    v.id = c.verdict_id AS in_force
+    v.id = c.verdict_id AS in_force,
+    (SELECT basis FROM verdict_bases WHERE id = v.id) AS basis
 FROM verdicts v
 JOIN cruxes c ON c.id = v.crux_id
 ORDER BY v.id;

@@ -192,7 +192,7 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
         model=row.text("model"),
         question=(row.optional_text("question") or "") if status else row.text("question"),
         criteria=row.optional_text("resolution_criteria") or "",
-        end_date=_end_date(row),
+        end_date=row.optional_text("end_date") if status else _end_date(row),
         sealed_at=row.optional_time("sealed_at") or window.start,
         status=status,
         recorded="resolution" in row,

@@ -60,7 +60,7 @@ def test_verdicts_recorded_unresolvable_and_left_to_the_resolver(tmp_path):
         CRUX | {"model": "a", "end_date": "2026-01-25T00:30+09:00", "resolution": "No"},
         CRUX | {"model": "b", "resolution": None, "end_date": "soon"},
         CRUX | {"model": "c", "sealed_at": "2026-01-20T00:05:00Z"},
-        CRUX | {"model": "d", "status": "missed", "question": None},
+        CRUX | {"model": "d", "status": "missed", "question": None, "end_date": "03/02/2026"},
     ]
     cruxes[0]["resolved_at"] = last_second
     a, b, c, d = tape(tmp_path, cruxes=cruxes).cruxes

@@ -19,13 +19,11 @@ _COMMANDS = (
     *("scoreboard", "explain", "serve", "publish"),  # reading the results
     *("analyse", "forecasts", "inferability", "report", "export", "verify"),  # research
     *("review", "override", "re-resolve"),  # corrections
-    *("backup", "check", "prune"),  # upkeep
+    *("backup", "restore", "check", "repair", "prune"),  # upkeep
     *("replay", "import-cruxbench", "eval-resolver"),  # tapes
 )
-_SHARED_MODULES = {
-    "override": "corrections",
-    "re-resolve": "corrections",
-}  # the rest have their own
+# The other commands have modules of their own.
+_SHARED_MODULES = {"override": "corrections", "re-resolve": "corrections", "repair": "restore"}
 
 
 class _Commands(click.Group):
@@ -76,7 +74,7 @@ def _report(error: BaseException) -> NoReturn:
     if isinstance(cause, StorageError):
         _fail(f"the database failed: {cause}; check the disk, then run `cruxd check`", 1)
     if type(cause) is DamagedDatabase:
-        _fail(f"the database is damaged: {cause}; restore it from a backup", 1)
+        _fail(f"the database is damaged: {cause}; see `cruxd repair` and `cruxd restore`", 1)
     if isinstance(cause, MemoryError):
         _fail("memory ran out; a tape is held whole, so split a large one, or allow more memory", 2)
     logs.crashed(error)

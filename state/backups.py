@@ -15,7 +15,7 @@ from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, Instant, format_time
 
 SPARE_BYTES = 256 * 2**20  # a copy must not fill the disk that the daemon writes to
-_SIDE_FILES = ("-wal", "-shm", "-journal")
+SIDE_FILES = ("-wal", "-shm", "-journal")
 _PARTIAL = ".partial"
 
 
@@ -29,10 +29,10 @@ def copy(source: Path, target: Path) -> meta.Mode:
                 draft = Path(folder, "copy")
                 _write(db, draft)
                 draft.chmod(source.stat().st_mode & 0o666 | 0o600)
-                _sync(draft)
+                sync(draft)
                 _check_free(source, target)
                 draft.rename(target)
-            _sync(target.parent)
+            sync(target.parent)
         except OSError as error:
             raise UserError(
                 f"cannot write {target}: {error.strerror}; "
@@ -42,7 +42,11 @@ def copy(source: Path, target: Path) -> meta.Mode:
 
 
 def dated_name(source: Path, now: Instant) -> str:
-    return f"{source.stem}-{re.sub('[-:]', '', format_time(now))}.db"
+    return f"{source.stem}-{compact_time(now)}.db"
+
+
+def compact_time(now: Instant) -> str:
+    return re.sub("[-:]", "", format_time(now))
 
 
 def rotate(source: Path, newest: Path, keep: int) -> list[Path]:
@@ -63,10 +67,10 @@ def rotate(source: Path, newest: Path, keep: int) -> list[Path]:
 def _check_free(source: Path, target: Path) -> None:
     if os.path.lexists(target):
         raise UserError(f"{target} exists already; give a new name, or a folder for dated copies")
-    if target.resolve() in (lock.beside(source, end) for end in (*_SIDE_FILES, ".lock")):
+    if target.resolve() in (lock.beside(source, end) for end in (*SIDE_FILES, ".lock")):
         raise UserError(f"{target} is a name that {source} itself uses; give another")
     # SQLite would apply another database's log to the copy, and so destroy it.
-    for stale in (lock.beside(target, end) for end in _SIDE_FILES):
+    for stale in (lock.beside(target, end) for end in SIDE_FILES):
         if stale.exists():
             raise UserError(f"{stale} is left from another database; move it away with that one")
 
@@ -88,7 +92,7 @@ def _write(db: Database, draft: Path) -> None:
             raise DamagedDatabase(damage[0])
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -13,7 +13,7 @@ _OWN_MARKETS = """SELECT market_id FROM (SELECT windows.market_id
 _LINKED_MARKETS = "SELECT market_id FROM window_markets WHERE window_id = windows.id"
 _OUTCOME = "(SELECT outcome FROM closures WHERE market_id = markets.id ORDER BY id DESC)"
 # Columns that are overwritten as facts arrive, each with the value that the facts give it.
-_POINTERS = (
+POINTERS = (
     ("cruxes", "verdict_id", reader_scope.LAST_VERDICT),
     ("cruxes", "status", reader_scope.CRUX_STATUS),
     ("windows", "status", reader_scope.WINDOW_STATUS),
@@ -79,21 +79,27 @@ def _tail(db: Database) -> Iterator[str]:
             yield f"entry {last + 1} and all after it were dropped: entry {known} was once {how}"
 
 
-def _unchained(db: Database) -> Iterator[str]:
+def unchained(db: Database) -> Iterator[tuple[str, int]]:
+    """The kind and id of each fact that should have an entry, and has none."""
     for name, kind in ledger.KINDS.items():
         for subject in db.column(
             f"""SELECT id FROM {kind.table} WHERE ({kind.chained})
-            AND id NOT IN (SELECT subject FROM ledger WHERE kind = ?) ORDER BY id LIMIT 1""",
+            AND id NOT IN (SELECT subject FROM ledger WHERE kind = ?) ORDER BY id""",
             name,
         ):
-            yield (
-                f"{name.replace('_', ' ')} {subject} has no entry: it was inserted, "
-                "or the end of the ledger was dropped"
-            )
+            yield name, subject
+
+
+def _unchained(db: Database) -> Iterator[str]:
+    for name, subject in unchained(db):
+        yield (
+            f"{name.replace('_', ' ')} {subject} has no entry: it was inserted, "
+            "or the end of the ledger was dropped"
+        )
 
 
 def _pointers(db: Database) -> Iterator[str]:
-    for table, column, right in _POINTERS:
+    for table, column, right in POINTERS:
         for row_id, found, expected in db.rows(
             f"""SELECT id, quote({column}), quote({right}) FROM {table}
             WHERE {column} IS NOT {right} ORDER BY id LIMIT 1"""

@@ -18,7 +18,7 @@ _WAL_KEPT_BYTES = 64 * 2**20
 def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Database]:
     """Take the lock and migrate. With a `mode`, create the file, or insist that it has that one."""
     if mode is None:
-        _require_file(path)
+        require_file(path)
     _inspect(path, mode)  # before the lock, whose file would litter a mistaken path
     with lock.hold(path):
         version, found = _inspect(path, mode)
@@ -46,7 +46,7 @@ def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Data
 
 def first_damage(path: Path) -> str | None:
     """What SQLite's quick check finds wrong with the pages, on a connection of its own."""
-    with closing(_connect_read_only(path)) as connection:
+    with closing(connect_read_only(path)) as connection:
         db = Database(connection, path)
         with suppress(DamagedDatabase):  # real damage is noted as it is raised
             if (found := db.value("PRAGMA quick_check(1)")) != "ok":
@@ -104,14 +104,14 @@ def is_in_older_format(path: Path) -> bool:
 @contextmanager
 def open_as_it_is(path: Path) -> Iterator[Database]:
     """Read-only, and perhaps in an older format, which the queries here do not know."""
-    _require_file(path)
+    require_file(path)
     if _inspect(path, None)[1] is None:
         raise UserError(f"{path} is empty; `cruxd run`, `demo` or `replay` fills a database")
-    with closing(_connect_read_only(path)) as connection:
+    with closing(connect_read_only(path)) as connection:
         yield Database(connection, path)
 
 
-def _require_file(path: Path) -> None:
+def require_file(path: Path) -> None:
     if not path.exists():
         raise UserError(
             f"there is no database at {path}; name one with --db, "
@@ -119,7 +119,7 @@ def _require_file(path: Path) -> None:
         )
 
 
-def _connect_read_only(path: Path) -> sqlite3.Connection:
+def connect_read_only(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, isolation_level=None)
 
 
@@ -128,7 +128,7 @@ def _inspect(path: Path, wanted: meta.Mode | None) -> tuple[int, meta.Mode | Non
     if not path.exists():
         return 0, None
     try:
-        with closing(_connect_read_only(path)) as connection:
+        with closing(connect_read_only(path)) as connection:
             db = Database(connection, path)
             if not db.value("SELECT count(*) FROM sqlite_master"):
                 return 0, None
@@ -159,7 +159,7 @@ def _close(connection: sqlite3.Connection, path: Path, *, keep_side_files: bool)
         if not keep_side_files:
             connection.execute("PRAGMA journal_mode = DELETE")
     # A read-only user needs -wal and -shm, which vanish if the last to close is a writer.
-    with suppress(sqlite3.Error), closing(_connect_read_only(path)) as last:
+    with suppress(sqlite3.Error), closing(connect_read_only(path)) as last:
         last.execute("SELECT count(*) FROM sqlite_master").fetchall()
         connection.close()
     connection.close()

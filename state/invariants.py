@@ -16,12 +16,16 @@ _WAS_GENERATOR = """EXISTS (SELECT 1 FROM json_each((
     WHERE r.model_id = m.id
         AND l.position < (SELECT position FROM ledger WHERE kind = 'window' AND subject = w.id)
     ORDER BY r.id DESC LIMIT 1)) WHERE value = 'generator')"""
+# A window that was salvaged may have lost a crux, or the call behind a seal.
+_SALVAGED = """EXISTS (SELECT 1 FROM restores
+    WHERE damaged_tables != '[]' AND w.start BETWEEN backup_at - 86400 AND at)"""
 
 RULES = {
     "has no row, though it was a generator at the opening": f"""
         SELECT 'window ' || w.id || ', model ' || m.name FROM windows w, models m
         WHERE NOT EXISTS (SELECT 1 FROM cruxes WHERE window_id = w.id AND model_id = m.id)
-            AND (m.provider != 'http' OR w.alternatives = '[]') AND {_WAS_GENERATOR}""",
+            AND (m.provider != 'http' OR w.alternatives = '[]') AND {_WAS_GENERATOR}
+            AND NOT {_SALVAGED}""",
     "belongs to a model that was no generator at the opening": f"""
         {_CRUXES} JOIN models m ON m.id = c.model_id
         WHERE m.provider != 'recorded' AND NOT {_WAS_GENERATOR}""",
@@ -61,6 +65,7 @@ RULES = {
     "was not sealed from its model's first completed reply": f"""
         {_CRUXES} JOIN models m ON m.id = c.model_id
         WHERE c.sealed_at IS NOT NULL AND m.provider != 'recorded'
+        AND NOT (c.call_id IS NULL AND {_SALVAGED})
         AND NOT (c.call_id IS NULL AND c.fault IS NOT NULL AND c.id IN (  -- an entrant's silence
             SELECT crux_id FROM deliveries))
         AND NOT EXISTS (

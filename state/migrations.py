@@ -37,8 +37,8 @@ def tables_in_place_of_views(connection: sqlite3.Connection) -> list[str]:
     return sorted({row[0] for row in tables}.intersection(view_names()))
 
 
-def migrate(connection: sqlite3.Connection) -> None:
-    """All or nothing: a failure leaves the file in the format that it had."""
+def migrate(connection: sqlite3.Connection, version: int = FORMAT_VERSION) -> None:
+    """All or nothing. An earlier `version` gets no views, and is only for salvage."""
     import sqlite_utils  # slow to import, and most runs have nothing to migrate
 
     def step(script: Traversable) -> Callable[[sqlite_utils.Database], None]:
@@ -49,7 +49,8 @@ def migrate(connection: sqlite3.Connection) -> None:
 
     migrations = sqlite_utils.Migrations("cruxd")
     for script in _scripts(_FOLDER):
-        migrations(name=script.name)(step(script))
+        if int(script.name[:3]) <= version:
+            migrations(name=script.name)(step(script))
 
     database = sqlite_utils.Database(connection, recursive_triggers=False, execute_plugins=False)
     with database.atomic():
@@ -62,8 +63,8 @@ def migrate(connection: sqlite3.Connection) -> None:
             if name.lower() not in ours:
                 theirs.append(sql)
         migrations.apply(database)
-        database.executescript(view_definitions())
+        database.executescript(view_definitions() if version == FORMAT_VERSION else "")
         for sql in theirs:
             database.execute(sql)
         database.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        database.execute(f"PRAGMA user_version = {version}")

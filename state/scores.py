@@ -140,3 +140,11 @@ def standings(db: Database, board: Board = "closed") -> list[Standing]:
 def live_standings(db: Database, board: Board = "closed") -> list[dict[str, Any]]:
     sql = "SELECT model, n, open, voi_so_far FROM boards_live WHERE board = ?"
     return db.records(sql, board)
+
+
+def clear(db: Database) -> dict[int, Instant]:
+    """Delete every derived figure, and return when each window was last scored."""
+    scored_at = dict(map(tuple, db.rows("SELECT window_id, scored_at FROM baselines")))
+    for table in ("baselines", "scores", "standings"):
+        db.execute(f"DELETE FROM {table}")
+    return scored_at

@@ -24,7 +24,7 @@ from cruxd.state.records.errors import UserError
 def backup(path: Path, out: Path, keep: int | None) -> None:
     """Copy the database, even while the daemon runs.
 
-    To restore a copy, back it up to where the database was.
+    `cruxd restore` puts a copy back.
     """
     if out.is_dir():
         out /= backups.dated_name(path, system_time())

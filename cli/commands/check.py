@@ -24,7 +24,10 @@ def check(db: Path | None) -> None:
         if found := problems(database):
             for problem in found:
                 say(plain(problem))
-            say(f"{counted(len(found), 'problem')}. Keep a copy of this file before mending it.")
+            say(
+                f"{counted(len(found), 'problem')}. `cruxd repair` rebuilds indexes and scores, "
+                "and `cruxd restore` puts a backup back."
+            )
             raise SystemExit(1)
         counts = windows.counts(database)
     final = counts.pop("final", 0)

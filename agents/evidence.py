@@ -8,10 +8,9 @@ from datetime import UTC, time
 from msgspec import Struct
 
 from cruxd.agents.replies import FailedCheck
+from cruxd.agents.templates import article_fields
 from cruxd.state.records.benchmark import Citation, Crux, Precision
 from cruxd.state.records.times import (
-    DAY,
-    HOUR,
     Instant,
     end_of_day,
     floor_day,
@@ -28,7 +27,11 @@ _PLAIN_QUOTES = str.maketrans(
     | dict.fromkeys("\u201c\u201d\u201e\u201f\u00ab\u00bb", '"')
 )
 _CLOCK = re.compile(r"\d:\d\d|\dT\d\d|\d ?[ap]\.?m\b", re.IGNORECASE)
-_FURTHEST_ZONE = 14 * HOUR  # a local date begins at most this long before the UTC one
+_LIVE_ADDRESS = re.compile(r"/live/|\blive[_-]?(?:blog|news|updates?)\b", re.IGNORECASE)
+_LIVE_TITLE = re.compile(
+    r"\blive(?::| updates?\b| blog\b)|[|\u2013\u2014-] (?:\w+ ){0,2}live$|\bas it happened\b",
+    re.IGNORECASE,
+)
 
 
 class EventTime(Struct, frozen=True):
@@ -61,9 +64,11 @@ def cited_articles(citations: Sequence[Citation], shown: Mapping[int, Article]) 
     return articles
 
 
-def in_period(article: Article, crux: Crux) -> bool:
-    """Whether it appeared while the crux ran, or on the day that reports the last one."""
-    return floor_day(crux.start) <= article.public_at <= crux.deadline + DAY
+def evidence_fields(article: Article) -> dict[str, object]:
+    """An article as a judge sees it, with what the judge needs to weigh its times."""
+    fields: dict[str, object] = {**article_fields(article)}
+    fields["first_seen"] = format_time(article.seen_at)
+    return fields | {"running_story": True} if _is_running(article) else fields
 
 
 def read_stamp(text: str, precision: Precision | None) -> EventTime:
@@ -82,25 +87,41 @@ def read_stamp(text: str, precision: Precision | None) -> EventTime:
     return EventTime(int(written.timestamp()), precision if has_basis else None)
 
 
-def event_stamp(claim: EventTime, evidence: Sequence[Article], crux: Crux) -> EventTime:
-    """Hold a claimed time to the crux's dates, and to the articles that report the event."""
+def event_stamp(
+    claim: EventTime, evidence: Sequence[Article], citations: Sequence[Citation], crux: Crux
+) -> EventTime:
+    """Hold a claimed time to the crux's dates, and to the articles that report the event.
+
+    An article from before the claimed day, or from the other side of the seal, only supports the
+    verdict. Pulling the time back to it would score the wrong hour, or void an honest crux.
+    """
     check_within_dates(claim.at, crux)
-    first = min(evidence, key=lambda article: article.seen_at)
-    # Pulling the time back to a mere preview would score the wrong hour, or void an honest crux.
-    if claim.at > first.seen_at + DAY or first.seen_at <= crux.sealed_at < claim.at:
-        raise FailedCheck(
-            f"an article first seen at {format_time(first.seen_at)} cannot report an event of "
-            f"{format_time(claim.at)}: rest the time only on reports of the event itself"
-        )
+    day = floor_day(claim.at)
+    earliest = max(day, crux.sealed_at + 1) if claim.at > crux.sealed_at else day
+    known = [(article, _known_by(article, citations, day)) for article in evidence]
+    reports = [(article, known_by) for article, known_by in known if known_by >= earliest]
+    if not reports:
+        raise _too_old(claim, evidence)
+    first_known = min(known_by for _, known_by in reports)
     if claim.precision == "date_only":
-        reported = min(_own_time(article, claim.at) for article in evidence)
-        stamp = EventTime(min(reported, end_of_day(claim.at)), "date_only")
-    elif claim.at > first.seen_at:
-        stamp = EventTime(first.seen_at, "date_only")  # the hour is now the evidence's own
+        own = [a.public_at for a, _ in reports if a.public_at >= earliest and not _is_running(a)]
+        stamp = EventTime(min(first_known, end_of_day(day), *own), "date_only")
+    elif claim.at > first_known:
+        stamp = EventTime(first_known, "date_only")  # the hour is now the evidence's own
     else:
         stamp = claim
     check_within_dates(stamp.at, crux)
     return stamp
+
+
+def state_stamp(claim: EventTime, evidence: Sequence[Article], crux: Crux) -> EventTime:
+    """A state is settled at the hour that the crux names, or else as its day ends."""
+    check_within_dates(claim.at, crux)
+    if not any(_could_tell_state(article, claim.at) for article in evidence):
+        raise _too_old(claim, evidence)
+    if claim.precision != "date_only":
+        return claim
+    return EventTime(min(end_of_day(claim.at), crux.deadline), "date_only")
 
 
 def check_within_dates(at: Instant, crux: Crux) -> None:
@@ -116,9 +137,37 @@ def check_within_dates(at: Instant, crux: Crux) -> None:
         )
 
 
-def _own_time(article: Article, day: Instant) -> Instant:
-    """A running story keeps the date of its first version, which says nothing of a later event."""
-    return article.public_at if article.public_at >= day - _FURTHEST_ZONE else article.seen_at
+def _too_old(claim: EventTime, evidence: Sequence[Article]) -> FailedCheck:
+    last = max(article.seen_at for article in evidence)
+    return FailedCheck(
+        f"an article first seen at {format_time(last)} cannot report an event of "
+        f"{format_time(claim.at)}: cite a report of the event itself, and give the date in UTC"
+    )
+
+
+def _could_tell_state(article: Article, at: Instant) -> bool:
+    """A page that has not changed keeps the time at which it was first read."""
+    written_since = _is_running(article) or article.public_at >= floor_day(at)
+    return article.origin == "page" or (article.seen_at >= at and written_since)
+
+
+def _is_running(article: Article) -> bool:
+    """A live blog or a rewritten story bears a time that may be any of its versions'."""
+    return article.revises is not None or _is_live_blog(article)
+
+
+def _is_live_blog(article: Article) -> bool:
+    return bool(_LIVE_ADDRESS.search(article.url) or _LIVE_TITLE.search(article.title))
+
+
+def _known_by(article: Article, citations: Sequence[Citation], day: Instant) -> Instant:
+    """When we had the quoted words. A live blog's text grows after we first see its headline."""
+    heading = _plain(f"{article.title} {article.summary}")
+    quotes = [_plain(each.quote) for each in citations if each.article_id == article.id]
+    grown = article.origin == "feed" and _is_live_blog(article)
+    if grown and any(quote not in heading for quote in quotes):
+        return max(article.seen_at, end_of_day(day))
+    return article.seen_at
 
 
 def _plain(text: str) -> str:

@@ -1,43 +1,83 @@
 """Has a model search the news and settle a crux, then checks what it claims."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
+from typing import Protocol
 
 import msgspec
 from msgspec import Struct
 
-from cruxd.agents.evidence import cited_articles, event_stamp, in_period, read_stamp
+from cruxd.agents import silence
+from cruxd.agents.evidence import (
+    cited_articles,
+    event_stamp,
+    evidence_fields,
+    read_stamp,
+    state_stamp,
+)
 from cruxd.agents.llm.chat import Model, Reply, Tool
 from cruxd.agents.replies import FailedCheck, UnusableReply, correction, read_object
 from cruxd.agents.search_tool import QUERY_CHARACTERS, SearchTool, run_calls
-from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
-from cruxd.state.records.benchmark import Citation, Crux, Failure, Precision, Verdict
+from cruxd.agents.templates import builtin, crux_fields, fill, quoted, quoted_lines
+from cruxd.state.records.benchmark import Basis, Citation, Crux, Failure, Precision, Rule, Verdict
 from cruxd.state.records.text import storable
 from cruxd.state.records.times import DAY, Instant, end_of_day, floor_day, format_time, parse_time
 from cruxd.state.records.world import Article
-
-Search: TypeAlias = Callable[[str, Instant, Instant], Awaitable[list[Article]]]
 
 # Beyond one request a search: the answer, its correction, and two for calls that went nowhere.
 SPARE_REQUESTS = 4
 
 _ARTICLES_A_SEARCH = 20
 _TEXT_CHARACTERS = 2_000
+_REPORTS_OFFERED = 3
 LOOK_BACK = 150 * DAY
+
+# The decisions that cite what settled the crux, and those that rest on nothing having happened.
+_REPORTED: dict[str, Rule] = {
+    "yes": "yes_event",
+    "yes_state": "yes_state",
+    "no_irreversible": "no_irreversible",
+}
+_AT_DEADLINE: dict[str, Rule] = {"no_deadline": "no_deadline", "yes_deadline": "yes_deadline"}
 
 _SEARCH_NEWS = Tool(
     "search_news",
-    "Search the news. Returns the closest articles, one JSON object a line.",
+    "Search the news. Returns related articles, if there are any, one JSON object a line.",
     {
         "type": "object",
         "properties": {
-            "query": {"type": "string", "description": "A few words that a report would use."},
+            "query": {
+                "type": "string",
+                "description": "A few words that a report would use, with names capitalised.",
+            },
             "since": {"type": "string", "description": "YYYY-MM-DD; by default the start date."},
             "until": {"type": "string", "description": "YYYY-MM-DD, included; by default today."},
         },
         "required": ["query"],
     },
 )
+
+
+class Found(Struct, frozen=True):
+    """The result of one search."""
+
+    articles: Sequence[Article]
+    unmentioned: Sequence[str] = ()  # the query's names that no stored article of the dates holds
+    outside: bool = False  # whether an outside service answered
+
+
+class Sources(Protocol):
+    """The news, as one run of the resolver reaches it."""
+
+    async def __call__(self, query: str, since: Instant, until: Instant) -> Found: ...
+
+    async def coverage(self, crux: Crux) -> list[Article]:
+        """The stored reports of the crux's period on its own subject, best first."""
+
+
+class _Citation(Struct):
+    article_id: int
+    quote: str
+    supporting: bool | None = None
 
 
 class _Query(Struct):
@@ -51,14 +91,18 @@ class _Finding(Struct):
     time: str = ""
     precision: Precision | None = None
     failure: Failure | None = None
-    citations: tuple[Citation, ...] = ()
+    citations: tuple[_Citation, ...] = ()
     reason: str = ""
+
+    @property
+    def cited(self) -> tuple[Citation, ...]:
+        return tuple(Citation(each.article_id, each.quote) for each in self.citations)
 
 
 async def resolve(
     model: Model,
     crux: Crux,
-    search: Search,
+    search: Sources,
     *,
     now: Instant,
     closing: bool,
@@ -86,10 +130,11 @@ async def resolve(
     corrected = False
     for requests_left in reversed(range(max_searches + SPARE_REQUESTS)):
         if not reply.tool_calls:
+            last_try = corrected or not requests_left
             try:
-                return _verdict(reply, inquiry, closing)
+                return await _verdict(reply, inquiry, closing, last_try)
             except FailedCheck as objection:
-                if corrected or not requests_left:
+                if last_try:
                     raise UnusableReply(f"the verdict was refused: {objection}") from None
                 corrected = True
                 reply = await chat.say(correction(objection))
@@ -101,25 +146,34 @@ async def resolve(
 class _Inquiry:
     """Runs one conversation's searches, and remembers what the model was shown."""
 
-    def __init__(self, crux: Crux, search: Search, now: Instant) -> None:
+    def __init__(self, crux: Crux, search: Sources, now: Instant) -> None:
         self.crux = crux
         self.now = now
         self.shown: dict[int, Article] = {}
         self.spans: list[tuple[Instant, Instant]] = []
-        self._search = search
+        self.outside_queries: list[str] = []  # of the whole period, and answered by a service
+        self.sources = search
 
     def show(self, articles: Sequence[Article]) -> str:
         self.shown.update((article.id, article) for article in articles)
         return quoted_lines(map(_as_evidence, articles))
 
     async def search(self, query: tuple[str, Instant, Instant]) -> str:
-        found = await self._search(*query)
-        self.spans.append(query[1:])
-        return self.show(found[:_ARTICLES_A_SEARCH])
+        words, since, until = query
+        found = await self.sources(words, since, until)
+        self.spans.append((since, until))
+        if found.outside and self._is_whole_period(since, until):
+            self.outside_queries.append(words)
+        result = self.show(found.articles[:_ARTICLES_A_SEARCH])
+        if found.unmentioned:
+            result += f"\nNo article of those dates mentions: {quoted(found.unmentioned)}"
+        return f"{result}\nAn outside search answered." if found.outside else result
 
     def searched_whole_period(self) -> bool:
-        last = min(self.crux.deadline, self.now)
-        return any(since <= self.crux.start and last <= until for since, until in self.spans)
+        return any(self._is_whole_period(*span) for span in self.spans)
+
+    def _is_whole_period(self, since: Instant, until: Instant) -> bool:
+        return since <= self.crux.start and min(self.crux.deadline, self.now) <= until
 
     def read_query(self, arguments: str) -> tuple[str, Instant, Instant]:
         asked = msgspec.json.decode(storable(arguments), type=_Query)
@@ -135,72 +189,91 @@ class _Inquiry:
 
 
 def _as_evidence(article: Article) -> dict[str, object]:
-    fields = {"article_id": article.id, **article_fields(article)}
+    fields = {"article_id": article.id, **evidence_fields(article)}
     return fields | {"text": article.text[:_TEXT_CHARACTERS]} if article.text else fields
 
 
-def _verdict(reply: Reply, inquiry: _Inquiry, closing: bool) -> Verdict | None:
+async def _verdict(
+    reply: Reply, inquiry: _Inquiry, closing: bool, last_try: bool
+) -> Verdict | None:
     finding = read_object(reply, "decision", _Finding)
     decision = finding.decision.strip().lower()
-    if not closing and decision in ("not_yet", "no_deadline", "unresolvable"):
+    if not closing and decision in ("not_yet", "unresolvable", *_AT_DEADLINE):
         return None
-    if decision not in ("yes", "no_irreversible", "no_deadline", "unresolvable"):
-        others = "no_deadline or unresolvable" if closing else "or not_yet"
-        raise FailedCheck(f"in this run the decision must be yes, no_irreversible, {others}")
+    if decision not in ("unresolvable", *_REPORTED, *_AT_DEADLINE):
+        allowed = [*_REPORTED, *([*_AT_DEADLINE, "unresolvable"] if closing else ["not_yet"])]
+        raise FailedCheck(f"in this run the decision must be one of {', '.join(allowed)}")
     if not inquiry.spans:
         raise FailedCheck(f"you made no search; call {_SEARCH_NEWS.name} before you decide")
-    if decision == "yes":
-        return _event(finding, inquiry, "yes_event")
-    if decision == "no_irreversible":
-        return _event(finding, inquiry, "no_irreversible")
+    if decision in _REPORTED:
+        return _reported(finding, inquiry, _REPORTED[decision])
     if not inquiry.searched_whole_period():
         raise FailedCheck("no search covered the whole period; make one without since or until")
-    if decision == "no_deadline":
-        return _deadline_no(finding, inquiry)
+    if decision in _AT_DEADLINE:
+        return await _at_deadline(finding, inquiry, _AT_DEADLINE[decision], last_try)
     if finding.failure is None:
         raise FailedCheck("an unresolvable crux needs its kind of failure")
     return Verdict(resolution=None, failure=finding.failure, reason=finding.reason)
 
 
-def _event(
-    finding: _Finding, inquiry: _Inquiry, rule: Literal["yes_event", "no_irreversible"]
-) -> Verdict:
-    evidence = cited_articles(finding.citations, inquiry.shown)
+def _reported(finding: _Finding, inquiry: _Inquiry, rule: Rule) -> Verdict | None:
+    """None for a state whose moment has yet to come, since it could still change."""
+    cited = cited_articles(finding.cited, inquiry.shown)
+    evidence = [a for a, c in zip(cited, finding.citations, strict=True) if not c.supporting]
     if not evidence:
-        raise FailedCheck("cite and quote at least one article that reports the event")
+        raise FailedCheck("cite and quote at least one article that reports the event itself")
     claim = read_stamp(finding.time, finding.precision)
     if claim.at > inquiry.now:
         raise FailedCheck(f"{format_time(claim.at)} is in the future")
-    stamp = event_stamp(claim, evidence, inquiry.crux)
+    if rule == "yes_state":
+        stamp = state_stamp(claim, evidence, inquiry.crux)
+        if stamp.at > inquiry.now:
+            return None
+    else:
+        stamp = event_stamp(claim, evidence, finding.cited, inquiry.crux)
     return Verdict(
-        resolution="Yes" if rule == "yes_event" else "No",
+        resolution="No" if rule == "no_irreversible" else "Yes",
         # An outside search stores its finds after `now`, so their time can run past it.
         resolved_at=min(stamp.at, inquiry.now),
         rule=rule,
         precision=stamp.precision,
         reason=finding.reason,
-        citations=finding.citations,
+        citations=finding.cited,
     )
 
 
-def _deadline_no(finding: _Finding, inquiry: _Inquiry) -> Verdict:
-    """Silence shows that nothing happened only where our sources would have spoken."""
+async def _at_deadline(finding: _Finding, inquiry: _Inquiry, rule: Rule, last_try: bool) -> Verdict:
+    """A verdict that nothing happened, or `no_coverage` if we might not have heard of it."""
     crux = inquiry.crux
     if crux.deadline > inquiry.now:
         raise FailedCheck("the deadline has not passed")
-    if not any(in_period(article, crux) for article in inquiry.shown.values()):
-        reason = "No search found an article from the crux's period."
-        return Verdict(resolution=None, failure="no_coverage", reason=reason)
-    if not any(in_period(a, crux) for a in cited_articles(finding.citations, inquiry.shown)):
+    cited = cited_articles(finding.cited, inquiry.shown)
+    reports = await inquiry.sources.coverage(crux)
+    followed = silence.follow_the_subject(reports, crux)
+    searched = any(silence.asks_about(query, crux) for query in inquiry.outside_queries)
+    on_subject = not {r.id for r in reports}.isdisjoint(article.id for article in cited)
+    basis: Basis
+    if any(silence.is_named_page(article, crux) for article in cited):
+        basis = "page"
+    elif followed and on_subject:
+        basis = "report"
+    elif searched and (on_subject or not cited):
+        basis = "search"
+    elif followed and not last_try:
         raise FailedCheck(
-            "no_deadline must cite an article on the crux's subject from between its dates; "
-            "if there is none, the decision is unresolvable, with the failure no_coverage"
+            f"{rule} must cite a report on the crux's own subject from between its dates. "
+            f"Read these, and decide again:\n{inquiry.show(reports[:_REPORTS_OFFERED])}\n"
         )
+    else:
+        why = "It cited no report on" if followed else "The sources did not keep reporting on"
+        reason = f"The resolver found no event. {why} the crux's subject, so that proves nothing."
+        return Verdict(resolution=None, failure="no_coverage", reason=reason)
     return Verdict(
-        resolution="No",
+        resolution="No" if rule == "no_deadline" else "Yes",
         resolved_at=crux.deadline,
-        rule="no_deadline",
+        rule=rule,
         precision="deadline",
         reason=finding.reason,
-        citations=finding.citations,
+        citations=finding.cited,
+        basis=basis,
     )

@@ -6,15 +6,23 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cruxd.agents.evidence import EventTime, check_within_dates, event_stamp, read_stamp
+from cruxd.agents.evidence import (
+    EventTime,
+    check_within_dates,
+    event_stamp,
+    evidence_fields,
+    read_stamp,
+)
 from cruxd.agents.llm.chat import Model, Reply
 from cruxd.agents.replies import FailedCheck, ask, read_object
-from cruxd.agents.templates import article_fields, builtin, crux_fields, fill, quoted, quoted_lines
-from cruxd.state.records.benchmark import Crux, Precision, Rule, Verdict
-from cruxd.state.records.times import format_time
+from cruxd.agents.templates import builtin, crux_fields, fill, quoted, quoted_lines
+from cruxd.state.records.benchmark import Basis, Crux, Precision, Rule, Verdict
+from cruxd.state.records.times import floor_day, format_time
 from cruxd.state.records.world import Article
 
 _TEXT_CHARACTERS = 2_000
+# The crux's own wording fixes the time of any other Yes.
+_RULES_BY_LABEL = {"Yes": ("yes_event",), "No": ("no_deadline", "no_irreversible")}
 
 
 class VerifierCase(Struct, frozen=True):
@@ -42,13 +50,13 @@ def needs_verifying(cases: Sequence[VerifierCase]) -> bool:
 
 
 async def verify(model: Model, question: str, cases: Sequence[VerifierCase]) -> dict[int, Verdict]:
-    """Each case's adjudicated verdict, by crux id. Unresolvable ones come back as they are."""
+    """Each case's adjudicated verdict, by crux id. One with no time to check is unchanged."""
     verdicts = {case.crux.id: case.verdict for case in cases}
     if not needs_verifying(cases):
         return verdicts
     # Numbered by their wording, since ids follow the order of the models.
     settled = sorted(
-        (case for case in cases if case.verdict.resolution is not None),
+        (case for case in cases if _is_adjustable(case.verdict)),
         key=lambda case: (case.crux.question, case.crux.criteria, case.crux.deadline),
     )
     numbered = dict(enumerate(settled, 1))
@@ -62,8 +70,12 @@ async def verify(model: Model, question: str, cases: Sequence[VerifierCase]) -> 
     return verdicts | await ask(chat, message, lambda reply: _adjudicate(reply, numbered))
 
 
+def _is_adjustable(verdict: Verdict) -> bool:
+    return verdict.resolution is not None and verdict.rule not in ("yes_state", "yes_deadline")
+
+
 def _rests_on_event(case: VerifierCase) -> bool:
-    return case.verdict.resolution is not None and case.verdict.rule != "no_deadline"
+    return _is_adjustable(case.verdict) and not case.verdict.at_deadline
 
 
 def _describe(number: int, case: VerifierCase) -> dict[str, object]:
@@ -78,7 +90,7 @@ def _describe(number: int, case: VerifierCase) -> dict[str, object]:
         "reason": verdict.reason,
         "quotes": [citation.quote for citation in verdict.citations],
         "articles": [
-            article_fields(article) | {"text": article.text[:_TEXT_CHARACTERS]}
+            evidence_fields(article) | {"text": article.text[:_TEXT_CHARACTERS]}
             for article in case.articles
         ],
     }
@@ -92,7 +104,7 @@ def _adjudicate(reply: Reply, cases: Mapping[int, VerifierCase]) -> dict[int, Ve
     groups: dict[str, list[tuple[VerifierCase, _Ruling]]] = defaultdict(list)
     for ruling in rulings:
         case = cases[ruling.number]
-        if (ruling.rule == "yes_event") != (case.verdict.resolution == "Yes"):
+        if ruling.rule not in _RULES_BY_LABEL[case.verdict.resolution or ""]:
             raise FailedCheck(
                 f"crux {ruling.number} is {case.verdict.resolution} and stays so, "
                 f"which rules out {ruling.rule}"
@@ -116,10 +128,11 @@ def _group_stamp(members: Sequence[tuple[VerifierCase, _Ruling]]) -> EventTime |
     """The earliest time that the group's evidence bears out; None if no member has an event."""
     # A deadline No cites mere coverage, which can date nothing.
     events = [case for case, _ in members if _rests_on_event(case)]
-    evidence = [article for case in events for article in case.articles]
+    evidence = [article for case in events for article in _reports(case)]
+    citations = [citation for case in events for citation in case.verdict.citations]
     if evidence:
         stamps = [
-            event_stamp(read_stamp(ruling.time, ruling.precision), evidence, case.crux)
+            event_stamp(read_stamp(ruling.time, ruling.precision), evidence, citations, case.crux)
             for case, ruling in members
         ]
     else:  # verdicts without citations: the model had nothing from which to tell a new time
@@ -136,6 +149,12 @@ def _group_stamp(members: Sequence[tuple[VerifierCase, _Ruling]]) -> EventTime |
     return EventTime(earliest.at, earliest.precision or "date_only")
 
 
+def _reports(case: VerifierCase) -> list[Article]:
+    """Less those from earlier on the verdict's day, which the resolver gave only in support."""
+    at = case.verdict.resolved_at or 0
+    return [a for a in case.articles if not floor_day(at) <= a.seen_at < at] or [*case.articles]
+
+
 def _at_event(case: VerifierCase, ruling: _Ruling, group: str, stamp: EventTime) -> Verdict:
     return replace(
         case.verdict,
@@ -143,16 +162,20 @@ def _at_event(case: VerifierCase, ruling: _Ruling, group: str, stamp: EventTime)
         rule=ruling.rule,
         precision=stamp.precision,
         event_group=group,
+        basis=None,
         reason=ruling.reason or case.verdict.reason,
     )
 
 
 def _at_deadline(case: VerifierCase, reason: str) -> Verdict:
+    """An early No that is moved here rests on what it cites."""
+    cited: Basis = "page" if all(each.origin == "page" for each in case.articles) else "report"
     return replace(
         case.verdict,
         resolved_at=case.crux.deadline,
         rule="no_deadline",
         precision="deadline",
         event_group="deadline",
+        basis=case.verdict.basis or (cited if case.articles and _rests_on_event(case) else None),
         reason=reason or case.verdict.reason,
     )

@@ -96,11 +96,16 @@ def resolver(prompt: Prompt) -> ModelResponse:
         return _finding("not_yet", "No report settles it so far.")
     if not asked:
         return _finding("unresolvable", "It names no event to look for.", failure="observability")
-    place = asked[1].split()[0]
-    if covering := next((row for row in articles if row["title"].split()[0] == place), None):
-        reason = f"The news followed {place} and reported no such ruling."
-        return _finding("no_deadline", reason, citations=_citing(covering))
-    return _finding("unresolvable", f"No article mentions {place}.", failure="no_coverage")
+    who, what = asked.groups()
+    followed = re.compile(f"{re.escape(who)} [^.]*{re.escape(what)}")
+    if covering := [
+        row for row in articles if followed.search(f"{row['title']}. {row['summary']}")
+    ]:
+        reason = f"The news followed the {what} and reported no such ruling."
+        return _finding("no_deadline", reason, citations=_citing(covering[-1]))
+    if "An outside search answered" in prompt.tool_results[0]:
+        return _finding("no_deadline", "An outside search found no such ruling.")
+    return _finding("unresolvable", f"No article mentions the {what}.", failure="no_coverage")
 
 
 def verifier(prompt: Prompt) -> ModelResponse:

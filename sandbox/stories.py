@@ -45,7 +45,7 @@ RULINGS = tuple(
         ("funding", "timetable", "draft bill", "petition", "compromise", "inquiry", "mandate"),
     )
 )
-TO_RULE, APPROVES, REJECTS = "to rule on", "approves", "rejects"
+TO_RULE, APPROVES, REJECTS, PUTS_OFF = "to rule on", "approves", "rejects", "puts off"
 
 PIVOTAL_CUES = (
     "Both camps call it decisive.",

@@ -12,6 +12,7 @@ from random import Random
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cruxd.sandbox import stories
 from cruxd.state.records.times import (
@@ -168,7 +169,20 @@ class _Plot:
             happenings.append(self._publish(at, title, "Nothing has been decided."))
         if self._kind in ("closes", "ends"):
             happenings += self._closing()
-        return happenings
+        overdue = [ruling for ruling in rulings if not ruling.held]
+        return [
+            self._recalling(h, overdue) if isinstance(h, Publication) else h for h in happenings
+        ]
+
+    def _recalling(self, news: Publication, overdue: list[_Ruling]) -> Publication:
+        """The news goes on following a ruling that never comes, so its silence means something."""
+        notes = [
+            f"The {self._headline(ruling, stories.PUTS_OFF)}."
+            for ruling in overdue
+            if ruling.previewed_at < news.at < ruling.due_at + 30 * DAY
+        ]
+        summary = " ".join([news.article.summary, *notes])
+        return replace(news, article=replace(news.article, summary=summary))
 
     def _describe(self, index: int, horizon: Instant) -> Market:
         random = self._random

@@ -93,3 +93,12 @@ def _matching(db: Database, index: str, query: str, first: int, last: int) -> Id
     # One string, since a common word has too many rows to make an object of each.
     sql = f"SELECT group_concat(rowid) FROM {index} WHERE {index} MATCH ? AND rowid BETWEEN ? AND ?"
     return np.fromstring(db.value(sql, query, first, last) or "", dtype=np.int64, sep=",")
+
+
+def latest_version(db: Database, article: Article, span: Span) -> Article:
+    """The last version of the same story that the span holds."""
+    later = db.column("SELECT id FROM articles WHERE revises = ?", article.revises or article.id)
+    within = [
+        each for each in later if article.id < each and (each <= span.last or each in span.late)
+    ]
+    return articles.get(db, [max(within)])[0] if within else article

@@ -1,16 +1,30 @@
 """One small task for each role but the generator's, about the made-up window."""
 
+from msgspec import Struct
+
 from cruxd.agents import forecaster, inferability
 from cruxd.agents.llm.chat import Model
-from cruxd.agents.resolver import resolve
+from cruxd.agents.resolver import Found, resolve
 from cruxd.agents.screener import screen
 from cruxd.agents.verifier import VerifierCase, verify
 from cruxd.state.records.benchmark import Citation, Crux, Verdict, Window
-from cruxd.state.records.times import DAY, HOUR, format_time
+from cruxd.state.records.times import DAY, HOUR, Instant, format_time
 from cruxd.state.records.world import Article
 
 _MOST_SEARCHES = 3
 _HEADLINE = "Norland's parliament approves the budget"
+
+
+class _OneReport(Struct, frozen=True):
+    """The resolver's sources, in which every search finds the same article."""
+
+    report: Article
+
+    async def __call__(self, query: str, since: Instant, until: Instant) -> Found:
+        return Found([self.report])
+
+    async def coverage(self, crux: Crux) -> list[Article]:
+        return [self.report]
 
 
 class RoleTrials:
@@ -45,13 +59,10 @@ class RoleTrials:
         )
 
     async def resolver(self) -> str:
-        async def search(*_: object) -> list[Article]:
-            return [self._report]
-
         verdict = await resolve(
             self._model,
             self._crux,
-            search,
+            _OneReport(self._report),
             now=self._now,
             closing=False,
             max_searches=_MOST_SEARCHES,

@@ -9,13 +9,14 @@ from weakref import WeakValueDictionary
 import structlog
 from msgspec.structs import asdict, replace
 
+from cruxd.agents.resolver import Found
 from cruxd.agents.terms import stems
 from cruxd.daemon.config.search import SearchService
 from cruxd.daemon.context import Context
 from cruxd.state import articles
 from cruxd.state.calls import Attribution
 from cruxd.state.database import to_json
-from cruxd.state.records.benchmark import Exchange
+from cruxd.state.records.benchmark import Crux, Exchange
 from cruxd.state.records.errors import OutsideError, OverBudget
 from cruxd.state.records.times import DAY, Instant, format_time
 from cruxd.state.records.world import Article
@@ -53,7 +54,7 @@ class Searches:
         self.gap_filled = gap is None
         self.complete = not ctx.search_services
 
-    async def __call__(self, query: str, since: Instant, until: Instant) -> list[Article]:
+    async def __call__(self, query: str, since: Instant, until: Instant) -> Found:
         ctx = self._ctx
         outside = await _search_outside(ctx, self._attribution, query, since, until)
         self.complete |= outside is not None
@@ -62,9 +63,13 @@ class Searches:
             in_gap = await _search_outside(ctx, self._attribution, query, *self._gap)
             self.gap_filled |= in_gap is not None
         stored = await ctx.archive.search(query, since, until, _RESULTS)
-        ordered = [*stored, *(in_gap or [])[: _RESULTS // 2], *(outside or [])]
+        ordered = [*stored.articles, *(in_gap or [])[: _RESULTS // 2], *(outside or [])]
         distinct = {a.id: a for a in ordered if not is_prediction_market(a.url)}
-        return await with_text(ctx, list(distinct.values()), query)
+        shown = await with_text(ctx, list(distinct.values()), query)
+        return Found(shown, stored.unmentioned, outside=outside is not None)
+
+    async def coverage(self, crux: Crux) -> list[Article]:
+        return await self._ctx.archive.coverage(crux)
 
 
 async def outside_answers(

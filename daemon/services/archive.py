@@ -13,10 +13,14 @@ from msgspec.structs import replace
 from cruxd.agents import terms
 from cruxd.agents.embedding import Embedder
 from cruxd.agents.relevance import Scores, blend
+from cruxd.agents.resolver import Found
+from cruxd.agents.silence import descriptions
+from cruxd.daemon.services.matches import Match, match
 from cruxd.state import articles as stored
 from cruxd.state import search
 from cruxd.state.database import Database
-from cruxd.state.records.times import Instant
+from cruxd.state.records.benchmark import Crux
+from cruxd.state.records.times import DAY, Instant, floor_day
 from cruxd.state.records.world import Article
 from cruxd.state.search import Ids, Span, Uses
 
@@ -25,6 +29,12 @@ _CANDIDATES = 100
 _FEWEST_TO_WEIGH = 1_000  # that all of a handful of articles hold a word does not make it common
 _ON_SUBJECT_SHARE = 0.5  # of a question's words, by weight
 _ON_SUBJECT_COSINE = 0.35
+_RELATED_SHARE = 0.3
+_MOST_WORDS = 0.6
+_RELATED_NEARNESS = 0.3
+_SUBJECT_SHARE = 0.5
+_SUBJECT_NEARNESS = 0.5
+_MISSING_NAMES = 0.3  # what lacking them all takes off a cosine
 
 
 class Archive:
@@ -60,17 +70,32 @@ class Archive:
         ]
         return sorted(_folded(ranked)[:limit], key=lambda article: article.id)
 
-    async def search(
-        self, query: str, since: Instant, until: Instant, limit: int = 10
-    ) -> list[Article]:
-        """The best matches for any text, seen or published in `[since, until]`, earliest first."""
-        subject = terms.without_dates(query)
+    async def search(self, query: str, since: Instant, until: Instant, limit: int = 10) -> Found:
+        """The best matches for any text, seen or published in `[since, until]`, earliest first.
+
+        A story comes as the first version that matches best, and also as its last if that has
+        another headline, since it may correct the first.
+        """
         span = search.public_between(self._db, since, until)
-        words = await self._uses(subject, span)
-        articles, shares = self._best(*_shares(list(words.values()), [], span), limit)
-        scores = blend(shares, await self._cosines(articles, [subject]))
-        ranked = _folded(articles[i] for i in np.argsort(-scores, kind="stable"))
-        return sorted(ranked[:limit], key=_earliest)
+        matches = await match(self._db, self._embedder, terms.without_dates(query), span)
+        stories: dict[int, Article] = {}
+        for each in sorted(filter(_is_related, matches.candidates), key=_rank):
+            stories.setdefault(each.article.revises or each.article.id, each.article)
+        best = _folded(stories.values())[:limit]
+        last = [search.latest_version(self._db, article, span) for article in best]
+        found = _folded([*best, *last])
+        return Found(sorted(found, key=_earliest), matches.unmentioned)
+
+    async def coverage(self, crux: Crux) -> list[Article]:
+        """The reports of a crux's period on its own subject, best first."""
+        span = search.public_between(self._db, floor_day(crux.start), crux.deadline + DAY)
+        reports: list[Match] = []
+        for description in descriptions(crux):
+            matches = await match(self._db, self._embedder, description, span)
+            # The press may spell an acronym out, but it has no other word for a town or a person.
+            if all(name.isupper() for name in matches.unmentioned):
+                reports += filter(_is_on_subject, matches.candidates)
+        return list({m.article.id: m.article for m in sorted(reports, key=_rank)}.values())
 
     async def known_by(
         self, query: str, since: Instant, moment: Instant, limit: int
@@ -113,6 +138,32 @@ class Archive:
             return None
         nearest: Scores = (vectors[len(texts) :] @ vectors[: len(texts)].T).max(axis=1)
         return nearest
+
+
+def _is_related(found: Match) -> bool:
+    """The floor of a search: an article holds most of the words, or is near in meaning."""
+    if found.cosine is None:
+        return found.held >= _RELATED_SHARE
+    return found.held >= _MOST_WORDS or _nearness(found) >= _RELATED_NEARNESS
+
+
+def _is_on_subject(found: Match) -> bool:
+    """It tells of the same kind of event, and of the same people or places."""
+    if found.names <= 1 / 2:
+        return False
+    if found.cosine is None:
+        return found.beyond_names and found.held >= _SUBJECT_SHARE
+    return _nearness(found) >= _SUBJECT_NEARNESS
+
+
+def _nearness(found: Match) -> float:
+    """A vector hardly tells one town or bank from another, so missing names count against it."""
+    return (found.cosine or 0) - _MISSING_NAMES * (1 - found.names)
+
+
+def _rank(found: Match) -> tuple[float, int]:
+    score = found.words if found.cosine is None else (found.words + 2 * found.cosine) / 3
+    return -score, found.article.id
 
 
 def _shortened(name: list[Uses]) -> Uses:

@@ -22,6 +22,8 @@ _COLUMNS = ("question", "start_date", "end_date", "resolution")
 _LABELS: tuple[Literal["Yes", "No", "unresolvable"], ...] = ("Yes", "No", "unresolvable")
 _LABEL_BY_RULE = {
     "yes_event": "Yes",
+    "yes_state": "Yes",
+    "yes_deadline": "Yes",
     "no_deadline": "No",
     "no_irreversible": "No",
     "unresolvable": None,
@@ -78,7 +80,7 @@ def _case(row: Row) -> Case:
     if case.first_seen_at is not None and case.first_seen_at < case.start:
         raise row.error("first_seen_at is before start_date; correct one of them")
     rule = row.optional_choice("rule", list(_LABEL_BY_RULE))
-    if case.evidence_urls and (case.resolution is None or rule == "no_deadline"):
+    if case.evidence_urls and (case.resolution is None or rule in ("no_deadline", "yes_deadline")):
         raise row.error("only a Yes or an early No has evidence_urls; remove them or the label")
     if rule and case.resolution != _LABEL_BY_RULE[rule]:
         raise row.error(f"the rule {rule} does not fit the resolution; correct one of them")

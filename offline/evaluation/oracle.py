@@ -2,6 +2,8 @@
 
 It reads the real prompts, and its replies go through the real checks. It can tell a deciding
 headline when it sees one, but has to be shown it: its one search is the crux's own question.
+If it is shown none, it tries a No at the deadline and cites all that it saw, whatever the label,
+so that only the checks stand between it and a wrong No.
 """
 
 import json
@@ -17,7 +19,7 @@ from cruxd.agents.templates import article_fields
 from cruxd.offline.evaluation.cases import Case
 from cruxd.offline.evaluation.shown_articles import Shown, shown_in
 from cruxd.state.records.benchmark import Exchange, Template
-from cruxd.state.records.times import DAY, Instant, format_day, format_time
+from cruxd.state.records.times import format_time
 from cruxd.state.records.world import Article
 
 # Registered like any model, so that the pipeline has a resolver. No request goes to it.
@@ -66,12 +68,15 @@ class _Conversation:
         self._meter = oracle.meter
         self._template = template
         self._shown: list[Shown] = []
-        self._closing = False
+        self._closing = self._searched = False
 
     async def say(self, text: str) -> Reply:
         self._shown += shown_in(text)
         self._closing |= bool(re.search(r"^Run: closing$", text, re.MULTILINE))
+        if self._searched:  # its finding was refused
+            return await self.answer({})
         if self._template.name == "resolver":
+            self._searched = True
             query = json.dumps({"query": self._case.question})
             return await self._metered(Reply("", (ToolCall("1", "search_news", query),)))
         answer = self._picks() if self._template.name == "screener" else self._rulings()
@@ -92,22 +97,23 @@ class _Conversation:
 
     def _finding(self) -> dict[str, object]:
         case = self._case
-        seen: dict[str, Instant] = {article.url: article.seen_at for article in self._deciding}
-        if reports := [row for row in self._shown if row["url"] in seen]:
-            first = min(reports, key=lambda row: seen[row["url"]])
+        reports = [
+            (article.seen_at, row)
+            for article in self._deciding
+            for row in self._shown
+            if (row["url"], row["title"]) == (article.url, article_fields(article)["title"])
+        ]
+        if reports:
+            seen_at, first = min(reports, key=lambda report: report[0])
             return {
                 "decision": "yes" if case.resolution == "Yes" else "no_irreversible",
-                "time": format_time(min(seen[first["url"]], case.deadline)),
+                "time": format_time(min(seen_at, case.deadline)),
                 "precision": "stated",
                 "citations": [_citation(first)],
             }
         if not self._closing:
             return {"decision": "not_yet"}
-        if case.resolution is None:
-            return {"decision": "unresolvable", "failure": "observability"}
-        period = format_day(case.start), format_time(case.deadline + DAY)
-        coverage = [row for row in self._shown if period[0] <= row["published"] <= period[1]]
-        return {"decision": "no_deadline", "citations": [_citation(row) for row in coverage[:1]]}
+        return {"decision": "no_deadline", "citations": [_citation(row) for row in self._shown]}
 
     def _rulings(self) -> dict[str, object]:
         """A case has a window to itself, so there is no other time to align its own with."""

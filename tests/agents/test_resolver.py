@@ -3,7 +3,7 @@ from msgspec.structs import replace
 
 from cruxd.agents.llm.chat import Reply, ToolCall
 from cruxd.agents.replies import UnusableReply
-from cruxd.agents.resolver import SPARE_REQUESTS, resolve
+from cruxd.agents.resolver import SPARE_REQUESTS, Found, resolve
 from cruxd.state.records.benchmark import Citation, Verdict
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY
@@ -11,6 +11,8 @@ from tests.support.scripted_model import CRUX, ScriptedModel, article, at, searc
 
 REPORT = article(1, "Senate passes the bank bill", "2026-03-10T15:00Z", "2026-03-10T14:20Z")
 OLD = article(2, "Senate takes up the bank bill", "2026-02-10")
+FOLLOWING = [REPORT, *(article(day, "Bank bill stalls", f"2026-03-{day}") for day in (12, 18))]
+HARVEST = article(5, "Veltonia has a record harvest", "2026-03-15")
 MIDWAY, CLOSING = at("2026-03-10T15:05Z"), CRUX.deadline + DAY
 
 
@@ -22,13 +24,26 @@ YES = {"decision": "yes", "time": "2026-03-10", "failure": None, "reason": "So."
 NO = {"decision": "no_deadline", "time": "", "precision": ""} | citing(REPORT)
 
 
-async def run(model, *, found=(REPORT, OLD), closing=False, crux=CRUX, **options):
+async def run(
+    model,
+    *,
+    found=(REPORT, OLD),
+    on_subject=FOLLOWING,
+    outside=False,
+    closing=False,
+    crux=CRUX,
+    **options,
+):
     model.searches = []
 
     async def search(*query):
         model.searches.append(query)
-        return list(found)
+        return Found(found, ["Eastby"], outside)
 
+    async def coverage(_):
+        return on_subject
+
+    search.coverage = coverage
     now = CLOSING if closing else MIDWAY
     return await resolve(model, crux, search, now=now, closing=closing, **options)
 
@@ -60,26 +75,78 @@ async def test_a_yes_before_the_seal_is_returned_as_it_is():
     assert (await run(model)).resolved_at == at("2026-03-01T06:00Z")
 
 
-@pytest.mark.parametrize("decision", ["not_yet", "no_deadline", "unresolvable"])
+@pytest.mark.parametrize("decision", ["not_yet", "no_deadline", "yes_deadline", "unresolvable"])
 async def test_an_interim_run_settles_nothing_but_events(decision):
     assert await run(ScriptedModel(searching(), NO | {"decision": decision})) is None
 
 
-async def test_a_deadline_no_cites_coverage():
-    verdict = await run(ScriptedModel(searching(), NO), closing=True)
-    assert (verdict.resolution, verdict.rule, verdict.precision) == (
-        "No",
-        "no_deadline",
-        "deadline",
-    )
-    assert verdict.resolved_at == CRUX.deadline
+@pytest.mark.parametrize(("rule", "label"), [("no_deadline", "No"), ("yes_deadline", "Yes")])
+async def test_silence_counts_only_where_the_subject_was_followed(rule, label):
+    replies = searching(), NO | {"decision": rule}
+    verdict = await run(ScriptedModel(*replies), closing=True)
+    assert (verdict.resolution, verdict.rule, verdict.basis) == (label, rule, "report")
+    assert (verdict.resolved_at, verdict.precision) == (CRUX.deadline, "deadline")
+    assert verdict.rests_on_silence
+    stray = await run(ScriptedModel(*replies), on_subject=[REPORT], closing=True)
+    assert (stray.resolution, stray.failure) == (None, "no_coverage")
 
 
-async def test_silence_is_no_coverage():
-    verdict = await run(
-        ScriptedModel(searching(), {"decision": "no_deadline"}), found=[OLD], closing=True
-    )
-    assert (verdict.resolution, verdict.failure) == (None, "no_coverage")
+@pytest.mark.parametrize("cited", [citing(HARVEST), {"citations": []}])
+async def test_a_no_that_cites_another_subject_is_offered_the_reports_once(cited):
+    stubborn = ScriptedModel(searching(), NO | cited, NO | cited)
+    assert (await run(stubborn, found=[HARVEST], closing=True)).failure == "no_coverage"
+    mended = ScriptedModel(searching(), NO | cited, NO)
+    assert (await run(mended, found=[HARVEST], closing=True)).basis == "report"
+    assert REPORT.title in mended.said[1]
+
+
+@pytest.mark.parametrize(
+    ("query", "outside", "cited", "basis"),
+    [
+        (searching("Veltonia Senate bank bill"), True, {"citations": []}, "search"),
+        (searching("Veltonia Senate bank bill"), False, {"citations": []}, None),
+        (searching("Veltonia Senate bank bill"), True, citing(HARVEST), None),
+        (searching("Veltonia Senate bank bill", since="2026-03-19"), True, {"citations": []}, None),
+        (searching("Veltonia harvest"), True, {"citations": []}, None),
+    ],
+)
+async def test_a_no_may_rest_on_an_outside_search_of_its_subject(query, outside, cited, basis):
+    model = ScriptedModel(searching("weather"), query, NO | cited)
+    verdict = await run(model, found=[HARVEST], on_subject=[], outside=outside, closing=True)
+    assert (verdict.basis, verdict.failure) == (basis, None if basis else "no_coverage")
+
+
+@pytest.mark.parametrize(("site", "basis"), [("news.example", "page"), ("thenews.example", None)])
+async def test_a_no_may_rest_on_a_page_that_the_crux_names(site, basis):
+    page = replace(HARVEST, origin="page")
+    crux = replace(CRUX, criteria=f"Yes if https://www.{site}/acts lists it.")
+    model = ScriptedModel(searching(), NO | citing(page))
+    assert (await run(model, found=[page], on_subject=[], crux=crux, closing=True)).basis == basis
+
+
+async def test_a_state_is_settled_as_its_day_ends():
+    replies = searching(), YES | {"decision": "yes_state"}
+    assert await run(ScriptedModel(*replies)) is None
+    verdict = await run(ScriptedModel(*replies), closing=True)
+    assert (verdict.resolution, verdict.rule) == ("Yes", "yes_state")
+    assert verdict.resolved_at == at("2026-03-10T23:59:59Z")
+    assert not verdict.rests_on_silence
+
+
+@pytest.mark.parametrize(("seen", "marked"), [("2026-03-08", None), ("2026-03-10T09:00Z", True)])
+async def test_an_earlier_step_supports_the_event_without_dating_it(seen, marked):
+    step = article(4, "Committee passes the bank bill", seen)
+    cited = [citing(step)["citations"][0] | {"supporting": marked}, *YES["citations"]]
+    model = ScriptedModel(searching(), YES | {"citations": cited})
+    verdict = await run(model, found=[step, REPORT])
+    assert (verdict.resolved_at, len(verdict.citations)) == (REPORT.published_at, 2)
+
+
+async def test_the_model_is_told_first_sight_and_the_names_that_nobody_mentions():
+    model = ScriptedModel(searching(), YES)
+    await run(model, found=[replace(REPORT, revises=9)])
+    assert '"first_seen": "2026-03-10T15:00:00Z", "running_story": true' in model.results[0]
+    assert 'mentions: ["Eastby"]' in model.results[0]
 
 
 async def test_an_unresolvable_crux_has_its_kind():
@@ -103,8 +170,6 @@ async def test_an_unresolvable_crux_has_its_kind():
         (YES | {"time": "2026-02-28"}, False, "before the start date"),
         ({"decision": "not_yet"}, True, "must be"),
         ({"decision": "unresolvable"}, True, "kind of failure"),
-        (NO | {"citations": []}, True, "must cite"),
-        (NO | citing(OLD), True, "must cite"),
     ],
 )
 async def test_a_fault_is_explained_once_and_then_is_the_resolvers_failure(bad, closing, why):

@@ -98,3 +98,25 @@ async def test_deadlines_and_unresolvables_need_no_request():
     assert not needs_verifying(cases)
     assert needs_verifying([*cases, YESES[0]])
     assert await verify(ScriptedModel(), "Main?", cases) == {c.crux.id: c.verdict for c in cases}
+
+
+@pytest.mark.parametrize("rule", ["yes_state", "yes_deadline"])
+async def test_a_yes_that_no_event_made_keeps_its_time(rule):
+    fixed = case(4, "Yes", rule, COLUMN)
+    assert not needs_verifying([fixed, DEADLINE_NO])
+    assert (await times([*YESES, fixed], {}, {}))[2] == (COLUMN.public_at, rule)
+
+
+async def test_supporting_reports_do_not_pull_a_group_back():
+    morning = article(4, "Committee passes the bank bill", "2026-03-10T08:00Z")
+    supported = replace(YESES[0], articles=[COLUMN, morning, WIRE])
+    assert (await times([supported, YESES[1]], {}, {}))[0] == (WIRE.public_at, "yes_event")
+
+
+async def test_only_a_verdict_at_the_deadline_has_a_basis():
+    searched = replace(DEADLINE_NO, verdict=replace(DEADLINE_NO.verdict, basis="search"))
+    early = case(2, "No", "no_irreversible", WIRE)
+    for rule, bases in ("no_deadline", ["report", "search"]), ("no_irreversible", [None, None]):
+        model = ScriptedModel(rulings({}, {"rule": rule}, {"rule": rule}))
+        verdicts = await verify(model, "Main?", [YESES[0], early, searched])
+        assert [verdicts[each.crux.id].basis for each in (early, searched)] == bases

@@ -12,9 +12,10 @@ from cruxd.agents.generator import generate, read_answer
 from cruxd.agents.llm.chat import Reply, ToolCall
 from cruxd.agents.llm.client import Client
 from cruxd.agents.llm.providers import ModelSettings
-from cruxd.agents.resolver import resolve
+from cruxd.agents.resolver import Found, resolve
 from cruxd.agents.screener import screen
 from cruxd.agents.templates import builtin
+from cruxd.agents.terms import stems, without_dates
 from cruxd.agents.verifier import VerifierCase, verify
 from cruxd.sandbox import stand_ins
 from cruxd.sandbox.model_host import ModelHost, Prompt
@@ -75,9 +76,20 @@ class Trial:
         self.beliefs = Beliefs(np.array([(move.bid + move.ask) / 2 for move in moves])[latest])
         self.random_kl = self.beliefs.candidates(LEAD_HOURS, LEAD_HOURS + 719).kl.mean()
 
-    async def search(self, query, since, until):
+    async def __call__(self, query, since, until):
         found = [article for article in self.news if since <= article.seen_at <= until]
-        return sorted(found, key=lambda a: -len(set(query.split()) & set(a.title.split())))[:10]
+        found.sort(
+            key=lambda a: (
+                -len(set(query.split()) & set(f"{a.title} {a.summary}".replace(".", "").split()))
+            )
+        )
+        return Found(found[:10])
+
+    async def coverage(self, crux):
+        asked = stems(without_dates(crux.question)) - stems("approve")
+        return [
+            article for article in self.news if asked <= stems(f"{article.title} {article.summary}")
+        ]
 
     async def play(self, writer, judge):
         brief = [article for article in self.news if article.seen_at <= START]
@@ -88,7 +100,7 @@ class Trial:
         assert not audit(answer.question, answer.criteria, self.window.question)
         text = {"question": answer.question, "criteria": answer.criteria}
         crux = Crux(id=1, **text, start=START, sealed_at=START, deadline=answer.deadline)
-        verdict = await resolve(judge, crux, self.search, now=END + DAY, closing=True)
+        verdict = await resolve(judge, crux, self, now=END + DAY, closing=True)
         cited = {citation.article_id for citation in verdict.citations}
         return VerifierCase(
             crux, verdict, [article for article in self.news if article.id in cited]
@@ -166,7 +178,7 @@ async def test_all_four_roles_work_over_http(trials):
             [report] = case.articles
             picked = await screen(judge, case.crux, trial.news)
             too_soon = report.seen_at - 1
-            early = await resolve(judge, case.crux, trial.search, now=too_soon, closing=False)
+            early = await resolve(judge, case.crux, trial, now=too_soon, closing=False)
             verified = await verify(judge, trial.window.question, [case])
         finally:
             for client in clients:

@@ -29,6 +29,7 @@ CLOSING = END + DAY
 FUNDING = "Will the Arden Senate approve the funding by 2031-03-07?"
 PETITION = "Will the Arden Cabinet approve the petition by 2031-03-07?"
 APPROVED = "Arden Senate approves funding"
+PUT_OFF_AT = START + 5 * DAY + 18 * HOUR
 
 
 def finding(decision, **fields):
@@ -61,8 +62,7 @@ def after_a_search(decide):
 
 def never_happened(prompt):
     """Misses the event, and cites whatever it was shown as coverage."""
-    first = shown(prompt)[0]
-    cited = [{"article_id": first["article_id"], "quote": first["title"]}]
+    cited = [{"article_id": each["article_id"], "quote": each["title"]} for each in shown(prompt)]
     return finding("no_deadline", citations=cited)
 
 
@@ -154,7 +154,10 @@ class JudgedWeek:
         for time in times:
             for at in range(START + 6 * HOUR, time + 1, 12 * HOUR):
                 if at > self.clock.time and at not in self.silent:
-                    self.report(f"Arden harvest fair enters hour {(at - START) // HOUR}", at)
+                    filler = f"Arden harvest fair enters hour {(at - START) // HOUR}"
+                    self.report(
+                        "Arden Cabinet puts off petition" if at == PUT_OFF_AT else filler, at
+                    )
             self._coming.sort(key=lambda article: article.seen_at)
             articles.add(self.db, (a for a in self._coming if a.seen_at <= time))
             self._coming = [article for article in self._coming if article.seen_at > time]

@@ -3,6 +3,8 @@
 import json
 from contextlib import asynccontextmanager
 
+from msgspec.structs import replace
+
 from cruxd.offline.demo import START
 from cruxd.sandbox import stories
 from cruxd.sandbox.model_host import ModelResponse
@@ -32,6 +34,12 @@ def world_with_ruling(ruled_at=RULED_AT, days=7):
         seen_at=ruled_at,
     )
     world.happenings.append(Publication(ruled_at, "world", report))
+    if ruled_at >= END:  # only news that follows the matter can show that nothing happened
+        at, title = END - 6 * HOUR, f"{place} council {stories.PUTS_OFF} lantern statute"
+        put_off = replace(
+            report, url=f"{report.url}-put-off", title=title, published_at=at, seen_at=at
+        )
+        world.happenings.append(Publication(at, "world", put_off))
     world.happenings.sort(key=lambda each: each.at)
     return world
 

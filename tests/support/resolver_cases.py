@@ -9,7 +9,7 @@ from tests.support.tapes import START, article
 APPROVED_AT = START + 2 * DAY + 9 * HOUR + 17
 APPROVAL = article("Arden council approves harbour toll", APPROVED_AT)
 REJECTION = article("Belmar senate rejects ferry tax", START + 3 * DAY + 5)
-PREVIEW = article("Corvo court to rule on dam permit", START + DAY + 5)
+PREVIEW = article("Corvo court to rule on dam permit", START + 3 * DAY + 9)
 OBLIQUE = article("Green light at last, say islanders", START + 4 * DAY + 5)
 FILLER = [article(f"Weather bulletin {n}", START + n * 6 * HOUR) for n in range(-4, 40)]
 NEWS = sorted([APPROVAL, REJECTION, PREVIEW, OBLIQUE, *FILLER], key=lambda each: each.seen_at)

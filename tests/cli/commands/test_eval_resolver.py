@@ -27,7 +27,7 @@ def test_json_has_the_promised_keys(evaluate):
         "decidable": 2,
         "caught": 1,
         "median_delay_s": 0,
-        "articles_per_crux": (6 + 3 + 0) / 3,
+        "articles_per_crux": (6 + 2 + 0) / 3,
         "calls_per_crux": (6 + 3 + 2) / 3,
     }
     assert {key: report[key] for key in promised} == promised

@@ -97,7 +97,9 @@ async def test_nothing_first_seen_after_the_moment_reaches_a_prompt(forecasted):
         forecasted.respond = steady
         forecasted.prompts.clear()
         await forecasted.go_to(START + HOUR)
-        assert len(await forecasted.ctx.archive.search("Arden bridge LEAK", 0, START)) >= 3
+        assert (
+            len((await forecasted.ctx.archive.search("Arden bridge LEAK", 0, START)).articles) >= 3
+        )
     assert forecasted.forecasts() == dict.fromkeys(EVERY, "waiting")
     assert sum(known.title in text_of(prompt) for prompt in forecasted.prompts) == len(EVERY) - 1
     assert not any("LEAK" in text_of(prompt) for prompt in forecasted.prompts)

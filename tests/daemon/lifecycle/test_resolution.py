@@ -144,7 +144,7 @@ async def test_articles_that_come_after_the_closing_run_can_still_fill_a_gap(jud
         await judged.open()
         await judged.go_to(CLOSING)
         assert judged.verdict() == OPEN
-        judged.report("Arden ferry sails", CLOSING + HOUR, published_at=END - 20 * HOUR)
+        judged.report("Arden Senate puts off funding", CLOSING + HOUR, published_at=END - 20 * HOUR)
         await judged.go_to(FINAL)
     assert judged.verdict() == resolved("No", DEADLINE)
 

@@ -1,12 +1,15 @@
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from cruxd.agents.embedding import Embedder
 from cruxd.daemon.services.archive import Archive
+from cruxd.state import articles
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.times import DAY, HOUR
 from tests.support.news_archive import START, NewsArchive, tiny_model, titles
+from tests.support.scripted_model import CRUX
 
 END = START + 14 * DAY
 
@@ -62,7 +65,7 @@ async def test_search_finds_what_was_published_in_range_but_stored_later(stored,
     stored.publish("Eastby dam opens to visitors")
     late = stored.publish("Eastby dam opens", published_at=START + DAY)
     stored.publish("Eastby dam planned", published_at=START - DAY)
-    assert await archive.search("Eastby dam", START, END) == late
+    assert (await archive.search("Eastby dam", START, END)).articles == late
 
 
 async def test_search_keeps_the_earliest_report(stored, archive):
@@ -70,7 +73,7 @@ async def test_search_keeps_the_earliest_report(stored, archive):
     stored.publish("Eastby dam opens")
     stored.time += HOUR
     earliest = stored.publish("Eastby Dam opens", published_at=START + HOUR)
-    assert await archive.search("Eastby dam opens", START, END) == earliest
+    assert (await archive.search("Eastby dam opens", START, END)).articles == earliest
 
 
 @pytest.mark.parametrize(
@@ -86,7 +89,7 @@ async def test_search_keeps_the_earliest_report(stored, archive):
 )
 async def test_search_bridges_spellings(stored, archive, query, title):
     stored.publish(title)
-    assert titles(await archive.search(query, START, END)) == [title]
+    assert titles((await archive.search(query, START, END)).articles) == [title]
 
 
 async def test_embeddings_order_the_matches(stored, tmp_path):
@@ -95,17 +98,63 @@ async def test_embeddings_order_the_matches(stored, tmp_path):
     found = await Archive(stored.db, Embedder(model)).search(
         "Eastby premier resigns", START, END, 1
     )
-    assert titles(found) == ["Eastby chancellor quits"]
+    assert titles(found.articles) == ["Eastby chancellor quits"]
 
 
 @pytest.mark.parametrize("noise", ['"', "NEAR(", "title:", "* ^ -", "NOT", "\x00", "\ud800"])
 async def test_query_syntax_is_only_text(stored, archive, noise):
     story = stored.publish("Eastby dam opens")
-    assert await archive.search(f"{noise} Eastby {noise}", START, END) == story
+    assert (await archive.search(f"{noise} Eastby {noise}", START, END)).articles == story
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.text())
 async def test_any_text_is_a_query(archive, text):
-    assert len(await archive.search(f"{text} team", START, END, 3)) <= 3
+    assert len((await archive.search(f"{text} team", START, END, 3)).articles) <= 3
     assert await archive.relevant(text, text, END, START, 3) == []
+
+
+async def test_search_returns_nothing_unrelated_and_says_which_names_are_missing(stored, archive):
+    stored.publish("Norland votes", "Norland has a record harvest", "Army band tours")
+    found = await archive.search("Norland army captures Upper Westby", START, END)
+    assert (found.articles, found.unmentioned) == ([], ["Upper Westby"])
+
+
+async def test_search_reads_addresses_texts_and_initials(stored, archive):
+    [story] = stored.publish("At long last")
+    linked, read, short = articles.add(
+        stored.db,
+        [
+            replace(story, title="A wait ends", url="https://news.example/eastby-dam-opens"),
+            replace(
+                story, title="Briefing", url="https://news.example/b", text="Westby ferry sank"
+            ),
+            replace(story, title="NCB holds rates", url="https://news.example/c"),
+        ],
+    )
+    wanted = {"Eastby dam": linked, "Westby ferry": read, "Norland Central Bank": short}
+    for query, article in wanted.items():
+        found = await archive.search(query, START, END)
+        assert (found.articles, found.unmentioned) == ([article], [])
+
+
+async def test_search_shows_the_version_that_matches_and_the_last_of_its_dates(stored, archive):
+    [first] = stored.publish("Senate to vote on Eastby dam")
+    rewritten = ["Senate passes Eastby dam", "Senate passes Eastby dam bill", "Recount ordered"]
+    for days, title in enumerate(rewritten, 1):
+        articles.add(stored.db, [replace(first, title=title, seen_at=START + days * DAY)])
+    for until, shown in (END, rewritten[::2]), (START + DAY, rewritten[:1]):
+        found = await archive.search("Senate passes Eastby dam", START, until)
+        assert titles(found.articles) == shown
+
+
+@pytest.mark.parametrize("embedded", [False, True])
+async def test_coverage_needs_the_cruxs_names_and_its_kind_of_event(stored, tmp_path, embedded):
+    wanted = stored.publish("Norland fights to capture Eastby")
+    stored.publish("Norland harvest fails", "Norland captures Southby", "Norland captures Northby")
+    groups = ["norland", "eastby", "southby", "northby", "capture captures", "harvest", "fails"]
+    archive = Archive(stored.db, Embedder(tiny_model(tmp_path / "m", groups) if embedded else ""))
+    crux = replace(CRUX, criteria="", start=START, deadline=END)
+    for town, reports in ("Eastby", wanted), ("Westby", []):
+        asked = replace(crux, question=f"Will Norland capture {town} by March 31?")
+        assert await archive.coverage(asked) == reports

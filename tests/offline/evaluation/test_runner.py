@@ -57,9 +57,11 @@ async def test_the_oracle_knows_only_what_it_is_shown():
         ("Yes", True),
         ("No", True),
         ("No", False),
-        ("No", False),  # its evidence is on the tape, but nothing led to it
+        ("unresolvable", False),  # its evidence is on the tape, but nothing led to it
         ("unresolvable", False),
     ]
+    assert [each.failure for each in report.results] == [None] * 3 + ["no_coverage"] * 2
+    assert [each.basis for each in report.results] == [None, None, "report", None, None]
     assert (report.cases, report.correct, report.decidable, report.caught) == (5, 4, 3, 2)
     assert report.results[0].resolved_at == format_time(APPROVED_AT)
     assert (report.median_delay_s, report.timed, report.timed_within_hour) == (0, 2, 2)
@@ -92,9 +94,9 @@ async def test_every_headline_and_call_is_counted():
     # A run shows its lead, then the one search result, and takes a call for each.
     assert yes.articles == {"screen": 1, "resolve": 2, "close": 2, "verify": 1}
     assert yes.calls == {"screen": 1, "resolve": 2, "close": 2, "verify": 1}
-    # This search finds the preview, and the other body's approval.
-    assert (no.articles, no.calls) == ({"screen": 1, "close": 2}, {"screen": 1, "close": 2})
-    assert (report.articles_per_crux, report.calls_per_crux) == (4.5, 4.5)
+    # This search finds the preview, and not the other body's approval.
+    assert (no.articles, no.calls) == ({"screen": 1, "close": 1}, {"screen": 1, "close": 2})
+    assert (report.articles_per_crux, report.calls_per_crux) == (4, 4.5)
     assert (report.max_articles, report.max_calls) == (6, 6)
 
 

@@ -1,0 +1,137 @@
+"""How well the articles of a stretch of time match a query or a crux."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from msgspec import Struct
+
+from cruxd.agents import terms
+from cruxd.agents.embedding import Embedder
+from cruxd.state import articles, search
+from cruxd.state.database import Database
+from cruxd.state.records.world import Article
+from cruxd.state.search import Ids, Span, Uses
+
+_MAX_WORDS = 24
+_CANDIDATES = 200
+_FEWEST_TO_WEIGH = 1_000  # that all of a handful of articles hold a word does not make it common
+_TEXT_CHARACTERS = 6_000  # in which the best sentence is sought
+_SENTENCE_END = re.compile(r"(?<=[a-z\d)\"\u201d]{2}[.!?])\s+|\n")
+# What headlines call a name, where that is neither a word of it nor its initials.
+_SHORT_NAMES = {
+    "federal reserve": "fed",
+    "federal open market committee": "fed",
+    "fomc": "fed",
+    "united kingdom": "britain",
+}
+
+
+class Match(Struct, frozen=True):
+    """Shares are by weight, and rare words weigh more."""
+
+    article: Article
+    words: float  # the share of the words that it holds; one outside its title counts for half
+    held: float  # the same, with a word counting in full wherever it stands
+    names: float  # the share of the names that it holds, or 1 if none was asked for
+    beyond_names: bool  # whether it holds a word that is no name, or none was asked for
+    cosine: float | None  # of its title or its best sentence; None without an embedding model
+
+
+class Matches(Struct, frozen=True):
+    candidates: list[Match]
+    unmentioned: list[str]  # the names that no article of the span holds
+
+
+async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> Matches:
+    """The articles that share most with `subject`, in title, summary, address or full text."""
+    words = {}
+    for word in terms.keywords(subject)[:_MAX_WORDS]:
+        words[word] = search.uses(db, terms.spellings(word), span, texts=True)
+        await asyncio.sleep(0)
+    named: dict[str, Ids] = {}
+    unmentioned = []
+    others = set(words)
+    for run in terms.names(subject):
+        if others.isdisjoint(run) or not words.keys() >= set(run):
+            continue
+        others -= set(run)
+        if short := _short_forms(run):
+            uses = search.uses(db, short, span, texts=True)
+            words |= {word: _either(words[word], uses) for word in run}
+        name = " ".join(token for token in terms.tokens(subject) if token.lower() in run)
+        name = " ".join(dict.fromkeys(name.split()))
+        if not len(words[run[-1]].anywhere):
+            unmentioned.append(name)
+        named[name] = _holding_name([words[word].anywhere for word in run])
+
+    total = max(span.size, _FEWEST_TO_WEIGH)
+    weights = [
+        terms.rarity(len(uses.anywhere), total) * (1 if word in others else terms.NAME_EMPHASIS)
+        for word, uses in words.items()
+    ]
+    ids = reduce(np.union1d, (uses.anywhere for uses in words.values()), np.empty(0, np.int64))
+    held = _share(ids, [uses.anywhere for uses in words.values()], weights)
+    shares = (held + _share(ids, [uses.in_title for uses in words.values()], weights)) / 2
+    names = _share(ids, [*named.values()], [terms.rarity(len(n), total) for n in named.values()])
+    beyond = _share(ids, [words[word].anywhere for word in others], [1] * len(others))
+    place = {int(ids[i]): i for i in np.argsort(-shares, kind="stable")[:_CANDIDATES]}
+    found = articles.get(db, place)  # less any that were pruned meanwhile
+    cosines = await _cosines(embedder, subject, found)
+    return Matches(
+        [
+            Match(article, float(shares[i]), float(held[i]), float(names[i]), beyond[i] > 0, cosine)
+            for article, cosine in zip(found, cosines, strict=True)
+            for i in [place[article.id]]
+        ],
+        unmentioned,
+    )
+
+
+def _short_forms(run: list[str]) -> list[str]:
+    """Such as "US" and "ECB". Two initials mostly spell another word, so few pairs count."""
+    name = " ".join(run)
+    forms = [short for long, short in _SHORT_NAMES.items() if long in name]
+    if len(run) == 3 or (len(run) == 2 and run[0] in ("united", "european")):
+        forms += terms.spellings("".join(word[0] for word in run))
+    return forms
+
+
+def _either(one: Uses, other: Uses) -> Uses:
+    return Uses(np.union1d(one.anywhere, other.anywhere), np.union1d(one.in_title, other.in_title))
+
+
+def _holding_name(words: list[Ids]) -> Ids:
+    """Headlines shorten a name to its last word or to its most telling one."""
+    return np.union1d(words[-1], min(words, key=len))
+
+
+def _share(ids: Ids, groups: Sequence[Ids], weights: Sequence[float]) -> np.ndarray:
+    """For each id, the weight of the groups that it is in, as a share. Of no groups it has all."""
+    shares = np.full(len(ids), float(not groups))
+    for group, weight in zip(groups, weights, strict=True):
+        shares[np.searchsorted(ids, group)] += weight / sum(weights)
+    return shares
+
+
+async def _cosines(embedder: Embedder, subject: str, found: list[Article]) -> list[float | None]:
+    if not found or not embedder.model:
+        return [None] * len(found)
+    wanted, sentences = terms.stems(subject), []
+    for article in found:
+        sentences.append(_best_sentence(article, wanted))
+        await asyncio.sleep(0)
+    texts = list(dict.fromkeys([subject, *(article.title for article in found), *sentences]))
+    vectors = await embedder.embed(texts)
+    if vectors is None:
+        return [None] * len(found)
+    cosine = dict(zip(texts, (vectors @ vectors[0]).tolist(), strict=True))
+    return [max(cosine[a.title], cosine[best]) for a, best in zip(found, sentences, strict=True)]
+
+
+def _best_sentence(article: Article, wanted: set[str]) -> str:
+    """The one with most of the wanted stems, which is the title unless another has more."""
+    body = _SENTENCE_END.split(f"{article.summary}\n{article.text[:_TEXT_CHARACTERS]}")
+    return max([article.title, *body], key=lambda sentence: len(wanted & terms.stems(sentence)))

@@ -69,7 +69,8 @@ class Searches:
         return Found(shown, stored.unmentioned, outside=outside is not None)
 
     async def coverage(self, crux: Crux) -> list[Article]:
-        return await self._ctx.archive.coverage(crux)
+        reports = await self._ctx.archive.coverage(crux)
+        return [report for report in reports if not is_prediction_market(report.url)]
 
 
 async def outside_answers(

@@ -31,7 +31,7 @@ _ON_SUBJECT_SHARE = 0.5  # of a question's words, by weight
 _ON_SUBJECT_COSINE = 0.35
 _RELATED_SHARE = 0.3
 _MOST_WORDS = 0.6
-_RELATED_NEARNESS = 0.3
+_RELATED_COSINE = 0.45
 _SUBJECT_SHARE = 0.5
 _SUBJECT_NEARNESS = 0.5
 _MISSING_NAMES = 0.3  # what lacking them all takes off a cosine
@@ -144,7 +144,7 @@ def _is_related(found: Match) -> bool:
     """The floor of a search: an article holds most of the words, or is near in meaning."""
     if found.cosine is None:
         return found.held >= _RELATED_SHARE
-    return found.held >= _MOST_WORDS or _nearness(found) >= _RELATED_NEARNESS
+    return found.held >= _MOST_WORDS or found.cosine >= _RELATED_COSINE
 
 
 def _is_on_subject(found: Match) -> bool:
@@ -153,12 +153,8 @@ def _is_on_subject(found: Match) -> bool:
         return False
     if found.cosine is None:
         return found.beyond_names and found.held >= _SUBJECT_SHARE
-    return _nearness(found) >= _SUBJECT_NEARNESS
-
-
-def _nearness(found: Match) -> float:
-    """A vector hardly tells one town or bank from another, so missing names count against it."""
-    return (found.cosine or 0) - _MISSING_NAMES * (1 - found.names)
+    # A vector hardly tells one town or bank from another, so missing names count against it.
+    return found.cosine - _MISSING_NAMES * (1 - found.names) >= _SUBJECT_NEARNESS
 
 
 def _rank(found: Match) -> tuple[float, int]:

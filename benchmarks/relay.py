@@ -11,6 +11,7 @@ reply is the text of an answer, or tool calls as `[{"name": ..., "arguments": {.
 import asyncio
 import json
 import sys
+import zlib
 
 from aiohttp import web
 
@@ -61,7 +62,9 @@ class Relay:
         if instructions != self.instructions:
             self.instructions = instructions
             parts.insert(0, instructions)
-        return "\n\n".join(parts if own else ["NEW CONVERSATION", *parts]) + "\n"
+        # Conversations overlap, so each is named by a digest of its first message.
+        name = f"CONVERSATION {zlib.crc32(messages[0]['content'].encode()):08x}"
+        return "\n\n".join([name if own else f"NEW {name}", *parts]) + "\n"
 
 
 def as_message(text):

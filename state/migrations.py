@@ -37,9 +37,11 @@ def tables_in_place_of_views(connection: sqlite3.Connection) -> list[str]:
     return sorted({row[0] for row in tables}.intersection(view_names()))
 
 
-def migrate(connection: sqlite3.Connection, version: int = FORMAT_VERSION) -> None:
+def migrate(connection: sqlite3.Connection, version: int | None = None) -> None:
     """All or nothing. An earlier `version` gets no views, and is only for salvage."""
     import sqlite_utils  # slow to import, and most runs have nothing to migrate
+
+    version = version or FORMAT_VERSION
 
     def step(script: Traversable) -> Callable[[sqlite_utils.Database], None]:
         def run(db: sqlite_utils.Database) -> None:

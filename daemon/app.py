@@ -20,6 +20,7 @@ from cruxd.daemon.inferability.queue import Assess, AssessmentQueue, StopAssessi
 from cruxd.daemon.lifecycle.closing_run import ClosingRuns
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.lifecycle.generation import Generation
+from cruxd.daemon.lifecycle.probes import generators_refusal, probe_failing
 from cruxd.daemon.lifecycle.resolution import CruxResolution
 from cruxd.daemon.lifecycle.search_schedule import SearchSchedule
 from cruxd.daemon.lifecycle.settlement import Settlement
@@ -155,6 +156,7 @@ class Daemon:
             rerunning,
             *self.polymarket.loops(),
             Loop("feeds", self.feeds.tick),
+            Loop("probing", partial(probe_failing, ctx), 10),
             Loop("draw", self.draw.tick),
             *self.lifecycle.loops(),
             inferability,
@@ -170,7 +172,8 @@ class Daemon:
                 "but no window opens; list [[models]] in the configuration (see `cruxd init`)"
             )
         parts = (self.clock, self.hub, self.polymarket, self.feeds)
-        return next(filter(None, (part.obstacle() for part in parts if part)), None)
+        obstacles = (part.obstacle() for part in parts if part)
+        return next(filter(None, obstacles), None) or generators_refusal(self.ctx)
 
     async def _beat(self) -> None:
         health = self.polymarket.stream.health()
@@ -224,7 +227,7 @@ async def live_daemon(
         from cruxd.daemon.cluster.hub import Hub
 
         dispatch = Dispatch(db, config.nats.patience_seconds)
-    models = Models(db, config, roster, clock.now, dispatch)
+    models = Models(db, config, roster, clock.now, dispatch, pausing=True)
     async with _http(config, clock.now) as http, open_context(models, http=http) as ctx:
         hub = Hub(ctx, http, clock, dispatch) if dispatch else None
         daemon = Daemon(ctx, http, clock, hub, rescore_every)

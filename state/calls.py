@@ -12,7 +12,7 @@ from cruxd.state.records.times import Instant
 
 Purpose: TypeAlias = Literal[
     "generate", "screen", "resolve", "close", "verify", "re-resolve", "search",
-    "forecast", "inferability",
+    "forecast", "inferability", "probe",
 ]  # fmt: skip
 
 

@@ -33,6 +33,11 @@ KINDS = {
             LEFT JOIN templates t ON t.digest = r.template WHERE r.id = ?1""",
         ),
     ),
+    "model_options": Kind(
+        "model_options",
+        "the model's temperature, streaming or extra request fields",
+        ("SELECT m.name, o.options FROM model_options o JOIN models m USING (id) WHERE id = ?1",),
+    ),
     "window": Kind(
         "windows",
         "the window or its brief",

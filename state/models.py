@@ -17,6 +17,7 @@ class Identity(Struct, frozen=True):
     model: str
     max_tokens: int | None = None
     reasoning: str | None = None
+    options: str = ""  # its temperature, stream and extra_body, as JSON
 
 
 class Registration(Struct, frozen=True):
@@ -29,7 +30,8 @@ class Registration(Struct, frozen=True):
 def registered(db: Database) -> dict[str, Registration]:
     """Every model there has ever been, by name, with the roles that it has now."""
     rows = db.rows(
-        """SELECT m.*, r.roles, t.name, t.text FROM models m
+        """SELECT m.*, coalesce(o.options, ''), r.roles, t.name, t.text FROM models m
+        LEFT JOIN model_options o ON o.id = m.id
         JOIN registrations r ON r.id = (SELECT max(id) FROM registrations WHERE model_id = m.id)
         LEFT JOIN templates t ON t.digest = r.template ORDER BY m.id"""
     )
@@ -54,7 +56,7 @@ def register(
     """Give a model, new or known, these roles from now on. Returns its id."""
     with db.transaction():
         model_id: int = db.value("SELECT id FROM models WHERE name = ?", identity.name)
-        model_id = model_id or db.insert("models", **msgspec.structs.asdict(identity))
+        model_id = model_id or _add(db, identity, now)
         registration_id = db.insert(
             "registrations",
             model_id=model_id,
@@ -63,6 +65,16 @@ def register(
             at=now,
         )
         ledger.append(db, "registration", registration_id, now)
+    return model_id
+
+
+def _add(db: Database, identity: Identity, now: Instant) -> int:
+    columns = msgspec.structs.asdict(identity)
+    options = columns.pop("options")
+    model_id = db.insert("models", **columns)
+    if options:
+        db.insert("model_options", id=model_id, options=options)
+        ledger.append(db, "model_options", model_id, now)
     return model_id
 
 

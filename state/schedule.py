@@ -97,5 +97,9 @@ def forget_moot(db: Database) -> None:
             forget(db, attempts.job)
 
 
+def forget_failed_with(db: Database, start_of_error: str) -> None:
+    db.execute("DELETE FROM schedule WHERE instr(error, ?) = 1", start_of_error)
+
+
 def _attempts(row: Any) -> Attempts:
     return Attempts(**{**row, "job": Job.parse(row["job"])})

@@ -10,7 +10,17 @@ from cruxd.cli import options
 from cruxd.cli.score_text import explain_score
 from cruxd.results.output.terminal import plain, say, say_fields, say_heading, say_mode, say_quoted
 from cruxd.results.output.wording import counted, figure
-from cruxd.state import activity, articles, calls, deliveries, meta, scores, verdicts, windows
+from cruxd.state import (
+    activity,
+    articles,
+    calls,
+    deliveries,
+    meta,
+    repairs,
+    scores,
+    verdicts,
+    windows,
+)
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
@@ -189,6 +199,7 @@ def _say_seal(db: Database, crux: StoredCrux, sealed_at: Instant) -> None:
             ("Criteria", plain(crux.criteria or "")),
             ("Deadline", crux.deadline and format_time(crux.deadline)),
             ("Unusable", crux.fault),
+            ("Repaired", repairs.of_crux(db, crux.id)),
             ("Flags", f"{flagged}. It counts 0 in the audited mean." if flags else "none"),
         ]
     )

@@ -44,7 +44,7 @@ class Message(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
 
 
-class ModelIdentity(Struct, frozen=True):
+class ModelIdentity(Struct, frozen=True, omit_defaults=True):
     """What must be the same in the daemon's configuration and a worker's."""
 
     name: str
@@ -52,6 +52,7 @@ class ModelIdentity(Struct, frozen=True):
     model: str
     max_tokens: int
     reasoning: str | None
+    options: str = ""  # left out when empty, so that an older worker names the same queue
 
     @classmethod
     def of(cls, settings: ModelSettings) -> Self:

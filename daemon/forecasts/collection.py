@@ -54,7 +54,7 @@ def plan_forecasts(ctx: Context, window: Window) -> None:
 
 class ForecastCollection(ReplyCollection[Task]):
     def __init__(self, ctx: Context) -> None:
-        super().__init__(ctx.db, ctx.now, ctx.jobs, "forecast", _RETRY)
+        super().__init__(ctx.db, ctx.now, ctx.jobs, ctx.models.storing, "forecast", _RETRY)
         self._ctx = ctx
         self._embedders = {ctx.embedder.model: ctx.embedder}
         self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}

@@ -18,6 +18,7 @@ from cruxd.daemon.context import Context, MarketSource
 from cruxd.daemon.lifecycle import categorical, eligibility
 from cruxd.daemon.lifecycle.eligibility import Holds
 from cruxd.daemon.lifecycle.news_search import relevant_articles
+from cruxd.daemon.lifecycle.probes import check_generators
 from cruxd.results.window_scores import rescore
 from cruxd.state import cruxes, draws, markets, meta, prices, spending, windows
 from cruxd.state.models import Registration
@@ -65,6 +66,7 @@ class Draw:
         self._source = source
         self._obstacle = obstacle
         self._waiting_for: str | None = None
+        self._interrupted = False  # by an obstacle, so that this draw must be taken up again
 
     async def tick(self) -> None:
         day = floor_day(self._ctx.now())
@@ -80,6 +82,10 @@ class Draw:
     async def _draw(self, day: Instant) -> None:
         """Open the day's windows. A draw cut short goes on where it was, on the same day only."""
         ctx = self._ctx
+        self._interrupted = False
+        await check_generators(ctx)
+        if self._obstacle():
+            return
         seed = draws.begin(ctx.db, day, _seed_for(ctx, day), ctx.now())
         scan = await _scan(ctx, self._source.catalogue(), ctx.now(), seed)
         # Events go first, or their own markets' windows would nearly always hold them.
@@ -92,9 +98,11 @@ class Draw:
         while batch := list(islice(unsaved, 10 * _AT_A_TIME)):
             draws.save_results(ctx.db, day, batch)
             await asyncio.sleep(0)
-        if failure := failure or event_failure:
+        if (failure := failure or event_failure) or self._interrupted:
             draws.record(ctx.db, day, results, finished=None)
-            raise failure
+            if failure:
+                raise failure
+            return
         draws.record(ctx.db, day, results, finished=ctx.now())
         if "budget" in results.values():
             log.warning("budget_spent", day=format_day(day))
@@ -129,7 +137,7 @@ class Draw:
     def _is_full(self, candidate: Candidate, day: Instant) -> bool:
         """Whether the day has room for no more candidates of this kind."""
         ctx, is_event = self._ctx, len(candidate) > 1
-        if floor_day(ctx.now()) != day:
+        if floor_day(ctx.now()) != day or self._interrupted:
             return True
         limit = ctx.config.windows.categorical_per_day if is_event else ctx.config.windows.per_day
         alike = [w for w in windows.started_since(ctx.db, day) if bool(w.alternatives) == is_event]
@@ -154,7 +162,8 @@ class Draw:
         market, alternatives = (
             categorical.as_one(candidate) if len(candidate) > 1 else (candidate[0], ())
         )
-        if floor_day(start := ctx.now()) != day or self._obstacle():
+        self._interrupted = bool(self._obstacle())
+        if floor_day(start := ctx.now()) != day or self._interrupted:
             return "not_drawn"
         assert market.end is not None
         end = eligibility.window_end(start, market.end, settings)

@@ -10,7 +10,7 @@ from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.entrants import Entrants
 from cruxd.daemon.runtime.replies import ReplyCollection
 from cruxd.results.window_scores import rescore
-from cruxd.state import calls, cruxes, forecasts, windows
+from cruxd.state import calls, cruxes, forecasts, models, repairs, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
@@ -26,7 +26,7 @@ _SILENCE = Answer(invalid="the entrant was sent the window, and gave no crux in 
 
 class Generation(ReplyCollection[StoredCrux]):
     def __init__(self, ctx: Context) -> None:
-        super().__init__(ctx.db, ctx.now, ctx.jobs, "generate", _RETRY)
+        super().__init__(ctx.db, ctx.now, ctx.jobs, ctx.models.storing, "generate", _RETRY)
         self._ctx = ctx
         self._entrants = Entrants(ctx)
 
@@ -56,7 +56,11 @@ class Generation(ReplyCollection[StoredCrux]):
         reply = calls.generator_reply(db, crux.id)
         if crux.status != "asking" or reply is None or reply.finished_at > self._due_at(crux):
             return False
-        answer = read_answer(reply.text, reply.finish_reason, windows.get(db, crux.window_id))
+        window, template = (
+            windows.get(db, crux.window_id),
+            models.registered(db)[crux.model].template,
+        )
+        answer = read_answer(reply.text, reply.finish_reason, window, template)
         seal(db, crux, answer, reply.finished_at, call_id=reply.id)
         return True
 
@@ -66,6 +70,8 @@ class Generation(ReplyCollection[StoredCrux]):
             if self._entrants.kept_silent(crux):  # or it could skip the quiet markets
                 seal(db, crux, _SILENCE, self._due_at(crux))
                 return
+            if crux.board != "open":
+                self._ctx.models.health.missed(crux.model, crux.start, error)
             cruxes.miss(db, crux.id, self._ctx.now())
         log.warning("crux_missed", **crux.log_fields(), error=error)
 
@@ -88,6 +94,7 @@ def seal(
         flags = audit(answer.question, answer.criteria, window.question)
     with db.transaction():
         cruxes.seal(db, crux.id, answer, at, flags=flags, call_id=call_id, recorded=recorded)
+        repairs.note(db, call_id, answer.repair)
         forecasts.plan_for_crux(db, crux.id)
         if answer.invalid:
             rescore(db, window, at)

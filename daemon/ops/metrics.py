@@ -74,6 +74,8 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Metric]:
         yield _one("news_lag_seconds", "Since the last new article.", now - survey.last_article_at)
     yield _by("queue", "queue_depth", "Articles, leads and events that are waiting.", survey.queues)
     yield _by("model", "model_failing_seconds", "How long every call has failed.", failing)
+    paused = {name: int(daemon.ctx.models.health.is_paused(name)) for name in failing}
+    yield _by("model", "model_paused", "1 while a model or a search service is paused.", paused)
     # Gauges, since a call's reservation is given back when it turns out cheaper.
     yield _one("spent_dollars", "Spent in all, with calls in flight.", survey.spent.dollars)
     yield _one("spent_calls", "Model calls and searches in all.", survey.spent.calls)

@@ -1,7 +1,7 @@
 """Asks a model until it replies or its time is up. Cruxes and forecasts are both collected so."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from functools import partial
 from typing import Generic, TypeVar
@@ -21,7 +21,11 @@ T = TypeVar("T", StoredCrux, Task)
 class ReplyCollection(ABC, Generic[T]):
     """Seals each reply from its stored call, so that a crash just after one gives no second try."""
 
-    def __init__(self, db: Database, now: Now, jobs: Jobs, kind: Kind, backoff: Backoff) -> None:
+    def __init__(
+        self, db: Database, now: Now, jobs: Jobs, storing: Sized, kind: Kind, backoff: Backoff
+    ) -> None:
+        """`storing` holds the calls whose replies have arrived, and wait for room on the disk."""
+        self._storing = storing
         self._db, self._now, self._jobs, self._backoff = db, now, jobs, backoff
         self._job = partial(Job, kind)
         self._sealing = partial(Job, "seal" if kind == "generate" else "seal_forecast")
@@ -31,7 +35,7 @@ class ReplyCollection(ABC, Generic[T]):
             self._jobs.run(self._sealing(each.id), partial(self._advance, each), each.log_fields())
 
     def _advance(self, each: T) -> None:
-        if self._seal_reply(each):
+        if self._seal_reply(each) or self._storing:
             return
         if self._now() >= self._due_at(each):
             self._give_up(each)

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 
 import structlog
 
+from cruxd.agents.llm.chat import Reply
+from cruxd.agents.replies import repair_of
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.daemon.runtime.retries import until_stored
 from cruxd.daemon.services.budget import Budget
-from cruxd.state import calls, schedule
+from cruxd.daemon.services.health import Health
+from cruxd.state import calls, repairs
 from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.errors import OutsideError, OverBudget
-from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import Now
 
 log = structlog.get_logger()
@@ -27,29 +29,38 @@ class CallMeter:
     now: Now
     name: str  # of the model or the search service
     attribution: Attribution
+    health: Health
+    may_pause: bool
+    storing: set[int]
     stopping: Callable[[], bool]
 
     async def reserve(self, template: Template | None, dollars: float | None) -> int:
         return self.begin(template, dollars)
 
     def begin(self, template: Template | None, dollars: float | None) -> int:
-        now = self.now()
-        if (rest := schedule.get(self.db, self._health).due_at - now) > 0:
-            raise Postponed(f"{self.name} has asked us to wait", retry_after=rest)
+        self.health.admit(self.name, self.attribution)
         self.budget.allow(self.attribution, dollars)
-        return calls.begin(self.db, self.name, self.attribution, template, dollars, now)
+        return calls.begin(self.db, self.name, self.attribution, template, dollars, self.now())
 
     async def settle(self, call_id: int, exchange: Exchange) -> None:
+        arrived_at, repair = self.now(), None
+        if exchange.text and self.attribution.purpose != "generate":  # whose seal notes its own
+            repair = repair_of(Reply(exchange.text, finish_reason=exchange.finish_reason))
         # Entrants and searches never name a model, so that query would read all of their calls.
         served_before = exchange.served_model and calls.last_served_model(self.db, self.name)
 
         async def store() -> None:
             with self.db.transaction():
-                calls.finish(self.db, call_id, exchange, self.now())
+                calls.finish(self.db, call_id, exchange, arrived_at)
+                repairs.note(self.db, call_id, repair)
                 if exchange.error is None:
-                    schedule.succeeded(self.db, self._health, self.now())
+                    self.health.answered(self.name, self.attribution)
 
-        await until_stored(store, 1, stopping=self.stopping)  # a reply cannot be asked for twice
+        self.storing.add(call_id)
+        try:
+            await until_stored(store, 1, stopping=self.stopping)  # a reply cannot be asked twice
+        finally:
+            self.storing.discard(call_id)
         served = exchange.served_model
         if served and served_before and served != served_before:
             log.warning("served_model_changed", model=self.name, was=served_before, now=served)
@@ -58,18 +69,11 @@ class CallMeter:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Note a failure, and make every other call honour its Retry-After."""
+        """Tells `health` of a failure, for which other calls may then have to wait."""
         try:
             yield
         except (Postponed, OverBudget):
             raise
         except OutsideError as error:
-            now = self.now()
-            asked = error.retry_after or 0
-            rest_until = max(now + round(asked), schedule.get(self.db, self._health).due_at)
-            schedule.failed(self.db, self._health, now, rest_until, str(error))
+            self.health.failed(self.name, self.attribution, error, may_pause=self.may_pause)
             raise
-
-    @property
-    def _health(self) -> Job:
-        return Job("model", self.name)

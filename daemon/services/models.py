@@ -10,6 +10,7 @@ from cruxd.agents.llm.providers import ModelSettings
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.runtime.jobs import Jobs
 from cruxd.daemon.services.budget import Budget
+from cruxd.daemon.services.health import Health
 from cruxd.daemon.services.meter import CallMeter
 from cruxd.daemon.services.roster import Roster
 from cruxd.state.calls import Attribution
@@ -30,15 +31,28 @@ class Workers(Protocol):
 
 
 class Models:
-    """Without `workers`, remote models are called from this process."""
+    """Without `workers`, remote models are called from this process.
+
+    Only a daemon is `pausing`: a command's clock may stand still, and it retries in its own way.
+    """
 
     budget_type = Budget
 
     def __init__(
-        self, db: Database, config: Config, roster: Roster, now: Now, workers: Workers | None = None
+        self,
+        db: Database,
+        config: Config,
+        roster: Roster,
+        now: Now,
+        workers: Workers | None = None,
+        *,
+        pausing: bool = False,
     ) -> None:
         self.db = db
         self.now = now
+        self.pausing = pausing
+        self.health = Health(db, now)
+        self.storing: set[int] = set()  # calls whose replies wait for room on the disk
         self._workers = workers
         self._users: dict[Roster, int] = {}  # an old roster may still have calls in flight
         self._stopping = False
@@ -51,9 +65,23 @@ class Models:
         self.roster = roster
         self.budget = self.budget_type(self.db, config, roster, self.now)
         self._users.setdefault(roster, 0)
+        self.health.end_waits()  # a key may be new
 
     def meter(self, name: str, attribution: Attribution) -> CallMeter:
-        return CallMeter(self.db, self.budget, self.now, name, attribution, lambda: self._stopping)
+        client = self.roster.clients.get(name)
+        # An entrant must be sent every window, or it could skip some by failing.
+        may_pause = self.pausing and not (client and client.settings.is_entrant)
+        return CallMeter(
+            self.db,
+            self.budget,
+            self.now,
+            name,
+            attribution,
+            self.health,
+            may_pause,
+            self.storing,
+            lambda: self._stopping,
+        )
 
     @contextmanager
     def model(self, name: str, attribution: Attribution) -> Iterator[Model]:

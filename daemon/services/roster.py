@@ -31,6 +31,7 @@ class Roster:
         self._has_workers = has_workers and config.nats is not None
         for settings in config.models:
             _own_template(settings)
+            _check_holds_no_key(settings, config)
         self.clients = {m.name: Client(m, self._key(m, needs_keys)) for m in config.models}
         self.generators: dict[str, Registration] = {}
         for name, client in self.clients.items():
@@ -119,6 +120,16 @@ def template_for(settings: ModelSettings, before: Registration | None) -> Templa
     return kept or own or usual
 
 
+def _check_holds_no_key(settings: ModelSettings, config: Config) -> None:
+    """Catches a key that does not look like one, if it is the key of a configured model."""
+    for name in {model.key_name for model in config.models} if settings.extra_body else ():
+        if name and (key := find_secret(name)) and len(key) >= 8 and key in settings.options:
+            raise UserError(
+                f"the extra_body of {settings.name} holds the value of {name}, and would be "
+                "stored; remove it"
+            )
+
+
 def _own_template(settings: ModelSettings) -> Template | None:
     if not settings.prompt:
         return None
@@ -130,8 +141,11 @@ def _identity(settings: ModelSettings, before: Registration | None) -> Identity:
     identity = Identity(*(getattr(settings, field) for field in Identity.__struct_fields__))
     for field in Identity.__struct_fields__:
         if before and (was := getattr(before.identity, field)) != getattr(identity, field):
+            stated = f"{field} = {was!r}"
+            if field == "options":
+                stated = f"the options {was}" if was else "no temperature, stream or extra_body"
             raise UserError(
-                f"{settings.name} is registered with {field} = {was!r}, and a name keeps its "
+                f"{settings.name} is registered with {stated}, and a name keeps its "
                 f"meaning; restore that, or give the new {field} a new name"
             )
     return identity

@@ -14,6 +14,7 @@ Kind: TypeAlias = (
     | WindowKind
     | Literal["draw", "forecast", "rerun", "inferability", "stamp", "model", "feed", "mqtt"]
     | Literal["seal_forecast"]
+    | Literal["probe"]
     | Literal["gamma", "gamma_discovery", "gamma_closures", "gamma_outcomes", "search"]
 )
 # Work on stored rows alone, whose failure can only be our own.

@@ -14,10 +14,23 @@ SELECT c.id AS call_id,
     c.dollars,
     c.error,
     b.request,
-    b.response
+    b.response,
+    (SELECT repair FROM repairs WHERE call_id = c.id) AS repair
 FROM calls c
 LEFT JOIN templates t ON t.digest = c.template
 LEFT JOIN call_bodies b ON b.call_id = c.id;
+
+CREATE VIEW model_settings AS
+SELECT m.name AS model,
+    m.provider,
+    m.model AS provider_model,
+    m.max_tokens,
+    m.reasoning,
+    json_extract(o.options, '$.temperature') AS temperature,
+    coalesce(json_extract(o.options, '$.stream'), 0) AS stream,
+    json_extract(o.options, '$.extra_body') AS extra_body
+FROM models m
+LEFT JOIN model_options o ON o.id = m.id;
 
 CREATE VIEW provenance AS
 SELECT (SELECT value FROM meta WHERE key = 'mode') AS mode,

@@ -3,11 +3,12 @@ from structlog.testing import capture_logs
 
 from cruxd.agents import templates
 from cruxd.daemon.app import open_context
+from cruxd.daemon.cluster.messages import ModelIdentity
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.sandbox.model_host import ModelHost, ModelResponse
 from cruxd.sandbox.server import serve
-from cruxd.state import models
+from cruxd.state import ledger, models
 from cruxd.state.calls import Attribution
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Template
@@ -96,3 +97,28 @@ async def test_a_change_of_served_model_and_a_web_search_are_stored_and_warned_o
     assert changed.items() >= {"event": "served_model_changed", "was": "a-jan"}.items()
     assert (changed["now"], searched["event"]) == ("a-feb", "web_search_seen")
     assert [(row["served_model"], row["searched_web"]) for row in view(db, "model_calls")] == served
+
+
+@pytest.mark.parametrize(
+    "option", [{"temperature": 0}, {"stream": True}, {"extra_body": {"top_p": 0.9}}]
+)
+def test_request_options_are_part_of_the_registration(db, option):
+    plain, tuned = model("a", URL), model("a", URL) | option
+    register(db, tuned)
+    register(db, tuned)
+    with pytest.raises(UserError, match="a name keeps its meaning"):
+        register(db, plain)
+    assert view(db, "model_settings")[0][next(iter(option))] is not None
+    one, other = (ModelIdentity.of(config(models=[each]).models[0]) for each in (plain, tuned))
+    assert one.queue != other.queue
+    digest = db.value("SELECT digest FROM ledger WHERE kind = 'model_options'")
+    assert digest == ledger.digest_of(db, "model_options", 1)
+    db.execute("UPDATE model_options SET options = '{}'")
+    assert digest != ledger.digest_of(db, "model_options", 1)
+
+
+def test_a_configured_key_cannot_be_registered_as_an_extra_field(db, monkeypatch):
+    monkeypatch.setenv("A_KEY", "open sesame")
+    keyed = model("a", URL) | {"api_key_env": "A_KEY"}
+    with pytest.raises(UserError, match="holds the value of A_KEY"):
+        register(db, keyed, model("b", URL) | {"extra_body": {"user": "open sesame"}})

@@ -120,7 +120,9 @@ class Health:
     def take_probe(self, name: str) -> bool:
         """Whether it is failing and nothing has tried it lately. If so, the caller probes it."""
         now = self._now()
-        if now < self._probe_at.get(name, 0) or self._rest(name):
+        if rest := self._rest(name):
+            self._probe_at[name] = now + rest + _WORK_GOES_FIRST
+        if now < self._probe_at.get(name, 0):
             return False
         self._probe_at[name] = now + _PROBE_AFTER
         return schedule.get(self._db, Job("model", name)).error is not None

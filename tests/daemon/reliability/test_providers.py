@@ -39,7 +39,8 @@ async def test_a_generator_with_a_spent_quota_is_left_out_and_the_others_are_sco
     async with one_window(tmp_path) as s:
         times = refuse(s, GENERATORS[0], ModelResponse(failure="quota"), FINAL, None)
         await s.sim.run_for(2 * HOUR)
-        assert times == [START, START + 30 * MINUTE]
+        assert times[:2] == [START, START + 30 * MINUTE]  # the rest are probes
+        assert all(later - earlier >= 30 * MINUTE for earlier, later in pairwise(times))
         assert "quota is spent" in s.events("crux_missed")[0]["error"]
         await s.ends_well()
         board = {row["model"]: (row["n"], row["missed"]) for row in s.sim.view("scoreboard")}

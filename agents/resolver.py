@@ -62,7 +62,8 @@ class Found(Struct, frozen=True):
 
     articles: Sequence[Article]
     unmentioned: Sequence[str] = ()  # the query's names that no stored article of the dates holds
-    outside: bool = False  # whether an outside service answered
+    outside: bool = False  # whether the outside services answered
+    failed: Sequence[str] = ()  # those of them that did not
 
 
 class Sources(Protocol):
@@ -167,6 +168,8 @@ class _Inquiry:
         result = self.show(found.articles[:_ARTICLES_A_SEARCH])
         if found.unmentioned:
             result += f"\nNo article of those dates mentions: {quoted(found.unmentioned)}"
+        if found.failed:
+            result += f"\nFailed, and so no sign that there is no news: {quoted(found.failed)}"
         return f"{result}\nAn outside search answered." if found.outside else result
 
     def searched_whole_period(self) -> bool:

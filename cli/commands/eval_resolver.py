@@ -11,12 +11,11 @@ from cruxd.cli.options import FILE, PATH, json_option
 from cruxd.daemon.config.load import load_config
 from cruxd.daemon.runtime import logs
 from cruxd.offline.evaluation.cases import check_against, read_cases
-from cruxd.offline.evaluation.outside import read_articles
 from cruxd.offline.evaluation.report import PURPOSES, CaseResult, Report
 from cruxd.offline.evaluation.runner import Evaluation
 from cruxd.results.output.terminal import plain, print_json, say, say_fields, say_mode, say_table
 from cruxd.results.output.wording import counted, duration, money
-from cruxd.streams.tapes.reader import read_news
+from cruxd.streams.tapes.reader import read_articles, read_news
 
 log = structlog.get_logger()
 

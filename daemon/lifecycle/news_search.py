@@ -2,22 +2,23 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import zip_longest
 from weakref import WeakValueDictionary
 
 import structlog
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from cruxd.agents.resolver import Found
 from cruxd.agents.terms import stems
 from cruxd.daemon.config.search import SearchService
 from cruxd.daemon.context import Context
-from cruxd.state import articles
+from cruxd.state import articles, schedule
 from cruxd.state.calls import Attribution
 from cruxd.state.database import to_json
 from cruxd.state.records.benchmark import Crux, Exchange
 from cruxd.state.records.errors import OutsideError, OverBudget
+from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, Instant, format_time
 from cruxd.state.records.world import Article
 from cruxd.streams.news.prediction_markets import is_prediction_market
@@ -26,9 +27,18 @@ log = structlog.get_logger()
 
 _RESULTS = 10
 _PAGES_A_SEARCH = 3
+_DEAD_AFTER = 2 * DAY
 _ANY_QUERY = "government"  # a service may refuse a crux's own wording, however healthy it is
 # A window's closing runs start together, and often want the same page.
 _fetching: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+
+class Answers(Struct, frozen=True):
+    """What the outside services gave for one query."""
+
+    articles: Sequence[Article] = ()  # as stored
+    failed: Sequence[str] = ()  # the services that gave no answer, which is not the same as no news
+    enough: bool = False  # to take their silence for evidence
 
 
 async def relevant_articles(
@@ -37,7 +47,7 @@ async def relevant_articles(
     """Enough to fill a brief and to tell whether a market is covered. `until` is now if None."""
     settings = ctx.config.windows
     since = (until or ctx.now()) - settings.article_days * DAY
-    await _search_outside(ctx, Attribution("search"), question, since, until or ctx.now())
+    await search_outside(ctx, Attribution("search"), question, since, until or ctx.now())
     limit = max(settings.brief_articles, settings.min_articles)
     return await ctx.archive.relevant(question, description, since, until or ctx.now(), limit)
 
@@ -56,17 +66,17 @@ class Searches:
 
     async def __call__(self, query: str, since: Instant, until: Instant) -> Found:
         ctx = self._ctx
-        outside = await _search_outside(ctx, self._attribution, query, since, until)
-        self.complete |= outside is not None
-        in_gap = None
+        outside = await search_outside(ctx, self._attribution, query, since, until)
+        self.complete |= outside.enough
+        in_gap = Answers()
         if self._gap:  # searched apart, or the rest of the month would crowd its few reports out
-            in_gap = await _search_outside(ctx, self._attribution, query, *self._gap)
-            self.gap_filled |= in_gap is not None
+            in_gap = await search_outside(ctx, self._attribution, query, *self._gap)
+            self.gap_filled |= in_gap.enough
         stored = await ctx.archive.search(query, since, until, _RESULTS)
-        ordered = [*stored.articles, *(in_gap or [])[: _RESULTS // 2], *(outside or [])]
+        ordered = [*stored.articles, *in_gap.articles[: _RESULTS // 2], *outside.articles]
         distinct = {a.id: a for a in ordered if not is_prediction_market(a.url)}
         shown = await with_text(ctx, list(distinct.values()), query)
-        return Found(shown, stored.unmentioned, outside=outside is not None)
+        return Found(shown, stored.unmentioned, outside.enough, outside.failed)
 
     async def coverage(self, crux: Crux) -> list[Article]:
         reports = await self._ctx.archive.coverage(crux)
@@ -76,12 +86,17 @@ class Searches:
 async def outside_answers(
     ctx: Context, attribution: Attribution, since: Instant, until: Instant
 ) -> bool:
-    """Whether any service will search those dates just now. What it finds is not kept."""
-    for service in ctx.search_services:
-        with suppress(OutsideError):
+    """Whether a search of those dates would count just now. What it finds is not kept."""
+    failed = []
+    # The failing are tried first, so that the others are not paid for while they are still down.
+    for service in sorted(ctx.search_services, key=lambda each: -_health(ctx, each).failures):
+        try:
             await search_service(ctx, service, attribution, _ANY_QUERY, since, until)
-            return True
-    return False
+        except OutsideError:
+            if not _is_dead(ctx, service):
+                return False
+            failed.append(service)
+    return is_enough(ctx, failed)
 
 
 async def with_text(ctx: Context, found: Sequence[Article], query: str = "") -> list[Article]:
@@ -96,22 +111,46 @@ async def with_text(ctx: Context, found: Sequence[Article], query: str = "") -> 
     return articles.get(ctx.db, (article.id for article in found))
 
 
-async def _search_outside(
+async def search_outside(
     ctx: Context, attribution: Attribution, query: str, since: Instant, until: Instant
-) -> list[Article] | None:
-    """The results, as stored; None if no service answered, which is not the same as no news."""
-    answers = []
-    for service in ctx.search_services:
+) -> Answers:
+    """Asks every service at once, so that one that hangs delays no other, and stores the finds."""
+
+    async def ask(service: SearchService) -> list[Article] | None:
         try:
             found = await search_service(ctx, service, attribution, query, since, until)
-        except OverBudget as error:
-            log.warning("search_failed", service=service.name, error=str(error))
-        except OutsideError:
-            continue
-        else:
-            answers.append(articles.keep_found(ctx.db, found))
+        except OutsideError as error:
+            if isinstance(error, OverBudget):
+                log.warning("search_failed", service=service.name, error=str(error))
+            return None
+        return articles.keep_found(ctx.db, found)
+
+    services = ctx.search_services
+    answers = await asyncio.gather(*map(ask, services))
+    failed = [each for each, found in zip(services, answers, strict=True) if found is None]
     # Each service's best come first, since the resolver is shown only so many.
-    return [each for rank in zip_longest(*answers) for each in rank if each] if answers else None
+    ranks = zip_longest(*filter(None, answers))
+    return Answers(
+        [article for rank in ranks for article in rank if article],
+        [service.name for service in failed],
+        is_enough(ctx, failed),
+    )
+
+
+def is_enough(ctx: Context, failed: Sequence[SearchService]) -> bool:
+    """Whether a search may count as made, though these services failed in it.
+
+    One service's answer does not speak for another. But waiting for a dead one would lose windows.
+    """
+    return len(failed) < len(ctx.search_services) and all(_is_dead(ctx, each) for each in failed)
+
+
+def _is_dead(ctx: Context, service: SearchService) -> bool:
+    return _health(ctx, service).has_failed_for(_DEAD_AFTER, ctx.now())
+
+
+def _health(ctx: Context, service: SearchService) -> schedule.Attempts:
+    return schedule.get(ctx.db, Job("model", service.name))
 
 
 async def search_service(

@@ -46,14 +46,14 @@ class Oracle(Struct, frozen=True):
 
 def deciding_articles(cases: Iterable[Case], news: Sequence[Article]) -> dict[str, list[Article]]:
     """By case: its evidence, and any later headline that is the same, letter for letter."""
-    titles = {article.url: article.title for article in news}
-    copies = defaultdict(list)
+    titles, copies = defaultdict(set), defaultdict(list)
     for article in news:
+        titles[article.url].add(article.title)  # two corpora may head one address differently
         copies[article.title].append(article)
     return {
         case.id: [
             copy
-            for title in {titles[url] for url in case.evidence_urls if url in titles}
+            for title in sorted({title for url in case.evidence_urls for title in titles[url]})
             for copy in copies[title]
             if copy.url in case.evidence_urls or copy.seen_at >= (case.first_seen_at or 0)
         ]

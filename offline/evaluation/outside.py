@@ -1,36 +1,13 @@
 """A file of articles that stands in for an outside search service, on the virtual clock."""
 
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from cruxd.agents import terms
-from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import Instant, Now
 from cruxd.state.records.world import Article
 from cruxd.state.text_index import TextIndex
 from cruxd.streams.news.search import Receipt
 from cruxd.streams.news.settings import ExaSettings
-from cruxd.streams.rows import read_rows
-
-
-def read_articles(path: Path) -> list[Article]:
-    """A file in the format of a tape's news, whose rows may also have a `text`."""
-    articles = [
-        Article(
-            seen_at=row.time("seen_at"),
-            published_at=row.optional_time("published_at"),
-            source=row.optional_text("source") or "",
-            title=row.text("title"),
-            summary=row.optional_text("summary") or "",
-            url=row.text("url"),
-            text=row.optional_text("text") or "",
-        )
-        for row in read_rows(path)
-    ]
-    if not articles:
-        raise UserError(f"{path} has no articles; give a file like a tape's news.jsonl")
-    return articles
 
 
 class FileSearch:

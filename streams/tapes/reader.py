@@ -81,6 +81,14 @@ def read_news(folder: Path) -> list[Article]:
     return news
 
 
+def read_articles(path: Path) -> list[Article]:
+    """A file in the format of a tape's news, whose rows may also have a `text`."""
+    articles = _read_news(path, texts=True)[0]
+    if not articles:
+        raise UserError(f"{path} has no articles; give a file like a tape's news.jsonl")
+    return articles
+
+
 def _find(folder: Path, name: str) -> Path | None:
     try:
         found = sorted(
@@ -331,7 +339,7 @@ def _refuse_stray_windows(
             )
 
 
-def _read_news(path: Path) -> tuple[list[Article], int]:
+def _read_news(path: Path, *, texts: bool = False) -> tuple[list[Article], int]:
     news: list[Article] = []
     lines: dict[Instant, int] = {}
 
@@ -344,6 +352,7 @@ def _read_news(path: Path) -> tuple[list[Article], int]:
                 title=row.text("title"),
                 summary=row.optional_text("summary") or "",
                 url=row.text("url"),
+                text=(texts and row.optional_text("text")) or "",
             )
         )
         lines.setdefault(news[-1].seen_at, row.line)

@@ -148,13 +148,17 @@ def _is_related(found: Match) -> bool:
 
 
 def _is_on_subject(found: Match) -> bool:
-    """It tells of the same kind of event, and of the same people or places."""
-    if found.names <= 1 / 2:
-        return False
+    """It tells of the same kind of event, and of the same people or places.
+
+    A vector hardly tells one town from another. So an article needs a rare name of the crux's, or
+    else most of its names and a nearer meaning, since a name that fills the news says little.
+    """
+    most_names = found.names > 1 / 2
     if found.cosine is None:
-        return found.beyond_names and found.held >= _SUBJECT_SHARE
-    # A vector hardly tells one town or bank from another, so missing names count against it.
-    return found.cosine - _MISSING_NAMES * (1 - found.names) >= _SUBJECT_NEARNESS
+        return most_names and found.beyond_names and found.held >= _SUBJECT_SHARE
+    if found.rare_name:
+        return found.cosine >= _RELATED_COSINE
+    return most_names and found.cosine - _MISSING_NAMES * (1 - found.names) >= _SUBJECT_NEARNESS
 
 
 def _rank(found: Match) -> tuple[float, int]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 
 import numpy as np
@@ -18,6 +18,7 @@ from cruxd.state.search import Ids, Span, Uses
 _MAX_WORDS = 24
 _CANDIDATES = 200
 _FEWEST_TO_WEIGH = 1_000  # that all of a handful of articles hold a word does not make it common
+_RARE_SHARE = 0.02  # of the articles; a name that more of them hold fills the news
 _TEXT_CHARACTERS = 6_000  # in which the best sentence is sought
 _SENTENCE_END = re.compile(r"(?<=[a-z\d)\"\u201d]{2}[.!?])\s+|\n")
 # What headlines call a name, where that is neither a word of it nor its initials.
@@ -36,6 +37,7 @@ class Match(Struct, frozen=True):
     words: float  # the share of the words that it holds; one outside its title counts for half
     held: float  # the same, with a word counting in full wherever it stands
     names: float  # the share of the names that it holds, or 1 if none was asked for
+    rare_name: bool  # whether it holds a name that few articles hold
     beyond_names: bool  # whether it holds a word that is no name, or none was asked for
     cosine: float | None  # of its title or its best sentence; None without an embedding model
 
@@ -51,21 +53,20 @@ async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> M
     for word in terms.keywords(subject)[:_MAX_WORDS]:
         words[word] = search.uses(db, terms.spellings(word), span, texts=True)
         await asyncio.sleep(0)
-    named: dict[str, Ids] = {}
+    written = {token.lower(): token for token in terms.tokens(subject)}
+    named: list[Ids] = []
     unmentioned = []
     others = set(words)
-    for run in terms.names(subject):
-        if others.isdisjoint(run) or not words.keys() >= set(run):
-            continue
+    runs = [run for run in dict.fromkeys(map(tuple, terms.names(subject))) if others >= set(run)]
+    for run in runs:
         others -= set(run)
         if short := _short_forms(run):
             uses = search.uses(db, short, span, texts=True)
             words |= {word: _either(words[word], uses) for word in run}
-        name = " ".join(token for token in terms.tokens(subject) if token.lower() in run)
-        name = " ".join(dict.fromkeys(name.split()))
+        named.append(_holding_name([words[word].anywhere for word in run]))
         if not len(words[run[-1]].anywhere):
-            unmentioned.append(name)
-        named[name] = _holding_name([words[word].anywhere for word in run])
+            missing = (written[word] for word in run if not len(words[word].anywhere))
+            unmentioned.append(" ".join(missing))
 
     total = max(span.size, _FEWEST_TO_WEIGH)
     weights = [
@@ -75,14 +76,23 @@ async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> M
     ids = reduce(np.union1d, (uses.anywhere for uses in words.values()), np.empty(0, np.int64))
     held = _share(ids, [uses.anywhere for uses in words.values()], weights)
     shares = (held + _share(ids, [uses.in_title for uses in words.values()], weights)) / 2
-    names = _share(ids, [*named.values()], [terms.rarity(len(n), total) for n in named.values()])
+    names = _share(ids, named, [terms.rarity(len(name), total) for name in named])
     beyond = _share(ids, [words[word].anywhere for word in others], [1] * len(others))
     place = {int(ids[i]): i for i in np.argsort(-shares, kind="stable")[:_CANDIDATES]}
     found = articles.get(db, place)  # less any that were pruned meanwhile
+    rare = _holding_rare_name({run[-1]: words[run[-1]].anywhere for run in runs}, found, total)
     cosines = await _cosines(embedder, subject, found)
     return Matches(
         [
-            Match(article, float(shares[i]), float(held[i]), float(names[i]), beyond[i] > 0, cosine)
+            Match(
+                article,
+                float(shares[i]),
+                float(held[i]),
+                float(names[i]),
+                article.id in rare,
+                beyond[i] > 0,
+                cosine,
+            )
             for article, cosine in zip(found, cosines, strict=True)
             for i in [place[article.id]]
         ],
@@ -90,7 +100,7 @@ async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> M
     )
 
 
-def _short_forms(run: list[str]) -> list[str]:
+def _short_forms(run: Sequence[str]) -> list[str]:
     """Such as "US" and "ECB". Two initials mostly spell another word, so few pairs count."""
     name = " ".join(run)
     forms = [short for long, short in _SHORT_NAMES.items() if long in name]
@@ -106,6 +116,13 @@ def _either(one: Uses, other: Uses) -> Uses:
 def _holding_name(words: list[Ids]) -> Ids:
     """Headlines shorten a name to its last word or to its most telling one."""
     return np.union1d(words[-1], min(words, key=len))
+
+
+def _holding_rare_name(names: Mapping[str, Ids], found: list[Article], total: int) -> set[int]:
+    """A word that headlines also write in lower case, such as "bank", names nothing by itself."""
+    common = {token for article in found for token in terms.tokens(article.title)}
+    rare = (ids for word, ids in names.items() if word not in common)
+    return {each for ids in rare if len(ids) <= _RARE_SHARE * total for each in ids.tolist()}
 
 
 def _share(ids: Ids, groups: Sequence[Ids], weights: Sequence[float]) -> np.ndarray:

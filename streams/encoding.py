@@ -1,5 +1,6 @@
 """Turns the bytes of a file that a user saved into text."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -7,11 +8,12 @@ from cruxd.state.records.errors import UserError
 
 MAX_BYTES = 2**20
 
+# It warns of an empty or binary file, which each reader reports in its own words.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
+
 
 def as_text(content: bytes) -> str:
     """Reads UTF-8, UTF-16 or Windows-1252, and ends every line in a plain newline."""
-    if not content:  # the library would log this as damage
-        return ""
     from bs4 import UnicodeDammit  # slow to import, and many commands read no file
 
     # The encodings are named, since statistical detectors misread short files.

@@ -66,6 +66,23 @@ def held_up(responder):
     return respond, asked, release
 
 
+async def test_an_override_can_give_a_yes_that_no_event_made(judged):
+    await judged.run_week()
+    at = "--at", format_time(LATE)
+    for rule, given, stamped in ("yes_deadline", (), DEADLINE), ("yes_state", at, LATE):
+        await override(judged, 2, "--resolution", "yes", "--rule", rule, *given)
+        assert judged.verdict("bo") == resolved("Yes", stamped)
+        assert (judged.crux("bo")["rule"], judged.crux("bo")["basis"]) == (rule, None)
+    assert is_sound(judged)
+    for label, rule, given, words in (
+        ("no", "yes_state", at, "is for a Yes"),
+        ("yes", "yes_state", (), "give --at"),
+        ("yes", "yes_deadline", at, "leave out --at"),
+    ):
+        ran = await override(judged, 2, "--resolution", label, "--rule", rule, *given)
+        assert words in ran.mistake()
+
+
 async def test_an_override_supersedes_and_the_board_follows(judged):
     await judged.run_week()
     registrations = facts(judged)[-1]

@@ -183,6 +183,16 @@ def test_a_categorical_window_puts_its_cruxes_on_their_own_board(tmp_path):
             {"cruxes": [CRUX | {"resolution": "No", "resolved_at": START, "failure": "temporal"}]},
             "failure is for an unresolvable crux",
         ),
+        ({"cruxes": [CRUX | {"rule": "yes_state"}]}, "is for a Yes"),
+        (
+            {
+                "cruxes": [
+                    CRUX | {"resolution": "Yes", "resolved_at": START, "rule": "yes_deadline"}
+                ]
+            },
+            "yes_deadline falls at",
+        ),
+        ({"cruxes": [CRUX | {"basis": "page"}]}, "basis needs the rule"),
         ({"prices": f"{HEADER.strip()},gap\n7,{START},0.5,0,blind\n"}, "a gap has a price"),
     ],
 )

@@ -65,10 +65,7 @@ class Embedder:
         """A digest of the model's files, or None while it cannot be had."""
         if await self.embed([""]) is None:
             return None
-        digest = hashlib.sha256()
-        for path in _local_files(self.model):
-            digest.update(await asyncio.to_thread(Path(path).read_bytes))
-        return digest.hexdigest()
+        return await asyncio.to_thread(_digest, self.model)
 
     async def _load(self) -> None:
         if self._download is None and not await asyncio.to_thread(_local_files, self.model):
@@ -112,6 +109,7 @@ class _Encoder:
         self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_cpu_mem_arena = False  # it would keep the most that any batch ever needed
         self._session = onnxruntime.InferenceSession(
             weights_file, options, providers=["CPUExecutionProvider"]
         )
@@ -146,6 +144,14 @@ async def _in_batches(encoder: _Encoder, texts: Sequence[str], threads: int) -> 
 
     batches = await asyncio.gather(*map(encode, range(0, len(order), _BATCH)))
     return np.concatenate(batches)[np.argsort(order)]
+
+
+def _digest(model: str) -> str:
+    digest = hashlib.sha256()
+    for path in _local_files(model):
+        with Path(path).open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 def _local_files(model: str) -> list[str]:

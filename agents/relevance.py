@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from cruxd.agents import terms
 from cruxd.state.records.benchmark import Crux
-from cruxd.state.records.leads import Spending
+from cruxd.state.records.leads import Lead, Spending
 from cruxd.state.records.settings import SettingsTable, about
 from cruxd.state.records.times import DAY, HOUR, Instant
 
@@ -27,6 +27,7 @@ Scores: TypeAlias = NDArray[np.float32]
 FLOOR = 0.25  # unrelated headlines score below this
 BATCH_HEADLINES = 25
 _OVERDRAFT = 1.6  # allowances spent at once that would raise a bar to a perfect score
+_CALLS_AN_OTHER = 4  # each crux that shares its calls raises a call bar as so many calls would
 
 
 class RoutingSettings(SettingsTable, frozen=True, kw_only=True):
@@ -41,7 +42,12 @@ class RoutingSettings(SettingsTable, frozen=True, kw_only=True):
     ] = 110
     screens_per_crux: Annotated[
         int,
-        about("The screener's calls over a crux's life; it can be overdrawn likewise.", 5, 10_000),
+        about(
+            "The screener's calls that a crux may set off over its life, if it is screened alone; "
+            "one that shares its calls sets off fewer. It can be overdrawn likewise.",
+            5,
+            10_000,
+        ),
     ] = 35
 
 
@@ -112,14 +118,20 @@ def rested(spending: Spending, crux: Crux, now: Instant) -> Spending:
     )
 
 
-def bar(spent: float) -> float:
+def bar(spent: float, floor: float = FLOOR) -> float:
     """Rises gently at first, so that a day of heavy coverage does not shut out the next."""
-    return math.pow(FLOOR, 1 - spent / _OVERDRAFT)
+    return math.pow(floor, 1 - spent / _OVERDRAFT)
 
 
-def due_at(score: float, spending: Spending, crux: Crux, screens: int, now: Instant) -> Instant:
-    """A strong lead goes now. Others ride along with the next one, or go together in a day."""
-    if score >= bar(spending.screens):
+def due_at(lead: Lead, spending: Spending, crux: Crux, screens: int, others: int) -> Instant:
+    """A strong lead goes now. Others ride along with the next one, or go together in a day.
+
+    The more `others` share a crux's calls, the sooner the next comes, so the stronger a lead must
+    be to set one off. Only their number counts, so no crux's words can raise another's bar.
+    """
+    now = lead.found_at
+    floor = bar(min(others * _CALLS_AN_OTHER / screens, _OVERDRAFT / 2))
+    if lead.score >= bar(spending.screens, floor):
         return now
     wait = max(DAY, _life(crux) // screens)  # longer if the allowance is under a call a day
     return min(now + wait, max(now, crux.deadline - HOUR))

@@ -1,10 +1,11 @@
-"""Can one core route 100,000 articles a day against 5,000 open cruxes?
+"""Can one core route 100,000 articles a day against thousands of open cruxes?
 
     python -m benchmarks.routing_speed TAPE [--no-embedding] [--cruxes N]
 
 The tape's headlines are played at that rate, with the daemon's calls made every two seconds. The
-cruxes are made from other headlines of the tape. The time measured is their first quarter of an
-hour, the dearest, since the bars start low. No model screens anything.
+cruxes, eight a window and of realistic length, are made from other headlines of the tape. The time
+measured is their first quarter of an hour, the dearest, since the bars start low. Routing then
+restarts, and meets a backlog. No model screens anything.
 """
 
 import os
@@ -12,6 +13,7 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import asyncio
+import gc
 import random
 import sys
 import tempfile
@@ -23,6 +25,7 @@ from statistics import median
 import click
 from msgspec.structs import replace
 
+from benchmarks.window_cases import criteria
 from cruxd.agents.embedding import Embedder
 from cruxd.agents.relevance import RoutingSettings
 from cruxd.daemon.config.settings import NewsSettings
@@ -39,6 +42,7 @@ ARCHIVE = 20_000
 TICK_S = 2
 PLAYED_S = 15 * MINUTE
 TURNS = 200
+BACKLOG = 1_000
 
 
 class StallWatch:
@@ -53,6 +57,20 @@ class StallWatch:
             self.longest = max(self.longest, time.thread_time() - before)
 
 
+def resident_mb() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def seal_cruxes(stored: NewsArchive, news: Sequence[Article], count: int) -> None:
+    rng, crux = random.Random(0), None
+    with stored.db.transaction():
+        for n, article in enumerate(rng.sample(news, count)):
+            condition = " or that ".join(a.title for a in (article, *rng.sample(news, 3)))
+            wanted = criteria(f"officials announce that {condition}", START, START + 29 * DAY)
+            question = f"Will officials confirm that {article.title} by 30 March 2026?"
+            crux = stored.seal(question, criteria=wanted, beside=crux if n % 8 else None)
+
+
 async def follow_news(routing: Routing) -> int:
     """One turn of the daemon's loop. Returns the number of batches for the screener."""
     more = True
@@ -60,8 +78,8 @@ async def follow_news(routing: Routing) -> int:
         more = await routing.tick()
         await asyncio.sleep(0)
     batches = routing.due()
-    for crux, batch in batches:
-        routing.screened(crux, batch, [])
+    for batch in batches:
+        routing.screened(batch, {})
         await asyncio.sleep(0)
     routing.promising()
     return len(batches)
@@ -73,7 +91,9 @@ async def turn_ms(
     """The median processor time of a turn, less the storing of its articles."""
     costs = []
     for arrived in arrivals:
-        articles.add(stored.db, (replace(a, seen_at=stored.time) for a in arrived))
+        for article in arrived:
+            articles.add(stored.db, [replace(article, seen_at=stored.time)])
+            await asyncio.sleep(0)
         began = time.process_time()
         await follow_news(routing)
         costs.append(time.process_time() - began)
@@ -81,10 +101,9 @@ async def turn_ms(
 
 
 async def measure(stored: NewsArchive, news: Sequence[Article], model: str, count: int) -> bool:
-    with stored.db.transaction():
-        for article in random.Random(0).sample(news[:ARCHIVE], count):
-            stored.seal(f"Will {article.title} by 30 March 2026?")
+    seal_cruxes(stored, news[:ARCHIVE], count)
     articles.add(stored.db, (replace(a, seen_at=START - 1) for a in news[:ARCHIVE]))
+    memory = resident_mb()
     embedder = Embedder(model, download_wait_s=600)
     if model and await embedder.embed(["ready"]) is None:
         raise click.ClickException("the embedding model cannot be had; try --no-embedding")
@@ -100,26 +119,34 @@ async def measure(stored: NewsArchive, news: Sequence[Article], model: str, coun
         screens += await follow_news(routing)
         costs.append(time.process_time() - began)
         played = upto
-    watching.cancel()
     share = sum(costs[1:]) / PLAYED_S
     print(f"{played - ARCHIVE:,} articles against {count:,} cruxes, in {screens:,} batches")
-    print(f"start-up: {costs[0]:.1f} s of processor time")
+    print(f"first start, with every crux to embed: {costs[0]:.1f} s of processor time")
     print(f"then: {share:.1%} of one core")
-    print(f"longest stall of the event loop: {watch.longest * 1000:.0f} ms")
+    print(f"resident memory, with the embedding model: {resident_mb() - memory:.0f} MB more")
     idle = await turn_ms(stored, routing, [[]] * TURNS)
     single = await turn_ms(stored, routing, [[a] for a in news[played : played + TURNS]])
     print(f"a turn: {idle:.3f} ms with no new article, {single:.2f} ms with one")
+    played += TURNS
+    routing = Routing(stored.db, Embedder(model), RoutingSettings(), stored.now)
+    restart = await turn_ms(stored, routing, [news[played : played + 1]])
+    print(f"from a restart to the first routed article: {restart / 1000:.1f} s")
+    backlog = await turn_ms(stored, routing, [news[played + 1 : played + 1 + BACKLOG]])
+    print(f"a backlog of {BACKLOG:,} articles: {backlog / 1000:.1f} s")
+    watching.cancel()
+    print(f"longest stall of the event loop: {watch.longest * 1000:.0f} ms")
     return share < 1
 
 
 @click.command(help=__doc__)
 @click.argument("tape", type=click.Path(exists=True, path_type=Path))
 @click.option("--no-embedding", is_flag=True)
-@click.option("--cruxes", type=click.IntRange(1, ARCHIVE), default=5_000)
+@click.option("--cruxes", type=click.IntRange(1, ARCHIVE), default=2_480)
 def main(tape: Path, no_embedding: bool, cruxes: int) -> None:
     news = read_news(tape)
-    if len(news) < ARCHIVE + 2_000:
-        raise click.ClickException("the tape needs 22,000 headlines")
+    gc.freeze()  # the daemon holds no tape for the collector to walk
+    if len(news) < ARCHIVE + 3_000:
+        raise click.ClickException("the tape needs 23,000 headlines")
     model = "" if no_embedding else NewsSettings().embedding_model
     with (
         tempfile.TemporaryDirectory() as folder,

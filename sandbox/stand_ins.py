@@ -64,8 +64,12 @@ def generator(skill: float, seed: int) -> Responder:
 
 
 def screener(prompt: Prompt) -> ModelResponse:
-    deciding = _deciding_titles(json.loads(field_of(prompt, "Crux")))
-    picks = [row["number"] for row in rows_of(prompt.said[0]) if row["title"] in deciding]
+    cruxes = map(json.loads, re.findall(r"^Crux: (.*)$", prompt.said[0], re.MULTILINE))
+    rows = rows_of(prompt.said[0])
+    picks = {
+        crux["id"]: [row["number"] for row in rows if row["title"] in _deciding_titles(crux)]
+        for crux in cruxes
+    }
     return ModelResponse(json.dumps({"may_settle": picks}))
 
 

@@ -48,6 +48,12 @@ def get(db: Database, ids: Iterable[int]) -> list[Article]:
     return [Article(**row) for row in rows]
 
 
+def earlier_version(db: Database, article: Article) -> Article | None:
+    sql = "SELECT max(id) FROM articles WHERE revises = ? AND id < ?"
+    earlier = article.revises and (db.value(sql, article.revises, article.id) or article.revises)
+    return next(iter(get(db, [earlier])), None) if earlier else None
+
+
 def save_text(db: Database, article_id: int, text: str, now: Instant) -> None:
     """An empty text records that the page could not be read, so that it is not fetched again."""
     db.execute("INSERT OR IGNORE INTO article_texts VALUES (?, ?, ?)", article_id, text, now)

@@ -5,7 +5,7 @@ from msgspec import Struct
 from cruxd.agents import forecaster, inferability
 from cruxd.agents.llm.chat import Model
 from cruxd.agents.resolver import Found, resolve
-from cruxd.agents.screener import screen
+from cruxd.agents.screener import Headline, screen
 from cruxd.agents.verifier import VerifierCase, verify
 from cruxd.state.records.benchmark import Citation, Crux, Verdict, Window
 from cruxd.state.records.times import DAY, HOUR, Instant, format_time
@@ -70,7 +70,8 @@ class RoleTrials:
         return f"ruled {_ruling(verdict)} on a crux that the news settles as Yes"
 
     async def screener(self) -> str:
-        picked = await screen(self._model, self._crux, [*self._brief, self._report])
+        shown = [Headline(each, {self._crux.id: ""}) for each in (*self._brief, self._report)]
+        picked = (await screen(self._model, [self._crux], shown)).get(self._crux.id, [])
         found = "with" if self._report in picked else "without"
         return f"picked {len(picked)} of {len(self._brief) + 1} headlines, {found} the deciding one"
 

@@ -1,6 +1,5 @@
 """Resolves cruxes as the news arrives. Any verdict, from any stage, comes into force by `rule`."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 import structlog
@@ -10,14 +9,14 @@ from cruxd.agents.resolver import resolve
 from cruxd.agents.screener import screen
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.news_search import Searches, with_text
-from cruxd.daemon.lifecycle.routing import Routing
+from cruxd.daemon.lifecycle.routing import Batch, Routing
 from cruxd.results.window_scores import rescore
 from cruxd.state import cruxes, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Verdict
-from cruxd.state.records.errors import OverBudget
+from cruxd.state.records.errors import OutsideError, OverBudget
 from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import Instant, format_time
 from cruxd.state.records.world import Article
@@ -39,26 +38,50 @@ class CruxResolution:
         if not ctx.roster.judge("resolver"):
             return False
         more = await self._routing.tick()
-        for anonymous, shown in self._routing.due():
-            self._start(Job("screen", anonymous.id), self._screen, shown)
+        for batch in self._routing.due():
+            fields = cruxes.get(ctx.db, batch.due[0].id).log_fields()
+            ctx.jobs.start(_screening(batch), partial(self._screen, batch), fields=fields)
         for anonymous, leads in self._routing.promising():
-            self._start(Job("resolve", anonymous.id), self._resolve, leads)
+            crux = cruxes.get(ctx.db, anonymous.id)
+            work = partial(self._resolve, crux, leads)
+            ctx.jobs.start(Job("resolve", crux.id), work, fields=crux.log_fields())
         return more
 
-    def _start(self, job: Job, work: Callable[..., Awaitable[None]], news: list[Article]) -> None:
-        crux = cruxes.get(self._ctx.db, int(job.subject))
-        self._ctx.jobs.start(job, partial(work, crux, news), fields=crux.log_fields())
+    async def _screen(self, batch: Batch) -> None:
+        """If a shared call is refused, each crux is tried alone: one's words may be the cause."""
+        parts = [batch]
+        refused = await self._refusals(parts)
+        if refused and len(batch.cruxes) > 1 and not isinstance(refused[0][1], OverBudget):
+            parts = batch.apart()
+            refused = await self._refusals(parts)
+        if len(refused) == len(parts):
+            error = refused[0][1]
+            if not (isinstance(error, OverBudget) or is_last_try(self._ctx.db, _screening(batch))):
+                raise error
+        for part, error in refused:
+            for own in part.apart():
+                _log_dropped(cruxes.get(self._ctx.db, own.cruxes[0].id), error)
+            self._routing.screened(part, {})
+        for crux_id in batch.group[1:]:  # an older release kept a job for each crux
+            schedule.forget(self._ctx.db, Job("screen", crux_id))
 
-    async def _screen(self, crux: StoredCrux, shown: list[Article]) -> None:
-        ctx = self._ctx
-        attribution = Attribution("screen", crux.window_id, crux.id)
-        try:
-            with ctx.model(ctx.roster.judge("screener") or "", attribution) as model:
-                promising = await screen(model, crux.anonymous(), shown)
-        except (UnusableReply, OverBudget) as error:
-            self._give_up_or_raise(Job("screen", crux.id), error, crux)
-            promising = []
-        self._routing.screened(crux.anonymous(), shown, promising)
+    async def _refusals(self, batches: list[Batch]) -> list[tuple[Batch, OutsideError]]:
+        """Screen each batch, and return those that asking again is unlikely to help."""
+        ctx, refused = self._ctx, []
+        for batch in batches:
+            first = cruxes.get(ctx.db, batch.cruxes[0].id)
+            alone = first.id if len(batch.cruxes) == 1 else None
+            attribution = Attribution("screen", first.window_id, alone)
+            try:
+                with ctx.model(ctx.roster.judge("screener") or "", attribution) as model:
+                    picks = await screen(model, batch.cruxes, batch.headlines)
+            except OutsideError as error:
+                if not (isinstance(error, UnusableReply | OverBudget) or error.kind == "request"):
+                    raise
+                refused.append((batch, error))
+            else:
+                self._routing.screened(batch, picks)
+        return refused
 
     async def _resolve(self, crux: StoredCrux, leads: list[Article]) -> None:
         ctx = self._ctx
@@ -76,18 +99,26 @@ class CruxResolution:
                     max_searches=ctx.config.resolver.max_searches,
                 )
         except (UnusableReply, OverBudget) as error:
-            self._give_up_or_raise(Job("resolve", crux.id), error, crux)
+            if isinstance(error, UnusableReply) and not is_last_try(
+                ctx.db, Job("resolve", crux.id)
+            ):
+                raise
+            _log_dropped(crux, error)
             verdict = None
         with ctx.db.transaction():
             self._routing.examined(crux.anonymous(), leads)
             if verdict and cruxes.get(ctx.db, crux.id).status == "open":
                 rule(ctx.db, crux, verdict, "interim", resolver, ctx.now())
 
-    def _give_up_or_raise(self, job: Job, error: Exception, crux: StoredCrux) -> None:
-        """Raise, or drop the leads, which only delays a verdict: the closing run searches all."""
-        if isinstance(error, UnusableReply) and not is_last_try(self._ctx.db, job):
-            raise error
-        log.warning("leads_dropped", **crux.log_fields(), error=str(error))
+
+def _screening(batch: Batch) -> Job:
+    """A group's job goes by its first crux, even once that is settled."""
+    return Job("screen", batch.group[0])
+
+
+def _log_dropped(crux: StoredCrux, error: OutsideError) -> None:
+    """Dropping leads only delays a verdict, since the closing run searches everything."""
+    log.warning("leads_dropped", **crux.log_fields(), error=str(error))
 
 
 def is_last_try(db: Database, job: Job) -> bool:

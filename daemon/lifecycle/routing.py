@@ -6,29 +6,53 @@ promising one is `examined` once a full run has finished. One that comes too lat
 
 import asyncio
 import hashlib
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from cruxd.agents import relevance as rules
 from cruxd.agents.embedding import Embedder
-from cruxd.agents.relevance import Profile, RoutingSettings, Scores, Vectors, WordIndex
-from cruxd.agents.terms import Frequencies, stems, wording
-from cruxd.state import cruxes, leads, ledger, search
+from cruxd.agents.relevance import RoutingSettings
+from cruxd.agents.screener import Headline, Picks
+from cruxd.agents.terms import wording
+from cruxd.daemon.lifecycle.matching import Matcher, Matches
+from cruxd.state import articles, cruxes, leads, ledger, search
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Crux
 from cruxd.state.records.leads import Lead, Spending
 from cruxd.state.records.times import DAY, Now
 from cruxd.state.records.world import Article
 
-Batch: TypeAlias = tuple[Crux, list[Article]]
-
+# These three keep each step short, since the event loop waits for it.
 _ARTICLES_A_TICK = 200
-_QUESTIONS_A_TICK = 100
-_BATCHES_A_CALL = 200
+_MATCHES_A_STEP = 200
+_BATCHES_A_CALL = 40
 _REPEAT_S = DAY  # after this, the same headline may be a second missile or a second vote
+
+
+class Batch(Struct, frozen=True):
+    """One call of the screener."""
+
+    group: list[int]  # the ids of the cruxes that are screened together, settled ones too
+    cruxes: list[Crux]  # those of them that are still open
+    due: list[Crux]  # those whose leads cannot wait, which pay for the call
+    headlines: list[Headline]
+
+    def apart(self) -> list["Batch"]:
+        """A batch for each crux that has leads here, with nothing that another crux brought."""
+        own: dict[int, list[Headline]] = defaultdict(list)
+        for headline in self.headlines:
+            for crux_id, excerpt in headline.excerpts.items():
+                own[crux_id].append(Headline(headline.article, {crux_id: excerpt}))
+        return [
+            Batch(self.group, [crux], [crux] if crux in self.due else [], own[crux.id])
+            for crux in self.cruxes
+            if crux.id in own
+        ]
 
 
 class Routing:
@@ -38,7 +62,7 @@ class Routing:
         self._db = db
         self._settings = settings
         self._now = now
-        self._matcher = _Matcher(db, embedder)
+        self._matcher = Matcher(db, embedder)
         self._due, self._promising = _Turns(), _Turns()
         self._open: dict[int, Crux] = {}
         self._open_as_of: ledger.Entry | None = None
@@ -59,47 +83,75 @@ class Routing:
         if not batch:
             leads.advance(self._db, newest)
             return False
-        scores = await self._matcher.score(batch, watched)
-        if scores is None:
+        matches = await self._matcher.match(batch, watched)
+        if matches is None:
             return True
-        with self._db.transaction():
-            self._admit(batch, watched, scores)
-            leads.advance(self._db, batch[-1].id)
+        # The cursor moves last. After a crash, the leads that were stored fold their own repeats.
+        for columns in _steps(matches):
+            with self._db.transaction():
+                self._admit(batch, watched, matches, columns)
+            await asyncio.sleep(0)
+        leads.advance(self._db, batch[-1].id)
         return batch[-1].id < newest
 
     def due(self) -> list[Batch]:
         """The batches for the screener, one call each. Each comes again until it is `screened`."""
         now = self._now()
-        batches = []
-        for crux in self._still_watched(self._due.take(leads.cruxes_due(self._db, now))):
+        due = leads.cruxes_due(self._db, now)
+        pressing, taken, batches = set(due), set(), []
+        for crux in self._still_watched(self._due.take(due)):
             if now > crux.deadline:  # the closing run searches the whole archive
                 leads.drop(self._db, crux.id, "waiting")
-            else:
-                batches.append(
-                    (crux, leads.best(self._db, crux.id, "waiting", rules.BATCH_HEADLINES))
-                )
+            elif crux.id not in taken:
+                group = leads.screened_with(self._db, crux.id)
+                taken.update(group)
+                watched = self._watched()
+                shown = [watched[i] for i in group if i in watched and now <= watched[i].deadline]
+                paying = [each for each in shown if each.id in pressing]
+                batches.append(Batch(group, shown, paying, self._headlines(shown)))
         return batches
 
-    def screened(self, crux: Crux, shown: Sequence[Article], promising: Sequence[Article]) -> None:
+    def screened(self, batch: Batch, picks: Picks) -> None:
         now = self._now()
-        chosen = {article.id for article in promising}
-        before = leads.spending(self._db, [crux.id]).get(crux.id, Spending())
-        spent = rules.rested(before, crux, now)
-        spent = replace(spent, screens=spent.screens + 1 / self._settings.screens_per_crux)
         with self._db.transaction():
-            leads.screen(self._db, crux.id, {a.id: a.id in chosen for a in shown}, now)
-            leads.save_spending(self._db, crux.id, spent)
+            for crux in batch.cruxes:
+                chosen = {article.id for article in picks.get(crux.id, ())}
+                for article in picks.get(crux.id, ()):  # perhaps another crux's lead
+                    if article.seen_at >= crux.sealed_at:
+                        leads.add(self._db, _lead(crux, article, 0.0, ""))
+                shown = {each.article.id: each.article.id in chosen for each in batch.headlines}
+                leads.screen(self._db, crux.id, shown, now)
+            spending = leads.spending(self._db, [crux.id for crux in batch.due])
+            for crux in batch.due:
+                spent = rules.rested(spending.get(crux.id, Spending()), crux, now)
+                screens = spent.screens + 1 / self._settings.screens_per_crux
+                leads.save_spending(self._db, crux.id, replace(spent, screens=screens))
 
-    def promising(self) -> list[Batch]:
+    def promising(self) -> list[tuple[Crux, list[Article]]]:
         """The cruxes that await a full run, with the articles that may settle them."""
         awaiting = self._still_watched(self._promising.take(leads.cruxes_promising(self._db)))
+        best = (leads.best(self._db, c.id, "promising", rules.BATCH_HEADLINES) for c in awaiting)
         return [
-            (crux, leads.best(self._db, crux.id, "promising", rules.BATCH_HEADLINES))
-            for crux in awaiting
+            (crux, articles.get(self._db, sorted(found)))
+            for crux, found in zip(awaiting, best, strict=True)
         ]
 
-    def examined(self, crux: Crux, articles: Sequence[Article]) -> None:
-        leads.examine(self._db, crux.id, [article.id for article in articles])
+    def examined(self, crux: Crux, read: Sequence[Article]) -> None:
+        leads.examine(self._db, crux.id, [article.id for article in read])
+
+    def _headlines(self, shown: list[Crux]) -> list[Headline]:
+        """The cruxes take turns to add their most pressing lead, so none crowds out another."""
+        waiting = {
+            c.id: leads.best(self._db, c.id, "waiting", rules.BATCH_HEADLINES) for c in shown
+        }
+        in_turn = dict.fromkeys(filter(None, chain(*zip_longest(*waiting.values()))))
+        chosen = sorted(list(in_turn)[: max(rules.BATCH_HEADLINES, len(shown))])
+        return [
+            Headline(
+                article, {i: own[article.id] for i, own in waiting.items() if article.id in own}
+            )
+            for article in articles.get(self._db, chosen)
+        ]
 
     def _watched(self) -> dict[int, Crux]:
         """Read again only when the ledger has grown, as it does at each seal, verdict and void."""
@@ -119,41 +171,59 @@ class Routing:
                 leads.drop(self._db, crux_id, "promising")
         return [watched[crux_id] for crux_id in crux_ids if crux_id in watched]
 
-    def _admit(self, batch: list[Article], watched: list[Crux], scores: Scores) -> None:
+    def _admit(
+        self, batch: list[Article], watched: list[Crux], matches: Matches, columns: list[int]
+    ) -> None:
         """Store a lead wherever an article clears a crux's bar."""
-        columns = np.flatnonzero(scores.max(axis=0) >= rules.FLOOR).tolist()
         spending = leads.spending(self._db, [watched[column].id for column in columns])
         for column in columns:
-            crux = watched[column]
+            crux, scores = watched[column], matches.scores[:, column]
             spent = spending.get(crux.id, Spending())
             lowest = rules.bar(rules.rested(spent, crux, batch[-1].seen_at).headlines)
-            rows = np.flatnonzero(scores[:, column] >= lowest).tolist()
-            if rows:
-                self._spend(crux, spent, [(batch[r], float(scores[r, column])) for r in rows])
+            found = [
+                _lead(crux, batch[row], float(scores[row]), matches.excerpt(row, column))
+                for row in np.flatnonzero(scores >= lowest).tolist()
+            ]
+            self._spend(crux, spent, found)
 
-    def _spend(self, crux: Crux, spent: Spending, matches: list[tuple[Article, float]]) -> None:
+    def _spend(self, crux: Crux, spent: Spending, found: list[Lead]) -> None:
         settings = self._settings
         # Time runs by the articles, so a backlog is allowed what it would have been allowed live.
-        for article, score in sorted(matches, key=lambda match: (match[0].seen_at, -match[1])):
-            if not crux.sealed_at <= article.seen_at <= crux.deadline:
+        for lead in sorted(found, key=lambda lead: (lead.found_at, -lead.score)):
+            if not crux.sealed_at <= lead.found_at <= crux.deadline:
                 continue
-            spent = rules.rested(spent, crux, article.seen_at)
-            if score < rules.bar(spent.headlines):
+            spent = rules.rested(spent, crux, lead.found_at)
+            if lead.score < rules.bar(spent.headlines):
                 continue
-            digest = hashlib.blake2b(wording(article.title).encode(), digest_size=8).hexdigest()
-            if leads.has_wording(self._db, crux.id, digest, article.seen_at - _REPEAT_S):
+            if leads.has_wording(self._db, crux.id, lead.wording, lead.found_at - _REPEAT_S):
                 continue
-            lead = Lead(
-                crux_id=crux.id,
-                article_id=article.id,
-                wording=digest,
-                score=score,
-                found_at=article.seen_at,
-                due_at=rules.due_at(score, spent, crux, settings.screens_per_crux, article.seen_at),
-            )
-            leads.add(self._db, lead)
+            others = len(self._open.keys() & leads.screened_with(self._db, crux.id)) - 1
+            due_at = rules.due_at(lead, spent, crux, settings.screens_per_crux, others)
+            leads.add(self._db, replace(lead, due_at=due_at))
             spent = replace(spent, headlines=spent.headlines + 1 / settings.headlines_per_crux)
             leads.save_spending(self._db, crux.id, spent)
+
+
+def _steps(matches: Matches) -> Iterator[list[int]]:
+    """The columns of the cruxes that anything matches, about so many matches at a time."""
+    counts = (matches.scores >= rules.FLOOR).sum(axis=0)
+    columns = np.flatnonzero(counts)
+    steps = np.cumsum(counts[columns]) // _MATCHES_A_STEP
+    for step in np.unique(steps):
+        yield columns[steps == step].tolist()
+
+
+def _lead(crux: Crux, article: Article, score: float, excerpt: str) -> Lead:
+    said = wording(article.title) + wording(excerpt)
+    return Lead(
+        crux_id=crux.id,
+        article_id=article.id,
+        wording=hashlib.blake2b(said.encode(), digest_size=8).hexdigest(),
+        score=score,
+        found_at=article.seen_at,
+        due_at=article.seen_at,
+        excerpt=excerpt,
+    )
 
 
 class _Turns:
@@ -166,66 +236,3 @@ class _Turns:
         first = self._next if self._next < len(waiting) else 0
         self._next = first + _BATCHES_A_CALL
         return (waiting[first:] + waiting[:first])[:_BATCHES_A_CALL]
-
-
-class _Matcher:
-    """Scores articles against cruxes. All that it holds is rebuilt from the database at need."""
-
-    def __init__(self, db: Database, embedder: Embedder) -> None:
-        self._db = db
-        self._embedder = embedder
-        self._frequencies = Frequencies()
-        self._counted = 0  # the last article in the frequencies
-        self._profiles: dict[int, Profile] = {}
-        self._vectors: dict[int, Vectors] = {}
-        self._columns: dict[int, int] = {}
-        self._words = WordIndex([], self._frequencies)
-        self._matrix: Vectors | None = None
-        self._stale_in = 0  # articles until the words' weights are worked out again
-
-    async def score(self, batch: list[Article], watched: list[Crux]) -> Scores | None:
-        """A row an article and a column a crux; None if this turn went on preparing the cruxes."""
-        await self._count_through(batch[-1].id)
-        if self._stale_in <= 0 or any(crux.id not in self._columns for crux in watched):
-            await asyncio.to_thread(self._index, watched)
-        if not await self._embed_questions():
-            return None
-        scores = self._words.score([stems(f"{a.title} {a.summary[:300]}") for a in batch])
-        if self._matrix is not None:
-            titles = await self._embedder.embed([article.title for article in batch])
-            scores = rules.blend(scores, None if titles is None else titles @ self._matrix.T)
-        return scores[:, [self._columns[crux.id] for crux in watched]]
-
-    async def _count_through(self, last_id: int) -> None:
-        self._counted = max(self._counted, last_id - Frequencies.SPAN)
-        while self._counted < last_id:
-            upto = min(last_id, self._counted + 1_000)
-            titles = search.titles(self._db, self._counted + 1, upto)
-            self._frequencies.add(map(stems, titles))
-            self._stale_in -= len(titles)
-            self._counted = upto
-            await asyncio.sleep(0)
-
-    def _index(self, watched: list[Crux]) -> None:
-        self._profiles = {c.id: self._profiles.get(c.id) or Profile.of(c) for c in watched}
-        self._words = WordIndex(list(self._profiles.values()), self._frequencies)
-        self._vectors = {i: v for i, v in self._vectors.items() if i in self._profiles}
-        self._matrix = None
-        self._columns = {crux_id: column for column, crux_id in enumerate(self._profiles)}
-        self._stale_in = self._frequencies.total // 4
-
-    async def _embed_questions(self) -> bool:
-        """False while there are more to embed. Without a model there is nothing to wait for."""
-        if self._matrix is not None or not self._embedder.model:
-            return True
-        missing = [i for i in self._profiles if i not in self._vectors][:_QUESTIONS_A_TICK]
-        if missing:
-            texts = [text for crux_id in missing for text in self._profiles[crux_id].texts]
-            vectors = await self._embedder.embed(texts)
-            if vectors is None:
-                return True
-            self._vectors.update(zip(missing, (vectors[::2] + vectors[1::2]) / 2, strict=True))
-        if len(self._vectors) < len(self._profiles):
-            return False
-        self._matrix = np.stack([self._vectors[crux_id] for crux_id in self._profiles])
-        return True

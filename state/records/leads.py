@@ -22,3 +22,4 @@ class Lead(Struct, frozen=True, kw_only=True):
     score: float
     found_at: Instant
     due_at: Instant
+    excerpt: str = ""  # the passage that matched; without one, the screener gets the opening

@@ -13,7 +13,7 @@ from cruxd.agents.llm.chat import Reply, ToolCall
 from cruxd.agents.llm.client import Client
 from cruxd.agents.llm.providers import ModelSettings
 from cruxd.agents.resolver import Found, resolve
-from cruxd.agents.screener import screen
+from cruxd.agents.screener import Headline, screen
 from cruxd.agents.templates import builtin
 from cruxd.agents.terms import stems, without_dates
 from cruxd.agents.verifier import VerifierCase, verify
@@ -176,7 +176,8 @@ async def test_all_four_roles_work_over_http(trials):
         try:
             case = await trial.play(writer, judge)
             [report] = case.articles
-            picked = await screen(judge, case.crux, trial.news)
+            shown = [Headline(each, {case.crux.id: ""}) for each in trial.news]
+            [picked] = (await screen(judge, [case.crux], shown)).values()
             too_soon = report.seen_at - 1
             early = await resolve(judge, case.crux, trial, now=too_soon, closing=False)
             verified = await verify(judge, trial.window.question, [case])

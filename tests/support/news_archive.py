@@ -36,13 +36,23 @@ class NewsArchive:
         ]
         return articles.add(self.db, made)
 
-    def seal(self, question, days=30):
-        market = Market(id=str(next(self._serial)), question="Will it?")
-        end = self.time + days * DAY
-        markets.save(self.db, [market], self.time)
-        window = Window(market_id=market.id, start=self.time, end=end, question=market.question)
-        crux_id = cruxes.add(self.db, windows.add(self.db, window, [], self.time).id, self._model)
-        cruxes.seal(self.db, crux_id, Answer(question=question, deadline=end - 1), self.time)
+    def seal(self, question, days=30, criteria="", beside=None, board="closed"):
+        """In a window of its own, or in that of the crux `beside`, by another model."""
+        end, model = self.time + days * DAY, self._model
+        if beside:
+            window_id = cruxes.get(self.db, beside.id).window_id
+            identity = models.Identity(
+                f"m{len(cruxes.of_window(self.db, window_id))}", "ollama", "m"
+            )
+            model = models.register(self.db, identity, [], None, self.time)
+        else:
+            market = Market(id=str(next(self._serial)), question="Will it?")
+            markets.save(self.db, [market], self.time)
+            window = Window(market_id=market.id, start=self.time, end=end, question=market.question)
+            window_id = windows.add(self.db, window, [], self.time).id
+        crux_id = cruxes.add(self.db, window_id, model, board)
+        answer = Answer(question=question, criteria=criteria, deadline=end - 1)
+        cruxes.seal(self.db, crux_id, answer, self.time)
         return cruxes.get(self.db, crux_id).anonymous()
 
 

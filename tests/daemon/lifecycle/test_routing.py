@@ -1,11 +1,13 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from cruxd.agents.embedding import Embedder
 from cruxd.agents.relevance import BATCH_HEADLINES, RoutingSettings
-from cruxd.daemon.lifecycle.routing import Routing
-from cruxd.state import verdicts
+from cruxd.agents.screener import Headline
+from cruxd.daemon.lifecycle.routing import Batch, Routing
+from cruxd.state import articles, leads, verdicts
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Verdict
 from cruxd.state.records.times import DAY, HOUR, MINUTE
@@ -29,7 +31,17 @@ def start(stored, model="", **settings):
 async def route(routing):
     while await routing.tick():
         pass
-    return routing.due()
+    return due(routing)
+
+
+def due(routing):
+    """For cruxes that are screened alone: each with its articles."""
+    return [(*each.cruxes, [h.article for h in each.headlines]) for each in routing.due()]
+
+
+def screened(routing, crux, shown, promising):
+    headlines = [Headline(article, {crux.id: ""}) for article in shown]
+    routing.screened(Batch([crux.id], [crux], [crux], headlines), {crux.id: promising})
 
 
 async def test_a_headline_goes_only_to_its_crux(stored):
@@ -64,7 +76,7 @@ async def test_a_restart_at_any_step_loses_and_repeats_nothing(stored):
     await start(stored).tick()
     assert await route(start(stored)) == [(crux, [deciding, weak])]
     assert await route(start(stored)) == [(crux, [deciding, weak])]  # the screener did not answer
-    start(stored).screened(crux, [deciding, weak], [deciding])
+    screened(start(stored), crux, [deciding, weak], [deciding])
     assert await route(start(stored)) == []
     assert start(stored).promising() == [(crux, [deciding])]
     start(stored).examined(crux, [deciding])
@@ -78,7 +90,7 @@ async def test_copies_are_folded_but_a_change_of_tense_is_news(stored):
     stored.publish("Norland Parliament to pass the harbour budget - Daily Post")
     deed = stored.publish(DECIDING)
     assert await route(routing) == [(crux, plan + deed)]
-    routing.screened(crux, plan + deed, [])
+    screened(routing, crux, plan + deed, [])
     stored.time += 2 * DAY
     again = stored.publish(DECIDING)
     assert await route(routing) == [(crux, again)]
@@ -104,7 +116,7 @@ async def test_nothing_is_screened_after_the_deadline_or_the_verdict(stored):
     stored.time += 7 * DAY
     verdict = Verdict(resolution="Yes", resolved_at=stored.time)
     verdicts.add(stored.db, settled.id, verdict, "override", "operator", stored.time)
-    assert routing.due() == []
+    assert due(routing) == []
     assert stored.db.column("SELECT DISTINCT status FROM leads") == ["dropped"]
 
 
@@ -113,7 +125,7 @@ async def overspend(stored, routing, crux):
     for n in range(45):
         story = stored.publish(f"{DECIDING}, day {n}")
         await route(routing)
-        routing.screened(crux, story, [])
+        screened(routing, crux, story, [])
 
 
 async def test_a_weak_lead_waits_for_a_strong_one(stored):
@@ -135,7 +147,7 @@ async def test_a_weak_lead_goes_alone_after_a_day_or_before_the_deadline(stored,
     weak = stored.publish(WEAK)
     assert await route(routing) == []
     stored.time += wait
-    assert routing.due() == [(crux, weak)]
+    assert due(routing) == [(crux, weak)]
 
 
 async def test_a_subject_that_fills_the_news_keeps_near_its_allowance_and_is_still_caught(stored):
@@ -152,7 +164,7 @@ async def test_a_subject_that_fills_the_news_keeps_near_its_allowance_and_is_sti
         )
         stored.publish(*(f"{' '.join(rng.sample(words, 3))} {turn}{n}" for n in "cde"))
         for _, batch in await route(routing):
-            routing.screened(crux, batch, [])
+            screened(routing, crux, batch, [])
             shown += batch
             calls += 1
     # A bar passes the best possible score once 1.6 allowances are overdrawn.
@@ -168,9 +180,9 @@ async def test_a_backlog_is_taken_in_bounded_steps(stored):
     stored.publish(*(f"{DECIDING} {n}" for n in range(450)))
     routing = start(stored)
     assert [await routing.tick() for _ in range(3)] == [True, True, False]
-    [(_, first)] = routing.due()
-    routing.screened(crux, first, [])
-    [(_, second)] = routing.due()
+    [(_, first)] = due(routing)
+    screened(routing, crux, first, [])
+    [(_, second)] = due(routing)
     assert len(first) == BATCH_HEADLINES
     assert not set(first) & set(second)
 
@@ -184,7 +196,7 @@ async def test_a_crux_sealed_later_is_matched_too(stored):
     crux = stored.seal(QUESTION)
     story = stored.publish(DECIDING)
     assert await route(routing) == [(crux, story)]
-    assert wordless not in dict(routing.due())
+    assert wordless not in dict(due(routing))
 
 
 async def test_while_the_screener_is_down_each_call_is_bounded_and_no_crux_is_starved(
@@ -195,6 +207,121 @@ async def test_while_the_screener_is_down_each_call_is_bounded_and_no_crux_is_st
     stored.publish(DECIDING)
     routing = start(stored)
     await routing.tick()
-    calls = [routing.due() for _ in range(3)]
+    calls = [due(routing) for _ in range(3)]
     assert [len(batches) for batches in calls] == [2, 2, 2]
     assert {crux for batches in calls for crux, _ in batches} == sealed
+
+
+FERRY = "Will the Sudmark ferry strike end by 30 March 2026?"
+
+
+async def batches(routing):
+    while await routing.tick():
+        pass
+    return routing.due()
+
+
+async def test_a_window_shares_one_call_that_shows_each_headline_once(stored):
+    first = stored.seal(QUESTION)
+    alike, other = stored.seal(QUESTION, beside=first), stored.seal(FERRY, beside=first)
+    [story] = stored.publish(DECIDING)
+    routing = start(stored)
+    [batch] = await batches(routing)
+    assert (batch.cruxes, batch.due) == ([first, alike, other], [first, alike])
+    assert batch.headlines == [Headline(story, {first.id: "", alike.id: ""})]
+    routing.screened(batch, {alike.id: [story], other.id: [story]})
+    assert routing.due() == []
+    assert routing.promising() == [(alike, [story]), (other, [story])]
+
+
+@pytest.mark.parametrize(("others", "screens", "calls"), [(0, 35, 1), (7, 35, 0), (7, 5_000, 1)])
+async def test_a_weak_lead_waits_in_a_full_window_unless_calls_are_plenty(
+    stored, others, screens, calls
+):
+    crux = stored.seal(QUESTION)
+    for _ in range(others):
+        stored.seal(FERRY, beside=crux)
+    stored.publish("Norland harbour is busy")
+    routing = start(stored, screens_per_crux=screens)
+    assert len(await batches(routing)) == calls
+    stored.time += DAY
+    assert len(routing.due()) == 1
+
+
+async def test_an_entrants_crux_shares_no_call(stored):
+    first = stored.seal(QUESTION)
+    entrants = [stored.seal(QUESTION, beside=first, board="open") for _ in range(2)]
+    stored.publish(DECIDING)
+    assert [each.cruxes for each in await batches(start(stored))] == [
+        [crux] for crux in (first, *entrants)
+    ]
+
+
+async def test_a_crux_that_floods_its_window_takes_no_place_or_allowance_from_another(stored):
+    loud = stored.seal(QUESTION)
+    quiet = stored.seal(FERRY, beside=loud)
+    routing = start(stored)
+    for n in range(5):
+        stored.publish(f"{DECIDING}, day {n}")
+        routing.screened(*await batches(routing), {})
+    assert leads.spending(stored.db, [loud.id, quiet.id]).keys() == {loud.id}
+    stored.publish(*(f"{DECIDING} {n}" for n in range(60)))
+    stored.time += MINUTE
+    [ended] = stored.publish("Sudmark ferry strike ends")
+    [batch] = await batches(routing)
+    assert len(batch.headlines) == BATCH_HEADLINES
+    assert Headline(ended, {quiet.id: ""}) in batch.headlines
+
+
+FILLER = "Tickets for the spring fair go on sale at the town hall this week.\n" * 3
+LONG = "".join(f"Item {n} of the agenda concerned the lighting of streets.\n" for n in range(90))
+
+
+@pytest.mark.parametrize("origin", ["search", "page"])
+async def test_the_passage_that_matters_is_found_deep_in_a_text_under_a_bare_title(stored, origin):
+    crux = stored.seal(QUESTION)
+    stored.publish("Minutes", text=f"{LONG}{DECIDING}.\n{FILLER}", origin=origin)
+    stored.publish("Notices", text=LONG, origin=origin)
+    [batch] = await batches(start(stored))
+    [headline] = batch.headlines
+    assert DECIDING in headline.excerpts[crux.id] and "Item 3 " not in headline.excerpts[crux.id]
+
+
+async def test_an_excerpt_is_matched_by_its_meaning_too(stored, tmp_path):
+    crux = stored.seal("Will the premier resign?")
+    stored.publish("Latest", summary="Chancellor quits", origin="search")
+    model = tiny_model(tmp_path / "model", ["premier chancellor", "resign quits"])
+    [batch] = await batches(start(stored, model))
+    assert batch.headlines[0].excerpts == {crux.id: "Chancellor quits"}
+
+
+@pytest.mark.parametrize(("origin", "field"), [("page", "text"), ("feed", "summary")])
+async def test_a_new_version_under_the_same_title_is_shown_by_what_changed(stored, origin, field):
+    crux = stored.seal(QUESTION)
+    routing = start(stored)
+    [first] = stored.publish("Norland harbour budget", origin=origin, **{field: LONG})
+    routing.screened(*await batches(routing), {})
+    for change in "Status: debated", "Status: adopted":
+        articles.add(stored.db, [replace(first, id=0, **{field: LONG + change})])
+        [batch] = await batches(routing)
+        assert [headline.excerpts for headline in batch.headlines] == [{crux.id: change}]
+        routing.screened(batch, {})
+
+
+async def test_a_restart_embeds_no_crux_again_unless_the_model_has_changed(
+    stored, tmp_path, monkeypatch
+):
+    embedded, embed = [], Embedder.embed
+    monkeypatch.setattr(
+        Embedder, "embed", lambda e, texts: embedded.extend(texts) or embed(e, texts)
+    )
+    crux = stored.seal("Will the premier resign?")
+    meanings = ["premier chancellor", "resign quits"]
+    model = tiny_model(tmp_path / "model", meanings)
+    other = tiny_model(tmp_path / "other", ["ferry", *meanings])
+    for day, (name, again) in enumerate([(model, True), (model, False), (other, True)]):
+        embedded.clear()
+        story = stored.publish(f"Chancellor quits {day}")
+        assert await route(start(stored, name)) == [(crux, story)]
+        assert (crux.question in embedded) == again
+        screened(start(stored), crux, story, [])

@@ -29,6 +29,8 @@ _PLACEHOLDER = re.compile(
 _CORRECTION = re.compile(
     r"\b(wait|oops|sorry|actually|instead|correct|revis|fix|final|better|too \w+)", re.IGNORECASE
 )
+_DRAFT = re.compile(r"\b(try|draft|think|thought|reasoning|maybe|perhaps)", re.IGNORECASE)
+_SPARE = re.compile(r"\b(alternat|another|also|second|backup)", re.IGNORECASE)
 _TOOK_LATER = "passed over an earlier draft or template"
 
 
@@ -53,25 +55,22 @@ def read_answer(
 ) -> Answer:
     """The first crux that a reply stands by. Never raises: `invalid` says why it is unusable.
 
-    A later one takes its place if it mends a fault, fills in a sketch or is called a correction.
+    A later one takes its place if it mends a fault, fills in a draft or is called a correction.
     """
-    chosen, chosen_keys = None, 0
+    chosen, chosen_keys, drafting = None, 0, False
     for found in _cruxes(text, finish_reason):
         answer = _answer(found, window)
         if _is_echo(answer.question, template):
             answer, keys = Answer(invalid="the reply only repeats the template"), 0
         else:
             keys = sum(bool(found.value.get(key)) for key in _KEYS)
+        corrects = _CORRECTION.search(found.lead) or (drafting and not _SPARE.search(found.lead))
         if chosen is None:
-            chosen, chosen_keys = answer, keys
+            chosen, chosen_keys, drafting = answer, keys, bool(_DRAFT.search(found.lead))
         elif (
             keys
             and not answer.invalid
-            and (
-                chosen.invalid
-                or keys > chosen_keys
-                or (keys == chosen_keys and _CORRECTION.search(found.lead))
-            )
+            and (chosen.invalid or keys > chosen_keys or (keys == chosen_keys and corrects))
         ):
             repair = ", ".join((*found.repairs, _TOOK_LATER))
             chosen, chosen_keys = replace(answer, repair=repair), keys

@@ -14,6 +14,7 @@ _NAME = (
 _PAIRS = (
     (rf"<\|?{_NAME}\|?(?: [^<>\n]{{0,80}})?>", rf"<(?:/\|?|\|/){_NAME}\|?>"),
     (rf"\[{_NAME}\]", rf"\[/{_NAME}\]"),  # Mistral
+    (rf"```{_NAME}\n", r"(?<=\n)```(?=\n)"),
     ("◁think▷", "◁/think▷"),  # Kimi
     (r"<\|(?:begin_of_thought|start_thinking)\|>", r"<\|end_(?:of_thought|thinking)\|>"),
     (r"<\|inner_prefix\|>", r"<\|inner_suffix\|>"),  # Apertus
@@ -26,7 +27,8 @@ _PAIRS = (
     (r"\A\s*Thinking\.\.\.\n", r"\.\.\.done thinking\."),  # Ollama
 )
 OPENING = re.compile("|".join(opening for opening, _ in _PAIRS), re.IGNORECASE)
-CLOSING = re.compile("|".join(closing for _, closing in _PAIRS), re.IGNORECASE)
+# A fence ends any block of code, so by itself it is no sign of reasoning.
+CLOSING = re.compile("|".join(end for _, end in _PAIRS if "```" not in end), re.IGNORECASE)
 _ENDS = [(re.compile(a, re.IGNORECASE), re.compile(b, re.IGNORECASE)) for a, b in _PAIRS]
 
 

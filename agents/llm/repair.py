@@ -14,6 +14,8 @@ _WORD = re.compile(r"""[^\s{}\[\]:,"'\u201c\u201d\u2018\u2019\\]+""")
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[bfnrt]")
 _COMMENT = re.compile(r"(?<=[\s,])(?://|# )[^\n]*|/\*[^*]*\*/")
 _SWALLOWED_KEY = re.compile(r"""["'\u201d][\s,]+["'\u201c]\w+["'\u201d]\s*:""")
+# A string that runs to the next key or the object's end, whatever quotes it holds.
+_STRING = re.compile(r'("\w+"\s*:\s*")(.*?)(?="\s*(?:,\s*"\w+"\s*:|,?\s*\}\s*\Z)|\Z)', re.DOTALL)
 _LAST_VALUE = re.compile(r'["\]}](?=[\s,\]`]*\Z)')
 
 
@@ -38,6 +40,15 @@ def with_last_brace(text: str) -> str | None:
 
 def repaired(source: str) -> dict[str, Any] | None:
     """The object, if mending its punctuation alone makes it JSON."""
+    # The library takes the end of reported speech, as in `"so," he said`, for the string's end.
+    return _checked_repair(source) or _checked_repair(_STRING.sub(_with_quotes_escaped, source))
+
+
+def _with_quotes_escaped(string: re.Match[str]) -> str:
+    return string[1] + re.sub(r'(?<!\\)"', r'\\"', string[2])
+
+
+def _checked_repair(source: str) -> dict[str, Any] | None:
     import json_repair  # most replies need none
 
     try:

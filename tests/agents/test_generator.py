@@ -144,6 +144,8 @@ def test_any_end_date_gives_the_end_of_a_day(end_date):
         f'Perhaps {{"question": "Will it fail?", "resolution_criteria": "?"}}. No. [{ONE}]',
         f"[{OTHER.replace('03-20', '05-20')}] That is after the last day. [{ONE}]",
         f"[{OTHER}] Actually, this is sharper: [{ONE}]",
+        f"Let me try {OTHER}, which is weak.\n[{ONE}]",
+        ONE.replace("If so.", 'If it says: "We will, if able," as "the {new} bill" asks.'),
         ONE.replace("}", ",}"),
         ONE.replace('"', "'"),
         ONE.replace('"end_date"', "\u201cend_date\u201d"),

@@ -34,6 +34,7 @@ _MOST_WORDS = 0.6
 _RELATED_COSINE = 0.45
 _SUBJECT_SHARE = 0.5
 _SUBJECT_NEARNESS = 0.5
+_SAME_EVENT_COSINE = 0.15  # texts on unrelated topics mostly fall below this
 _MISSING_NAMES = 0.3  # what lacking them all takes off a cosine
 
 
@@ -156,6 +157,8 @@ def _is_on_subject(found: Match) -> bool:
     most_names = found.names > 1 / 2
     if found.cosine is None:
         return most_names and found.beyond_names and found.held >= _SUBJECT_SHARE
+    if not found.beyond_names and (found.event_cosine or 0) < _SAME_EVENT_COSINE:
+        return False  # it shares only names
     if found.rare_name:
         return found.cosine >= _RELATED_COSINE
     return most_names and found.cosine - _MISSING_NAMES * (1 - found.names) >= _SUBJECT_NEARNESS

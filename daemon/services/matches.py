@@ -40,6 +40,7 @@ class Match(Struct, frozen=True):
     rare_name: bool  # whether it holds a name that few articles hold
     beyond_names: bool  # whether it holds a word that is no name, or none was asked for
     cosine: float | None  # of its title or its best sentence; None without an embedding model
+    event_cosine: float | None  # the same, against the words that are no names
 
 
 class Matches(Struct, frozen=True):
@@ -81,7 +82,9 @@ async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> M
     place = {int(ids[i]): i for i in np.argsort(-shares, kind="stable")[:_CANDIDATES]}
     found = articles.get(db, place)  # less any that were pruned meanwhile
     rare = _holding_rare_name({run[-1]: words[run[-1]].anywhere for run in runs}, found, total)
-    cosines = await _cosines(embedder, subject, found)
+    in_names = set().union(*runs)
+    event = " ".join(token for token in terms.tokens(subject) if token.lower() not in in_names)
+    cosines = await _cosines(embedder, subject, event, found)
     return Matches(
         [
             Match(
@@ -91,9 +94,9 @@ async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> M
                 float(names[i]),
                 article.id in rare,
                 beyond[i] > 0,
-                cosine,
+                *near,
             )
-            for article, cosine in zip(found, cosines, strict=True)
+            for article, near in zip(found, cosines, strict=True)
             for i in [place[article.id]]
         ],
         unmentioned,
@@ -133,19 +136,22 @@ def _share(ids: Ids, groups: Sequence[Ids], weights: Sequence[float]) -> np.ndar
     return shares
 
 
-async def _cosines(embedder: Embedder, subject: str, found: list[Article]) -> list[float | None]:
+async def _cosines(
+    embedder: Embedder, subject: str, event: str, found: list[Article]
+) -> Sequence[tuple[float | None, float | None]]:
+    """How near each article is to the subject, and to its event alone."""
     if not found or not embedder.model:
-        return [None] * len(found)
-    wanted, sentences = terms.stems(subject), []
+        return [(None, None)] * len(found)
+    wanted, pairs = terms.stems(subject), []
     for article in found:
-        sentences.append(_best_sentence(article, wanted))
+        pairs.append((article.title, _best_sentence(article, wanted)))
         await asyncio.sleep(0)
-    texts = list(dict.fromkeys([subject, *(article.title for article in found), *sentences]))
-    vectors = await embedder.embed(texts)
+    texts = list(dict.fromkeys(text for pair in pairs for text in pair))
+    vectors = await embedder.embed([subject, event, *texts])
     if vectors is None:
-        return [None] * len(found)
-    cosine = dict(zip(texts, (vectors @ vectors[0]).tolist(), strict=True))
-    return [max(cosine[a.title], cosine[best]) for a, best in zip(found, sentences, strict=True)]
+        return [(None, None)] * len(found)
+    near = dict(zip(texts, vectors[2:] @ vectors[:2].T, strict=True))
+    return [tuple(np.maximum(near[title], near[best]).tolist()) for title, best in pairs]
 
 
 def _best_sentence(article: Article, wanted: set[str]) -> str:

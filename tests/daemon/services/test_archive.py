@@ -152,7 +152,9 @@ async def test_search_shows_the_version_that_matches_and_the_last_of_its_dates(s
 async def test_coverage_needs_the_cruxs_names_and_its_kind_of_event(stored, tmp_path, embedded):
     wanted = stored.publish("Norland fights to capture Eastby")
     stored.publish(*(f"Norland harvest fails, day {day}" for day in range(30)))
-    stored.publish("Eastby harvest fails", "Norland captures Southby", "Norland captures Northby")
+    stored.publish(
+        "Eastby, Norland: harvest", "Norland captures Southby", "Norland captures Northby"
+    )
     groups = ["norland", "eastby", "southby", "northby", "capture captures", "harvest", "fails"]
     archive = Archive(stored.db, Embedder(tiny_model(tmp_path / "m", groups) if embedded else ""))
     crux = replace(CRUX, criteria="", start=START, deadline=END)

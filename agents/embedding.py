@@ -5,9 +5,10 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import structlog
@@ -17,12 +18,16 @@ from cruxd.state.records.text import storable
 
 log = structlog.get_logger()
 
+A = TypeVar("A")
+R = TypeVar("R")
+
 _TOKENIZER = "tokenizer.json"
 # The first that a model has is used. Quantised weights are a quarter the size and twice as quick.
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
 _MAX_TOKENS = 128
 _MAX_CHARACTERS = 2_000
 _BATCH = 16
+_BATCH_TOKENS = 512  # with padding. The memory that a batch needs is never given back
 _DOWNLOAD_WAIT_S = 5.0  # a longer download goes on in the background
 _RETRY_S = 1_800.0
 
@@ -33,6 +38,8 @@ class Embedder:
     def __init__(self, model: str, download_wait_s: float | None = None, threads: int = 1) -> None:
         self.model = model
         self._threads = threads
+        # Its own threads, since the allocator keeps a heap for each one that has run the model.
+        self._pool = ThreadPoolExecutor(threads, "embedding")
         self._download_wait_s = download_wait_s
         self._encoder: _Encoder | None = None
         self._download: Future[None] | None = None
@@ -50,7 +57,7 @@ class Embedder:
                     await self._load()
             if self._encoder is None:
                 return None
-            vectors = await _in_batches(self._encoder, texts, self._threads)
+            vectors = await self._in_batches(self._encoder, texts)
         except Exception as error:  # the hub, the tokenizer and the runtime share no narrower base
             self._encoder = None
             self._retry_at = time.monotonic() + _RETRY_S
@@ -67,6 +74,22 @@ class Embedder:
             return None
         return await asyncio.to_thread(_digest, self.model)
 
+    async def _in_batches(self, encoder: "_Encoder", texts: Sequence[str]) -> Vectors:
+        """A batch is queued only when a thread is free, so no search or stop waits long."""
+        clean = [storable(text[:_MAX_CHARACTERS]) for text in texts]
+        batches = _batches(await self._in_pool(encoder.lengths, clean) if clean[1:] else [1])
+        slots = asyncio.Semaphore(self._threads)
+
+        async def encode(batch: list[int]) -> Vectors:
+            async with slots:
+                return await self._in_pool(encoder.encode, [clean[place] for place in batch])
+
+        vectors = np.concatenate(await asyncio.gather(*map(encode, batches)))
+        return vectors[np.argsort(np.concatenate(batches))]
+
+    async def _in_pool(self, work: Callable[[A], R], argument: A) -> R:
+        return await asyncio.get_running_loop().run_in_executor(self._pool, work, argument)
+
     async def _load(self) -> None:
         if self._download is None and not await asyncio.to_thread(_local_files, self.model):
             self._download = _start_download(self.model)
@@ -79,7 +102,7 @@ class Embedder:
                 return
             finished, self._download = self._download, None
             finished.result()
-        self._encoder = await asyncio.to_thread(_Encoder, self.model)
+        self._encoder = await self._in_pool(_Encoder, self.model)
 
     def _complain(self, error: str) -> None:
         if not self._complained:
@@ -129,21 +152,14 @@ class _Encoder:
         return np.asarray(sums / np.maximum(lengths, 1e-9), dtype=np.float32)
 
 
-async def _in_batches(encoder: _Encoder, texts: Sequence[str], threads: int) -> Vectors:
-    """Texts of like length share a batch, for less padding. Shutdown waits for just one."""
-    clean = [storable(text[:_MAX_CHARACTERS]) for text in texts]
-    order = np.arange(len(clean))
-    if len(clean) > _BATCH:
-        order = np.argsort(await asyncio.to_thread(encoder.lengths, clean), kind="stable")
-    slots = asyncio.Semaphore(threads)
-
-    async def encode(first: int) -> Vectors:
-        async with slots:
-            batch = [clean[i] for i in order[first : first + _BATCH]]
-            return await asyncio.to_thread(encoder.encode, batch)
-
-    batches = await asyncio.gather(*map(encode, range(0, len(order), _BATCH)))
-    return np.concatenate(batches)[np.argsort(order)]
+def _batches(lengths: list[int]) -> list[list[int]]:
+    """The texts' places. Texts of like length share a batch, for less padding."""
+    batches: list[list[int]] = []
+    for place in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if not batches or len(batches[-1]) >= min(_BATCH, _BATCH_TOKENS // max(lengths[place], 1)):
+            batches.append([])
+        batches[-1].append(place)
+    return batches
 
 
 def _digest(model: str) -> str:

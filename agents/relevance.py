@@ -27,7 +27,7 @@ Scores: TypeAlias = NDArray[np.float32]
 FLOOR = 0.25  # unrelated headlines score below this
 BATCH_HEADLINES = 25
 _OVERDRAFT = 1.6  # allowances spent at once that would raise a bar to a perfect score
-_CALLS_AN_OTHER = 4  # each crux that shares its calls raises a call bar as so many calls would
+_CALLS_AN_OTHER = 10  # each crux that shares its calls raises a call bar as so many calls would
 
 
 class RoutingSettings(SettingsTable, frozen=True, kw_only=True):

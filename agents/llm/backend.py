@@ -22,7 +22,7 @@ from pydantic_ai.tools import ToolDefinition
 
 from cruxd.agents.llm import web_search
 from cruxd.agents.llm.chat import Reply, Tool
-from cruxd.agents.llm.libraries import build_model, request_settings
+from cruxd.agents.llm.libraries import build_model, cache_settings, request_settings
 from cruxd.agents.llm.outcomes import OutcomeReader
 from cruxd.agents.llm.providers import ModelSettings
 from cruxd.agents.llm.transport import Attempt, Transport, current_attempt
@@ -60,6 +60,7 @@ class Backend:
         )
         self._model = build_model(settings, api_key or _NO_KEY, self._http)
         self._settings = request_settings(settings)
+        self._caching = cache_settings(settings)
         self._judge = OutcomeReader(settings, api_key)
 
     def warm_up(self) -> None:
@@ -139,6 +140,7 @@ class Backend:
         options: dict[str, Any] = {
             "model_settings": {
                 **self._settings,
+                **(self._caching if call.tools else {}),
                 **(web_search.SETTINGS if call.web_search else {}),
             },
             "model_request_parameters": ModelRequestParameters(

@@ -30,6 +30,15 @@ def request_settings(settings: ModelSettings) -> RequestSettings:
     return cast(RequestSettings, chosen)
 
 
+def cache_settings(settings: ModelSettings) -> RequestSettings:
+    """For a conversation with tools, which sends its history again within seconds.
+
+    Any other would pay the premium for writing a cache that nothing reads. The providers that are
+    not named here cache unasked, or not at all.
+    """
+    return {"cache": True} if settings.provider in ("anthropic", "openrouter") else {}
+
+
 def _sets_effort(settings: ModelSettings) -> bool:
     return bool(settings.reasoning) and not _CANNOT_REASON.search(settings.model)
 

@@ -92,6 +92,14 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
         Annotated[float, Meta(ge=0)] | None,
         about("Dollars per million output tokens, if not the list price."),
     ] = None
+    cache_read_price: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        about("Dollars per million tokens read from the provider's cache, if not `input_price`."),
+    ] = None
+    cache_write_price: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        about("Dollars per million tokens written to that cache, if not `input_price`."),
+    ] = None
     concurrency: Annotated[int, about("The most requests in flight at once.", 1, 256)] = 4
     timeout_seconds: Annotated[
         Annotated[float, Meta(gt=0, le=3600)] | None,
@@ -130,6 +138,9 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
             raise ValueError("only one of input_price and output_price is set; give both")
         if not all(map(math.isfinite, prices)):
             raise ValueError("input_price and output_price must be finite")
+        for price in (self.cache_read_price, self.cache_write_price):
+            if price is not None and not (prices and math.isfinite(price)):
+                raise ValueError("a cache price must be finite, and needs input_price beside it")
 
     def _check_entrant(self) -> None:
         if set(self.roles) != {"generator"}:

@@ -15,7 +15,14 @@ def price(
 ) -> float | None:
     """Dollars, at the configured price or else the list price. Input includes cached tokens."""
     if settings.input_price is not None and settings.output_price is not None:
-        return (input_tokens * settings.input_price + output_tokens * settings.output_price) / 1e6
+        millionths = input_tokens * settings.input_price + output_tokens * settings.output_price
+        for tokens, cached_price in (
+            (cache_read_tokens, settings.cache_read_price),
+            (cache_write_tokens, settings.cache_write_price),
+        ):
+            if cached_price is not None:
+                millionths += tokens * (cached_price - settings.input_price)
+        return max(millionths, 0) / 1e6
     if settings.provider in _SELF_HOSTED:
         return None
 

@@ -1,5 +1,6 @@
 """Keeps spending to the budget by opening fewer windows, never by starving those that are open."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -53,7 +54,7 @@ class Work(Struct, frozen=True):
 
     purpose: str
     model: str
-    count: int
+    count: float
     mode: str | None = None  # of a forecast
 
 
@@ -93,14 +94,22 @@ def estimate(config: Config, roster: Roster, measured: Mapping[str, Usage]) -> E
     cruxes = max(len(generators), 1)
     work = [Work("generate", name, 1) for name in generators]
     if roster.judge("resolver"):
+        counts = {} if "screen" in measured else {"screen": _screened_as(config)}
         work += [
-            Work(purpose, roster.judge(role) or "", cruxes) for purpose, role in _JUDGES.items()
+            Work(purpose, roster.judge(role) or "", counts.get(purpose, cruxes))
+            for purpose, role in _JUDGES.items()
         ]
     expected = priced(config, roster, measured, work + forecast_work(config))
     scheduled = search_cost(config, scheduled=True) * cruxes
     if scheduled.calls and roster.judge("resolver"):
         expected.parts["search"] = scheduled
     return expected
+
+
+def _screened_as(config: Config) -> float:
+    """How many lone cruxes a window's screening costs as much as. All but entrants share calls."""
+    alone = [model.is_entrant for model in config.models_in("generator")]
+    return max(1, math.sqrt(alone.count(False)) + alone.count(True))
 
 
 def forecast_work(config: Config) -> list[Work]:

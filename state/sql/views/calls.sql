@@ -20,6 +20,25 @@ FROM calls c
 LEFT JOIN templates t ON t.digest = c.template
 LEFT JOIN call_bodies b ON b.call_id = c.id;
 
+CREATE VIEW crux_costs AS
+SELECT crux_id, window_id, purpose,
+    sum(share) AS calls,
+    sum(share * input_tokens) AS input_tokens,
+    sum(share * output_tokens) AS output_tokens,
+    iif(count(dollars) = count(*), sum(share * dollars), NULL) AS dollars
+FROM (
+    SELECT crux_id, window_id, purpose, 1.0 AS share, input_tokens, output_tokens, dollars
+    FROM calls WHERE crux_id IS NOT NULL
+    UNION ALL
+    SELECT x.id, c.window_id, c.purpose, 1.0 / count(*) OVER (PARTITION BY c.id),
+        c.input_tokens, c.output_tokens, c.dollars
+    FROM calls c JOIN cruxes x ON x.window_id = c.window_id
+    WHERE c.crux_id IS NULL AND c.purpose IN ('screen', 'verify')
+        AND x.sealed_at <= c.started_at AND x.fault IS NULL
+        AND (c.purpose = 'verify' OR x.board != 'open')
+)
+GROUP BY crux_id, purpose;
+
 CREATE VIEW model_settings AS
 SELECT m.name AS model,
     m.provider,

@@ -667,3 +667,35 @@ async def test_recorded_web_searches_are_read(providers, shared, provider, sampl
     search = await search_web(providers, provider, raw=True, **model)
     assert (len(search.urls), search.billed_searches) == (urls, billed)
     assert bool(search.failure) == (not urls) and search.exchange.dollars
+
+
+@every_provider
+async def test_only_a_conversation_with_tools_asks_for_a_cache_where_one_must_be_asked_for(
+    providers, provider
+):
+    marked = []
+    for tools in (), [SEARCH]:
+        await providers.chat(provider, tools=tools).say("Hi.")
+        marked.append("cache" in providers.ledger.last.request)
+    assert marked == [False, provider in ("anthropic", "openrouter")]
+
+
+@pytest.mark.parametrize(
+    ("prices", "millionths"),
+    [
+        ({}, 100 * 2 + 8_000 * 0.1 + 1_000 * 2.5 + 10 * 10),
+        ({"input_price": 1, "output_price": 5}, 9_100 + 50),
+        (
+            {"input_price": 1, "output_price": 5, "cache_read_price": 0, "cache_write_price": 2},
+            100 + 2_000 + 50,
+        ),
+    ],
+)
+async def test_cached_tokens_are_billed_at_their_price(providers, prices, millionths):
+    cached = {"cache_read_input_tokens": 8_000, "cache_creation_input_tokens": 1_000}
+    message = {"id": "m", "type": "message", "role": "assistant", "model": MODELS["anthropic"]}
+    message |= {"content": [{"type": "text", "text": "Hello."}], "stop_reason": "end_turn"}
+    providers.raw = 200, message | {"usage": {"input_tokens": 100, "output_tokens": 10} | cached}
+    await providers.chat("anthropic", raw=True, max_tokens=100, **prices).say("Hi.")
+    assert providers.ledger.last.input_tokens == 9_100
+    assert providers.ledger.last.dollars == pytest.approx(millionths / 1e6)

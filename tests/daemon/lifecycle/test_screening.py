@@ -18,6 +18,8 @@ async def test_a_shared_call_is_the_windows_and_ends_an_older_releases_failures(
         await judged.go_to(EVENT)
         assert (judged.verdict(), judged.verdict("bo")) == (resolved("Yes", EVENT), OPEN)
         assert set(db.column(SCREENED_FOR)) == {None}
+        shares = db.column("SELECT calls FROM crux_costs WHERE purpose = 'screen'")
+        assert shares == [len(db.column(SCREENED_FOR)) / 2] * 2
         assert schedule.of_kinds(db, "screen") == []
 
 

@@ -60,7 +60,8 @@ SELECT w.market_id,
     c.id AS crux_id,
     w.id AS window_id,
     v.rule,
-    (SELECT basis FROM verdict_bases WHERE id = v.id) AS basis
+    (SELECT basis FROM verdict_bases WHERE id = v.id) AS basis,
+    (SELECT repair FROM repairs WHERE call_id = c.call_id) AS repair
 FROM cruxes c
 JOIN windows w ON w.id = c.window_id
 JOIN models m ON m.id = c.model_id

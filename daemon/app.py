@@ -136,18 +136,21 @@ class Daemon:
     ) -> None:
         from cruxd.daemon.lifecycle.ledger_stamps import LedgerStamps
         from cruxd.daemon.sources.feeds import Feeds
+        from cruxd.daemon.sources.held_polls import HoldingFeeds
         from cruxd.daemon.sources.polymarket import Polymarket
 
         self.ctx = ctx
         self.clock = clock
         self.hub = hub
+        unguarded = [Loop("pulse", self._beat, 5)]
         if hub and hub.has_collectors:
             self.polymarket = Polymarket(ctx, http, hub.prices)
             self.feeds: Feeds = hub.feeds
             hub.on_hours_taken_back = self.polymarket.rewind
         else:
             self.polymarket = Polymarket(ctx, http)
-            self.feeds = Feeds(ctx, http)
+            self.feeds = feeds = HoldingFeeds(ctx, http, clock)
+            unguarded.append(Loop("holding", feeds.hold))
         self.draw = Draw(ctx, self.polymarket, self._obstacle)
         self.lifecycle = Lifecycle(ctx, self.polymarket, rescore_every)
         inbox, rerunning, inferability = request_loops(ctx)
@@ -162,7 +165,7 @@ class Daemon:
             inferability,
             Loop("stamping", LedgerStamps(ctx, http).tick, 2),
         ]
-        self.service = Service([*clock.guard(loops), Loop("pulse", self._beat, 5)], ctx.jobs)
+        self.service = Service([*clock.guard(loops), *unguarded], ctx.jobs)
 
     def _obstacle(self) -> str | None:
         roles: tuple[Role, ...] = ("generator", "resolver")

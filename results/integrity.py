@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from cruxd.results import standings, window_scores
 from cruxd.scoring.voi import kl_bits
-from cruxd.state import invariants, scores, windows
+from cruxd.state import gaps, invariants, scores, windows
 from cruxd.state.database import DamagedDatabase, Database
 from cruxd.state.records.benchmark import Board, Window
 from cruxd.state.records.times import HOUR, Instant, floor_hour
@@ -49,6 +49,8 @@ def _wrong_scores(db: Database, window: Window) -> Iterator[str]:
 
     if window.status == "final" and window_scores.has_price_gap(db, window):
         yield f"window {window.id}: is final, but rests on hours with unknown prices"
+    if window.status == "final":
+        yield from gaps.unsound_verdicts(db, window)
 
     kept = scores.baselines(db, window.id)
     fields: Iterable[str] = ()

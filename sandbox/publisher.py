@@ -28,6 +28,7 @@ class _Feed:
     items: deque[Article]  # newest first
     modified_at: Instant
     version: int = 0
+    keeps: int | None = None  # seconds
 
 
 class Publisher:
@@ -56,6 +57,12 @@ class Publisher:
     def add_feed(self, name: str) -> None:
         if name not in self._feeds:
             self._feeds[name] = _Feed(deque(maxlen=self._feed_length), self._now())
+
+    def forget_after(self, name: str, seconds: int) -> None:
+        """Have a feed drop each item so long after its `seen_at`, and hold any number till then."""
+        self.add_feed(name)
+        feed = self._feeds[name]
+        feed.items, feed.keeps = deque(feed.items), seconds
 
     def publish(self, feed: str, article: Article) -> None:
         self.add_feed(feed)
@@ -98,6 +105,9 @@ class Publisher:
         name = request.match_info["feed"]
         if (feed := self._feeds.get(name)) is None:
             return web.Response(status=404)
+        while feed.keeps and feed.items and feed.items[-1].seen_at < self._now() - feed.keeps:
+            feed.items.pop()
+            feed.version, feed.modified_at = feed.version + 1, self._now()
         headers = {"Last-Modified": http_date(feed.modified_at)}
         if self.sends_etags:
             headers["ETag"] = f'W/"{feed.modified_at}-{feed.version}"'

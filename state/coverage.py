@@ -1,18 +1,20 @@
 """What each source of news carried, and its holes: periods whose items we may never have seen."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
 from cruxd.state.database import Database, to_json
+from cruxd.state.records.periods import length, without
 from cruxd.state.records.times import Instant
 
 # A hole is `unread` if a feed moved on between two polls, and `lost` if we lost what we had stored.
 Cause: TypeAlias = Literal["failing", "frozen", "empty", "removed", "unread", "lost"]
 
-_HOLES = "SELECT id, source_id, since, until, cause FROM holes"
+_HOLES = "SELECT id, source_id, since, until, cause, noted_at FROM holes"
 
 
 class Source(Struct, kw_only=True):
@@ -20,11 +22,17 @@ class Source(Struct, kw_only=True):
 
     name: str
     since: Instant  # we hold its items from then on, but for its holes
+    followed_at: Instant = 0  # when this record began
     read_at: Instant  # when it last showed its items
     changed_at: Instant  # when it last showed a new one
     listing: list[int] = []  # the articles that a feed last showed, the newest first
     hours: dict[Instant, int] = {}  # how many items it had in each of its latest hours with any
+    empty: bool = False  # whether it has shown none since that listing
     id: int = 0
+
+    def usual_hours(self) -> list[Instant]:
+        """Its hours less the oldest fifth, since a few old items may be pinned to a feed."""
+        return sorted(self.hours)[len(self.hours) // 5 :]
 
 
 class Hole(Struct, frozen=True):
@@ -33,6 +41,7 @@ class Hole(Struct, frozen=True):
     since: Instant
     until: Instant | None  # None while it is open
     cause: Cause
+    noted_at: Instant
 
 
 def record_loss(db: Database, since: Instant, until: Instant) -> None:
@@ -65,13 +74,7 @@ def save_source(db: Database, saved: Source) -> None:
 
 
 def add_carried(db: Database, source_id: int, article_ids: Iterable[int]) -> None:
-    """Articles that have been pruned are left out."""
-    db.execute(
-        """INSERT OR IGNORE INTO carried
-        SELECT a.id, ? FROM json_each(?) listed JOIN articles a ON a.id = listed.value""",
-        source_id,
-        to_json(list(article_ids)),
-    )
+    db.many("INSERT OR IGNORE INTO carried VALUES (?, ?)", ((a, source_id) for a in article_ids))
 
 
 def carriers(db: Database, article_ids: Iterable[int]) -> list[tuple[Instant, set[int]]]:
@@ -91,6 +94,14 @@ def holes(db: Database, since: Instant, until: Instant) -> list[Hole]:
         f"{_HOLES} WHERE since < ?2 AND (until IS NULL OR until > ?1) ORDER BY id", since, until
     )
     return [Hole(*row) for row in rows]
+
+
+def pauses(db: Database, of: Source) -> list[int]:
+    """The seconds between a source's usual hours with items, less any that were in its holes."""
+    sql = "SELECT since, until FROM holes WHERE source_id = ? AND until > ?"
+    hours = of.usual_hours()
+    closed = [(since, until) for since, until in db.rows(sql, of.id, min(hours, default=0))]
+    return [length(without([pause], closed)) for pause in pairwise(hours)]
 
 
 def add_hole(

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from cruxd.daemon.cluster.messages import Poll, Unusable
 from cruxd.daemon.context import Context
+from cruxd.daemon.sources import holes
 from cruxd.daemon.sources.feeds import Feeds
 from cruxd.state import articles
 from cruxd.state.records.times import MINUTE, Instant
@@ -29,6 +30,7 @@ class CollectedFeeds(Feeds):
         self._reporter: dict[str, str] = {}  # whose word on each feed is stored
 
     async def tick(self) -> None:
+        self._note_removals()
         now, states = self._ctx.now(), self._states().values()
         for state in states:
             due_at = feeds.next_poll_at(state, states)
@@ -37,6 +39,7 @@ class CollectedFeeds(Feeds):
                 # One failure, however long it lasts: our own outage does not make a feed dead.
                 unpolled = replace(state, failures=state.failures or 1, error=UNPOLLED)
                 articles.save_feed_state(self._ctx.db, unpolled)
+                holes.note_failure(self._ctx.db, state.url, now)
                 log.warning("feed_failed", feed=state.url, error=UNPOLLED)
             if overdue or due_at > now:
                 self._tried.add(state.url)
@@ -46,17 +49,17 @@ class CollectedFeeds(Feeds):
         stored = {state.url: state for state in self._states().values()}.get(key)
         if stored is None:
             raise Unusable("it is from a feed that the daemon's configuration does not list")
-        believed = self._is_better_word(poll, stored, now)
-        with db.transaction():
-            added = articles.add(db, (_received(article, now) for article in poll.articles))
-            if believed:
-                read_at = max(min(poll.state.succeeded_at or 0, now), stored.succeeded_at or 0)
-                articles.save_feed_state(db, replace(poll.state, succeeded_at=read_at or None))
-        if believed:
+        received = [_received(article, now) for article in poll.articles]
+        result = feeds.PollResult(poll.state, received, poll.unreadable, poll.listed)
+        if self._is_better_word(poll, stored, now):
+            read_at = max(min(poll.state.succeeded_at or 0, now), stored.succeeded_at or 0)
+            state = replace(poll.state, succeeded_at=read_at or None)
+            self._store(replace(result, state=state), stored)
             self._reporter[key] = poll.collector
-        self.unreadable += poll.unreadable
-        if stored.succeeded_at is None and poll.state.succeeded_at:
-            log.info("feed_reached", feed=key, articles=len(added))
+        elif not poll.state.failures:
+            with db.transaction():
+                holes.store_poll(db, result, stored, now)
+            self.unreadable += poll.unreadable
 
     def _is_better_word(self, poll: Poll, stored: FeedState, now: Instant) -> bool:
         """One collector's failure says nothing of a feed that another is reading."""

@@ -167,13 +167,19 @@ class Collector:
         if feed not in self._states:
             return
         self._states[feed] = result.state
-        sent = self._sent.get(feed, set())
-        if result.articles:
-            self._sent[feed] = {replace(article, seen_at=0) for article in result.articles}
-        fresh = tuple(each for each in result.articles if replace(each, seen_at=0) not in sent)
-        state = replace(result.state, etag=None, last_modified=None)
+        # A listing that has changed is sent whole, since the daemon finds holes by comparing them.
+        listing = {replace(article, seen_at=0) for article in result.articles}
+        listed = result.listed and listing != self._sent.get(feed)
+        if listed:
+            self._sent[feed] = listing
         self._queue(
-            Poll(collector=self._name, state=state, articles=fresh, unreadable=result.unreadable)
+            Poll(
+                collector=self._name,
+                state=replace(result.state, etag=None, last_modified=None),
+                articles=tuple(result.articles) if listed else (),
+                unreadable=result.unreadable,
+                listed=listed,
+            )
         )
 
     def _polled(self, host: str, task: asyncio.Task[None]) -> None:

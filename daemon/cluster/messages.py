@@ -163,6 +163,7 @@ class Poll(Message, frozen=True, kw_only=True, tag=True):
     state: FeedState
     articles: Annotated[tuple[Article, ...], Meta(max_length=MAX_ITEMS)] = ()
     unreadable: Annotated[int, Meta(ge=0, le=MAX_ITEMS)] = 0
+    listed: bool = False  # whether `articles` are all that the feed holds
 
     def __post_init__(self) -> None:
         state = self.state

@@ -177,11 +177,12 @@ class Reruns:
         """Raise NewsGap, before paying, if a gap would all but surely leave a window unchanged."""
         ctx = self._ctx
         for crux_id, verdict in standing_verdicts(ctx.db, crux_ids).items():
-            gap = outages.news_gap(ctx, cruxes.get(ctx.db, crux_id).anonymous())
-            if gap and not outages.stands_despite(ctx, verdict, gap):
+            event_at = outages.event_time(verdict)
+            missing = outages.MissingNews(ctx, cruxes.get(ctx.db, crux_id).anonymous())
+            if gap := missing.holding(event_at):
                 if await outside_answers(ctx, _attribution(crux_id), *gap):
                     return
-                raise outages.NewsGap(ctx, gap)
+                raise outages.NewsGap(ctx, gap, event_at)
 
     async def _ask(self, opinion: Opinion, crux_id: int) -> None:
         ctx, name = self._ctx, opinion.resolver

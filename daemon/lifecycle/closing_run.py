@@ -10,10 +10,11 @@ from cruxd.agents.resolver import resolve
 from cruxd.agents.verifier import VerifierCase, needs_verifying, verify
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle import outages
+from cruxd.daemon.lifecycle.gap_watch import GapWatch
 from cruxd.daemon.lifecycle.news_search import Searches, with_text
 from cruxd.daemon.lifecycle.resolution import agree, is_last_try, rule
 from cruxd.daemon.runtime.jobs import Postponed
-from cruxd.state import articles, cruxes, schedule, verdicts, windows
+from cruxd.state import articles, cruxes, gaps, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.records.backoff import Backoff
@@ -24,15 +25,18 @@ from cruxd.state.records.times import HOUR, MINUTE
 log = structlog.get_logger()
 
 _RETRY = Backoff(10 * MINUTE, 12 * HOUR)
+_LEADS_FROM_GAPS = 6
 _NOT_VERIFIED = ("override", "recorded")
 
 
 class ClosingRuns:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
+        self._gap_watch = GapWatch(ctx)
 
     async def tick(self) -> None:
         ctx, now = self._ctx, self._ctx.now()
+        await self._gap_watch.tick()
         if ctx.roster.judge("resolver") and (past_deadline := cruxes.unclosed(ctx.db, now)):
             waits = {w.id: w.rules.closing_hours * HOUR for w in windows.unfinished(ctx.db)}
             for crux in (each for each in past_deadline if each.window_id in waits):
@@ -48,20 +52,22 @@ class ClosingRuns:
         ctx, db = self._ctx, self._ctx.db
         outages.await_the_news(ctx, crux)
         gap_job = Job("gap", crux.id)
-        unsearched = schedule.get(db, gap_job).error
         attribution = Attribution("close", crux.window_id, crux.id)
-        if unsearched and await outages.lacks_a_search(
-            ctx, crux.anonymous(), attribution, unsearched
-        ):
-            raise Postponed(unsearched)  # another run would be paid for, and end the same way
+        wait = gaps.wait(db, crux.id)
+        if wait and await outages.still_waits(ctx, crux.anonymous(), attribution, wait):
+            # Another run would be paid for, and end the same way.
+            raise Postponed(schedule.get(db, gap_job).error or outages.cure(ctx))
         resolver = ctx.roster.judge("resolver") or ""
         try:
             verdict = await closing_verdict(ctx, resolver, crux.anonymous(), attribution)
         except outages.Unsearched as error:
-            schedule.failed(db, gap_job, ctx.now(), 0, str(error))
+            with db.transaction():
+                schedule.failed(db, gap_job, ctx.now(), 0, str(error))
+                gaps.save_wait(db, crux.id, gaps.Wait(error.cause, error.event_at, ctx.now()))
             raise
         with db.transaction():
             schedule.forget(db, gap_job)
+            gaps.save_wait(db, crux.id, None)
             if cruxes.get(db, crux.id).closed_at is not None:
                 return  # an operator has ruled meanwhile
             earlier = verdicts.in_force(db, crux.id)
@@ -104,11 +110,12 @@ async def closing_verdict(
 ) -> Verdict:
     """Search the crux's whole life and return a verdict, which the caller stores."""
     earlier = verdicts.in_force(ctx.db, crux.id)
-    cited = articles.get(
-        ctx.db, (c.article_id for c in earlier.verdict.citations) if earlier else ()
-    )
-    gap = outages.news_gap(ctx, crux)
-    searches = Searches(ctx, attribution, gap)
+    missing = outages.MissingNews(ctx, crux)
+    await missing.search(attribution)
+    cited = [citation.article_id for citation in earlier.verdict.citations] if earlier else []
+    found = gaps.best_found(ctx.db, crux.id, _LEADS_FROM_GAPS)
+    leads = articles.get(ctx.db, dict.fromkeys([*cited, *found]))
+    searches = Searches(ctx, attribution, missing.span())
     with ctx.model(resolver, attribution) as model:
         verdict = await resolve(
             model,
@@ -116,14 +123,17 @@ async def closing_verdict(
             searches,
             now=ctx.now(),
             closing=True,
-            leads=await with_text(ctx, cited),
+            leads=await with_text(ctx, leads),
             max_searches=ctx.config.resolver.max_searches,
         )
     assert verdict is not None
-    if gap and not searches.gap_filled and not outages.stands_despite(ctx, verdict, gap):
-        raise outages.NewsGap(ctx, gap)
+    if searches.gap_filled:
+        missing.note_searched()
+    event_at = outages.event_time(verdict)
+    if gap := missing.holding(event_at):
+        raise outages.NewsGap(ctx, gap, event_at)
     if verdict.resolution is None and not searches.complete:
-        raise outages.Unsearched(outages.SEARCHES_FAILED)
+        raise outages.SearchesFailed
     return verdict
 
 

@@ -7,6 +7,7 @@ from itertools import islice
 import structlog
 
 from cruxd.daemon.context import Context, MarketSource
+from cruxd.daemon.lifecycle.outages import reopen_doubtful
 from cruxd.results.standings import rank_also
 from cruxd.results.window_scores import has_price_gap, rescore
 from cruxd.state import cruxes, markets, schedule, scores, windows
@@ -64,7 +65,7 @@ class Settlement:
             return window.status
         if has_price_gap(db, window):
             return void(db, window, "price_gap", now).status
-        if is_decided(db, window):
+        if is_decided(db, window) and not reopen_doubtful(self._ctx, window):
             return finalise(db, window, now).status
         if now >= rules.given_up_at(window.end) and self._judges_keep_failing(window):
             return void(db, window, "resolver_outage", now).status

@@ -94,7 +94,7 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Symptom]:
             "window_at_risk",
             str(risk.window.id),
             f"window {risk.window.id} (market {risk.window.market_id}) will be void from "
-            f"{format_time(risk.void_at)}: {_RISKS[risk.reason]}",
+            f"{format_time(risk.void_at)}: {risk.cause or _RISKS[risk.reason]}",
         )
     if (beat := heartbeat.last(daemon.ctx.db)) and beat.waiting_for:
         yield Symptom("not_opening", "draw", f"no window can open: {beat.waiting_for}")

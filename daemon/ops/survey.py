@@ -12,7 +12,7 @@ from cruxd.daemon.lifecycle.settlement import is_decided
 from cruxd.daemon.services.budget import remaining
 from cruxd.results.status import Counts, counts
 from cruxd.results.window_scores import has_price_gap
-from cruxd.state import articles, monitoring, outbox, schedule, spending, windows
+from cruxd.state import articles, cruxes, monitoring, outbox, schedule, spending, windows
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import VoidReason, Window
@@ -31,6 +31,7 @@ class Risk(Struct, frozen=True):
     window: Window
     reason: VoidReason
     void_at: Instant
+    cause: str | None = None  # with its cure, where more is known than the reason
 
 
 class Survey(Counts, frozen=True, kw_only=True):
@@ -68,13 +69,17 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
     with open_for_reading(path) as db, db.transaction():
         blind_hours, risks = 0, []
         unfinished = {window.id: window for window in windows.unfinished(db)}
+        unsearched = _unsearched_gaps(db)
         for window in unfinished.values():
             hours, has_gap = _blindness(db, window, now)
             blind_hours += hours
             if has_gap:
                 risks.append(Risk(window, "price_gap", window.rules.final_at(window.end)))
-            elif now >= window.rules.final_at(window.end) and not is_decided(db, window):
-                risks.append(Risk(window, "resolver_outage", window.rules.given_up_at(window.end)))
+            elif (cause := unsearched.get(window.id)) or (
+                now >= window.rules.final_at(window.end) and not is_decided(db, window)
+            ):
+                void_at = window.rules.given_up_at(window.end)
+                risks.append(Risk(window, "resolver_outage", void_at, cause))
         return Survey(
             **asdict(counts(db, now)),
             at=now,
@@ -94,6 +99,12 @@ def take(path: Path, budget: BudgetSettings, now: Instant) -> Survey:
             left=remaining(db, budget, now),
             budget_cut_draw=monitoring.budget_cut_last_draw(db),
         )
+
+
+def _unsearched_gaps(db: Database) -> dict[int, str | None]:
+    """By window, why a gap in the news of one of its cruxes has not been searched."""
+    waiting = (each for each in schedule.of_kinds(db, "gap") if not schedule.is_moot(db, each.job))
+    return {cruxes.get(db, each.job.crux_id or 0).window_id: each.error for each in waiting}
 
 
 def _blindness(db: Database, window: Window, now: Instant) -> tuple[int, bool]:

@@ -46,7 +46,7 @@ class ClockGuard:
     ) -> None:
         self._settings = settings
         self._system = system
-        self._stopwatch = stopwatch
+        self.stopwatch = stopwatch
         head = ledger.head(db)
         self._latest = max(meta.clock(db), head.at if head else 0)
         self._origin = (self._latest or system()) - stopwatch()
@@ -55,7 +55,7 @@ class ClockGuard:
         self._asked_at: float | None = None
 
     def now(self) -> Instant:
-        system, elapsed = self._system(), self._stopwatch()
+        system, elapsed = self._system(), self.stopwatch()
         if -_DRIFT <= system - self._origin - elapsed <= _DRIFT:
             self._origin, self._overruled = system - elapsed, 0.0
         else:
@@ -84,9 +84,9 @@ class ClockGuard:
     async def check(self) -> None:
         """Ask Polymarket at the start, once a day, and for as long as there is doubt."""
         last_asked, rest = self._asked_at, _ASK_AGAIN if self._in_doubt() else DAY
-        if last_asked is not None and self._stopwatch() < last_asked + rest:
+        if last_asked is not None and self.stopwatch() < last_asked + rest:
             return
-        self._asked_at = self._stopwatch()
+        self._asked_at = self.stopwatch()
         try:
             self._decide(await server_time(self._settings), starting=last_asked is None)
         except OutsideError as error:
@@ -115,10 +115,10 @@ class ClockGuard:
             log.error("clock_in_doubt", seconds=system - theirs, error=cause)
 
     def _count(self) -> float:
-        return self._origin + self._stopwatch()
+        return self._origin + self.stopwatch()
 
     def _count_from(self, instant: float) -> None:
-        self._origin, self._overruled = instant - self._stopwatch(), 0.0
+        self._origin, self._overruled = instant - self.stopwatch(), 0.0
 
     def _jump(self) -> float:
         return self._system() - self._count()

@@ -6,6 +6,7 @@ import structlog
 from msgspec.structs import replace
 
 from cruxd.daemon.context import Context
+from cruxd.daemon.sources import holes
 from cruxd.state import articles
 from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY
@@ -22,10 +23,12 @@ class Feeds:
         self._ctx = ctx
         self._http = http
         self._tried: set[str] = set()
+        self._configured: set[str] | None = None
         self.unreadable = 0
 
-    async def tick(self) -> None:
+    async def tick(self) -> bool | None:
         ctx = self._ctx
+        self._note_removals()
         states = self._states()
         for feed, state in states.items():
             # The cause of a failure may be what the operator restarted us to mend.
@@ -35,6 +38,7 @@ class Feeds:
                 ctx.jobs.start(Job("feed", feeds.host(state)), partial(self._poll, feed, state))
             else:
                 self._tried.add(feed.key)
+        return None
 
     def obstacle(self) -> str | None:
         """A draw with no news would turn every market away, and the day would be lost."""
@@ -52,15 +56,27 @@ class Feeds:
             articles.keep_feed_states(self._ctx.db, (state.url for state in listed.values()))
         return listed
 
+    def _note_removals(self) -> None:
+        config = self._ctx.config
+        configured = {feed.key for feed in config.feeds}
+        if config.mqtt.url:
+            configured.add(holes.BROKER)
+        if configured != self._configured:
+            holes.note_removals(self._ctx.db, configured, self._ctx.now())
+            self._configured = configured
+
     async def _poll(self, feed: FeedSettings, state: FeedState) -> None:
-        db = self._ctx.db
         try:
             result = await feeds.poll(self._http, feed, state, self._ctx.now)
         finally:
             self._tried.add(feed.key)
+        self._store(result, state)
+
+    def _store(self, result: feeds.PollResult, before: FeedState) -> None:
+        db = self._ctx.db
         with db.transaction():
-            added = articles.add(db, result.articles)
+            added = holes.store_poll(db, result, before, self._ctx.now())
             articles.save_feed_state(db, result.state)
         self.unreadable += result.unreadable
-        if state.succeeded_at is None and result.state.succeeded_at:
-            log.info("feed_reached", feed=feed.key, articles=len(added))
+        if before.succeeded_at is None and result.state.succeeded_at:
+            log.info("feed_reached", feed=before.url, articles=added)

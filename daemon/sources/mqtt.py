@@ -11,7 +11,8 @@ from aiomqtt import Message
 from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.retries import until_stored
-from cruxd.state import articles, meta, outbox, schedule, scores, set_aside, windows
+from cruxd.daemon.sources import holes
+from cruxd.state import meta, outbox, schedule, scores, set_aside, windows
 from cruxd.state.database import StorageError, to_json
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.errors import OutsideError
@@ -63,6 +64,7 @@ class MqttLink:
     def _note_failure(self, error: Exception) -> None:
         log.warning("mqtt_failed", error=str(error))
         with suppress(StorageError):
+            holes.note_failure(self._ctx.db, holes.BROKER, self._ctx.now())
             for job in (_HEALTH, BROKER_NEWS) if self._brings_news() else (_HEALTH,):
                 schedule.failed(self._ctx.db, job, self._ctx.now(), 0, str(error))
 
@@ -98,7 +100,8 @@ class MqttLink:
                     origin = f"mqtt:{message.topic}"
                     set_aside.add(db, origin, str(error), message.payload, now)
                     log.warning("message_set_aside", origin=origin[:200], error=str(error))
-            articles.add(db, read)
+            if read or not batch:
+                holes.store_messages(db, read, now)
             known = self._brings_news()
             if (read and not known) or (known and not batch):
                 schedule.succeeded(db, BROKER_NEWS, now)

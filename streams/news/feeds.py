@@ -37,6 +37,7 @@ class PollResult(Struct, frozen=True):
     state: FeedState
     articles: list[Article] = []
     unreadable: int = 0
+    listed: bool = False  # whether `articles` are all that the feed holds, even if that is none
 
 
 async def poll(http: Http, feed: FeedSettings, state: FeedState, now: Now) -> PollResult:
@@ -99,7 +100,7 @@ async def _read(
         last_modified=_validator(response, "Last-Modified"),
         newest_at=max(dates, default=None) if articles else state.newest_at,
     )
-    return PollResult(state, articles, parsed.unreadable)
+    return PollResult(state, articles, parsed.unreadable, listed=True)
 
 
 def _validator(response: Response, header: str) -> str | None:

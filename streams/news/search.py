@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.text import one_line
-from cruxd.state.records.times import Instant, Now
+from cruxd.state.records.times import DAY, Instant, Now
 from cruxd.state.records.world import Article
 from cruxd.streams.news.parse import Item, make_article
 
@@ -99,6 +99,10 @@ def read_results(
 
 def within(articles: list[Article], since: Instant, until: Instant, limit: int) -> list[Article]:
     """The first `limit` distinct articles of the period or of no date. Services stray from it."""
+    dates = [article.public_at for article in articles if article.published_at]
+    if len(dates) >= limit and not any(since - DAY <= date <= until + DAY for date in dates):
+        # Other days' articles filled the reply, so it says nothing of these.
+        raise OutsideError("the search service ignored the dates that it was asked for")
     kept = []
     seen: set[str] = set()
     for article in articles:

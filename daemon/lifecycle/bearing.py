@@ -95,15 +95,18 @@ class _Evidence:
     def _leads(self, lost: Source, whole: Collection[Source], carriers: _Carriers) -> bool:
         """Whether it carried more of these than the others: while it was read, and by the day."""
         own, others = _carried_by([lost], carriers), _carried_by(whole, carriers)
-        read = self._read(lost)
+        read = self._read(lost, own)
         alongside = sum(any(since <= at <= until for since, until in read) for at in others)
-        longest = max(length(self._read(source)) for source in whole)
+        longest = max(
+            length(self._read(source, _carried_by([source], carriers))) for source in whole
+        )
         return len(own) > max(alongside, len(others) * length(read) / max(longest, DAY))
 
-    def _read(self, source: Source) -> list[Period]:
+    def _read(self, source: Source, carried: list[Instant]) -> list[Period]:
         since, until = self._span
         holes = (_period(h, until) for h in self._holes if h.source_id in (source.id, None))
-        return without([(min(max(since, source.since), until), until)], holes)
+        first = min([source.since, *carried])
+        return without([(min(max(since, first), until), until)], holes)
 
     def _rate(self, source: Source) -> float:
         """Its items a day."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from cruxd.daemon.config.settings import SEARCH_TABLES
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.bearing import find_gaps
-from cruxd.daemon.lifecycle.news_search import outside_answers, search_service
+from cruxd.daemon.lifecycle.news_search import is_enough, outside_answers, search_service
 from cruxd.daemon.lifecycle.search_schedule import query_for
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.state import articles, coverage, cruxes, gaps, meta, schedule, verdicts, windows
@@ -131,10 +131,10 @@ def cure(ctx: Context) -> str:
 async def search_gaps(
     ctx: Context, crux: Crux, periods: Sequence[Period], attribution: Attribution
 ) -> None:
-    """Search what is unsearched and old enough to be indexed. Raises if no service answers."""
+    """Search what is unsearched and old enough to be indexed. Raises if too few services answer."""
     for period in joined(gaps.unsearched(ctx.db, crux.id, periods), _MOST_SEARCHES):
         since, until = period[0], _indexed_until(ctx, period)
-        answers, failure = [], None
+        answers, failed, failure = [], [], None
         for service in ctx.search_services if since < until else ():
             query = query_for(crux, every_word=service.matches_every_word)
             dates = since - _INDEXED_AFTER, until + _INDEXED_AFTER
@@ -142,7 +142,8 @@ async def search_gaps(
                 answers.append(await search_service(ctx, service, attribution, query, *dates))
             except OutsideError as error:
                 failure = error
-        if failure and not answers:
+                failed.append(service)
+        if failure and not is_enough(ctx, failed):
             raise failure
         with ctx.db.transaction():
             for found in answers:

@@ -29,6 +29,7 @@ async def test_after_a_week_the_window_is_scored_and_past_days_are_not_made_up(t
 async def test_a_week_without_news_is_not_taken_for_a_no(tmp_path):
     async with one_window(tmp_path, world_with_ruling(NEVER, days=18), 12 * HOUR) as s:
         await s.sim.work()
+        s.sim.publisher.forget_after("world", 2 * DAY)
         await stop_until(s.sim, START + 7 * DAY)
         await s.sim.run_until(END + 13 * DAY)
         assert (s.window()["status"], s.cruxes("kl")) == ("settling", [None, None])
@@ -48,6 +49,9 @@ async def test_an_outside_search_fills_the_week_without_news(tmp_path):
 
 async def test_after_weeks_the_closing_runs_get_their_turn_before_a_window_is_void(tmp_path):
     async with one_window(tmp_path, world_with_ruling(NEVER, days=22)) as s:
+        await s.sim.work()
+        s.sim.configure(windows={"per_day": 0})  # the news follows the matter for one window only
+        await stop_until(s.sim, START)
         await s.sim.run_until(END + 12 * HOUR)
         await stop_until(s.sim, END + 16 * DAY)
         s.sim.host.down = True

@@ -48,6 +48,7 @@ _STOP_WORDS = frozenset(
         """
     )
 )
+_CALENDAR = re.compile(rf"{_MONTH}|(?:mon|tues|wednes|thurs|fri|satur|sun)day")
 
 
 def tokens(text: str) -> list[str]:
@@ -91,7 +92,7 @@ def names(question: str) -> list[list[str]]:
         runs.append([])
         for token in tokens(clause):
             word = token.lower()
-            if token[0].isupper() and word not in _STOP_WORDS and not re.fullmatch(_MONTH, word):
+            if token[0].isupper() and word not in _STOP_WORDS and not _CALENDAR.fullmatch(word):
                 runs[-1].append(word)
             else:
                 runs.append([])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from cruxd.daemon.config.search import SearchService
 from cruxd.daemon.config.settings import SEARCH_TABLES
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.bearing import find_gaps
@@ -19,7 +20,7 @@ from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.jobs import BROKER_NEWS
 from cruxd.state.records.periods import Period, joined
 from cruxd.state.records.times import DAY, HOUR, Instant, end_of_day, format_time
-from cruxd.state.records.world import FeedState
+from cruxd.state.records.world import Article, FeedState
 
 _DEAD_AFTER = 3 * DAY
 _DEAD_AFTER_FAILURES = 5  # days in which we were stopped say nothing about a feed
@@ -136,10 +137,9 @@ async def search_gaps(
         since, until = period[0], _indexed_until(ctx, period)
         answers, failed, failure = [], [], None
         for service in ctx.search_services if since < until else ():
-            query = query_for(crux, every_word=service.matches_every_word)
             dates = since - _INDEXED_AFTER, until + _INDEXED_AFTER
             try:
-                answers.append(await search_service(ctx, service, attribution, query, *dates))
+                answers.append(await _ask(ctx, service, attribution, crux, dates))
             except OutsideError as error:
                 failure = error
                 failed.append(service)
@@ -149,6 +149,17 @@ async def search_gaps(
             for found in answers:
                 ids = (article.id for article in articles.keep_found(ctx.db, found))
                 gaps.add_search(ctx.db, crux.id, (since, until), ctx.now(), ids)
+
+
+async def _ask(
+    ctx: Context, service: SearchService, attribution: Attribution, crux: Crux, dates: Period
+) -> list[Article]:
+    """A service that needs every word is asked again with two, since reports use their own."""
+    query = query_for(crux, every_word=service.matches_every_word)
+    found = await search_service(ctx, service, attribution, query, *dates)
+    if not found and service.matches_every_word and len(words := query.split()) > 2:
+        return await search_service(ctx, service, attribution, " ".join(words[:2]), *dates)
+    return found
 
 
 async def still_waits(ctx: Context, crux: Crux, attribution: Attribution, wait: Wait) -> bool:

@@ -1,6 +1,11 @@
+import gzip
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 
-from cruxd.state import articles, coverage
+from cruxd.state import articles, coverage, gaps
 from cruxd.state.coverage import Source
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.periods import joined, without
@@ -25,3 +30,17 @@ def test_periods_are_cut_and_joined():
     assert without([(0, 10), (20, 30)], [(2, 4), (8, 25)]) == [(0, 2), (4, 8), (25, 30)]
     assert joined([(0, 2), (2, 3), (9, 10), (11, 12)], 5) == [(0, 3), (9, 10), (11, 12)]
     assert joined([(0, 2), (2, 3), (9, 10), (11, 12)], 2) == [(0, 3), (9, 12)]
+
+
+def test_the_cause_of_a_format_1_wait_becomes_a_code(tmp_path):
+    released = gzip.decompress((Path(__file__).parent / "released/001.sql.gz").read_bytes())
+    with closing(sqlite3.connect(tmp_path / "x.db")) as old:
+        old.executescript(released.decode())
+        failed = "every outside search failed, so the lack of evidence may be our own"
+        rows = [("gap:1", failed), ("gap:2", "no news is stored from ..."), ("close:3", failed)]
+        old.executemany("REPLACE INTO schedule VALUES (?, 0, 7, NULL, 7, 1, ?)", rows)
+        old.commit()
+        (mode,) = old.execute("SELECT value FROM meta WHERE key = 'mode'").fetchone()
+    with open_for_writing(tmp_path / "x.db", mode) as db:
+        waits = [gaps.wait(db, crux_id) for crux_id in (1, 2, 3)]
+        assert waits == [gaps.Wait("search", None, 7), gaps.Wait("gap", None, 7), None]

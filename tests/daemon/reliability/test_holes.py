@@ -12,8 +12,10 @@ from cruxd.sandbox import stories
 from cruxd.sandbox.publisher import Canned
 from cruxd.sandbox.world import Publication
 from cruxd.state import coverage
+from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
 from cruxd.state.records.world import Article
+from cruxd.streams.news.search import within
 from tests.support.news_setup import rss
 from tests.support.one_window import OneWindow, world_with_ruling
 from tests.support.promises import witnessing
@@ -196,3 +198,10 @@ async def test_news_is_kept_while_the_clock_is_in_doubt(tmp_path, skew, restart)
         (hole,) = sim.view("news_holes")
         assert hole["until"] < format_time(back_at)
         assert s.cruxes("resolved_at") == [format_time(EVENT)] * 2
+
+
+def test_a_reply_full_of_other_days_is_no_search_of_these():
+    reply = [publication("busy", "Old news", START + n).article for n in range(10)]
+    assert within(reply[:9], EVENT, END, 10) == []  # all that the service has
+    with pytest.raises(OutsideError, match="ignored the dates"):
+        within(reply, EVENT, END, 10)

@@ -124,7 +124,7 @@ async def test_articles_wait_for_a_stopped_daemon_and_for_a_full_disk(db, mosqui
         raise StorageError("database or disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(articles, "add", full)
+        patch.setattr(articles, "keep_found", full)
         async with linked(db, mosquitto.url):
             await linked_up(mosquitto)
             await send(mosquitto, story(0))

@@ -200,13 +200,13 @@ class Daemon:
         heartbeat.save(self.ctx.db, beat)
 
 
-def _mqtt_link(ctx: Context) -> Callable[[], Coroutine[None, None, None]] | None:
+def _mqtt_link(ctx: Context, clock: ClockGuard) -> Callable[[], Coroutine[None, None, None]] | None:
     outbox.switch(ctx.db, on=bool(ctx.config.mqtt.url))
     if not ctx.config.mqtt.url:
         return None
     from cruxd.daemon.sources.mqtt import MqttLink  # most daemons need no broker
 
-    return MqttLink(ctx).run
+    return MqttLink(ctx, clock.obstacle).run
 
 
 @asynccontextmanager
@@ -234,7 +234,7 @@ async def live_daemon(
     async with _http(config, clock.now) as http, open_context(models, http=http) as ctx:
         hub = Hub(ctx, http, clock, dispatch) if dispatch else None
         daemon = Daemon(ctx, http, clock, hub, rescore_every)
-        mqtt = _mqtt_link(ctx)
+        mqtt = _mqtt_link(ctx, clock)
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(daemon.polymarket.stream.run(), name="stream")]
             if daemon.hub:

@@ -20,7 +20,7 @@ COLUMNS = (
 # A summary that holds a clock or a count of comments would otherwise be new at every poll.
 _MOST_REWORDED_SUMMARIES = 24
 
-# Feeds hold about this much of their past, so a stop no longer than this leaves no hole.
+# Where no holes are on record, an article that came this soon also counts at its own date.
 _FEED_MEMORY = 2 * DAY
 
 

@@ -1,6 +1,7 @@
 """The daemon's link to an MQTT broker: articles in, and the outbox and the scoreboard out."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -34,9 +35,10 @@ _RESEND_SECONDS = HOUR
 
 
 class MqttLink:
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: Context, clock_doubt: Callable[[], object] = lambda: None) -> None:
         """Raises UserError if the password or the certificate is missing."""
         self._ctx = ctx
+        self._clock_doubt = clock_doubt
         self._settings = settings = ctx.config.mqtt
         password = require_secret(settings.password_env, "[mqtt]") if settings.user else None
         self._connect = partial(connect, settings, password, tls_context(settings))
@@ -87,6 +89,8 @@ class MqttLink:
             arriving.cancel()
 
     async def _store(self, batch: list[Message]) -> None:
+        while self._clock_doubt():  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)  # the broker keeps what we cannot date
         db, now = self._ctx.db, self._ctx.now()
         read = []
         with db.transaction():

@@ -41,10 +41,10 @@ def db(tmp_path):
 
 
 @asynccontextmanager
-async def linked(db, url, now=START, **settings):
+async def linked(db, url, now=START, doubts=(), **settings):
     config = tapes.config(mqtt={"url": url} | settings)
     async with open_context(Models(db, config, Roster(config), VirtualClock(now))) as ctx:
-        running = asyncio.create_task(MqttLink(ctx).run())
+        running = asyncio.create_task(MqttLink(ctx, lambda: doubts).run())
         yield ctx
         assert not running.done()
         running.cancel()
@@ -133,6 +133,19 @@ async def test_articles_wait_for_a_stopped_daemon_and_for_a_full_disk(db, mosqui
     await mosquitto.restart()
     async with linked(db, mosquitto.url):
         await until(lambda: len(view(db, "news")) == 250)
+
+
+async def test_articles_wait_while_the_clock_is_in_doubt(db, mosquitto):
+    doubts = ["not confirmed"]
+    async with linked(db, mosquitto.url, doubts=doubts) as ctx:
+        await linked_up(mosquitto)
+        await send(mosquitto, story(0))
+        await asyncio.sleep(0.3)
+        assert not view(db, "news")
+        ctx.now.time = FINAL
+        doubts.clear()
+        await until(lambda: view(db, "news"))
+    assert db.value("SELECT seen_at FROM articles") == FINAL
 
 
 async def test_an_event_is_stored_with_its_fact_or_not_at_all(db):

@@ -18,6 +18,7 @@ from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.lifecycle.settlement import void
 from cruxd.state import cruxes, markets, models, windows
 from cruxd.state.cruxes import StoredCrux
+from cruxd.state.database import to_json
 from cruxd.state.records.benchmark import Answer, Rule, Verdict, Window
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.rules import ScoringSettings
@@ -87,12 +88,16 @@ class Script:
             event_id=recorded.event_id or latest.event_id,
             end=recorded.planned_end or latest.end,
         )
-        relevant = []
-        if ctx.roster.generators or ctx.config.forecasters():
-            relevant = await relevant_articles(ctx, market.question, market.description)
+        brief, whole = [], recorded.brief is not None
+        if whole:
+            brief = windows.keep_recorded_brief(ctx.db, recorded.brief or ())
+        elif ctx.roster.generators or ctx.config.forecasters():
+            brief = await relevant_articles(ctx, market.question, market.description)
         scoring = _scoring(self._tape, recorded, ctx.config)
         start, end = recorded.start, recorded.end
-        open_window(ctx, market, start, end, relevant, scoring, recorded.alternatives)
+        open_window(
+            ctx, market, start, end, brief, scoring, recorded.alternatives, whole_brief=whole
+        )
 
     async def _seal(self, recorded: TapeCrux) -> None:
         db, now = self._ctx.db, self._ctx.now()
@@ -101,7 +106,7 @@ class Script:
             return
         with db.transaction():
             known = models.registered(db).get(recorded.model)
-            identity = models.Identity(recorded.model, "recorded", recorded.model)
+            identity = _identity(recorded)
             model_id = known.model_id if known else models.register(db, identity, (), None, now)
             crux = cruxes.get(db, cruxes.add(db, window.id, model_id, recorded.board))
             windows.mark_verified(db, window.id, None)  # it may be sealed after the others closed
@@ -142,6 +147,15 @@ class Script:
         assert window is not None
         rows = cruxes.of_window(self._ctx.db, window.id)
         return window, next((crux for crux in rows if crux.model == recorded.model), None)
+
+
+def _identity(recorded: TapeCrux) -> models.Identity:
+    """Its options keep the tape's account of the model whole, for the next export to repeat."""
+    meant = recorded.identity
+    model = str(meant.get("model") or recorded.model)
+    return models.Identity(
+        recorded.model, "recorded", model, options=to_json(meant) if meant else ""
+    )
 
 
 def _answer(recorded: TapeCrux, window: Window) -> Answer:

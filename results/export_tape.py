@@ -1,17 +1,19 @@
 """Writes a database as a tape whose replay gives the same scoreboard."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from cruxd.state import cruxes, exports, markets, prices, verdicts, windows
+from cruxd.state import cruxes, exports, markets, models, prices, verdicts, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import HOUR, Instant, format_day
-from cruxd.state.records.world import Market
+from cruxd.state.records.world import Article, Market
 from cruxd.streams.tapes import writer
 from cruxd.streams.tapes.tape import Reading, TapeCrux, TapeMarket, TapeWindow
 
@@ -23,13 +25,16 @@ def write_tape(db: Database, folder: Path, *, article_text: bool) -> dict[str, i
     now = exports.latest_time(db)
     readings = (reading for market_id in known for reading in _readings(db, market_id, now))
     stored = (crux for window in opened for crux in cruxes.of_window(db, window.id))
-    answers = (_crux(db, crux) for crux in stored if crux.status != "asking")
+    meant = {name: _identity(entry) for name, entry in models.registered(db).items()}
+    answers = (_crux(db, crux, meant[crux.model]) for crux in stored if crux.status != "asking")
+    spans = (
+        _window(each, known[each.market_id], windows.brief(db, each.id) if article_text else None)
+        for each in opened
+    )
     rows = {
         "markets.jsonl": writer.write_markets(folder, _markets(known, opened)),
         "prices.csv": writer.write_prices(folder, readings),
-        "windows.jsonl": writer.write_windows(
-            folder, (_window(window, known[window.market_id]) for window in opened)
-        ),
+        "windows.jsonl": writer.write_windows(folder, spans),
         "cruxes.jsonl": writer.write_cruxes(
             folder, answers if article_text else map(_without_article_text, answers)
         ),
@@ -78,7 +83,7 @@ def _readings(db: Database, market_id: str, now: Instant) -> Iterator[Reading]:
         yield Reading(market_id, now, None, 0.0, "unwatched")
 
 
-def _window(window: Window, market: Market) -> TapeWindow:
+def _window(window: Window, market: Market, brief: list[Article] | None) -> TapeWindow:
     return TapeWindow(
         market_id=window.market_id,
         start=window.start,
@@ -87,6 +92,7 @@ def _window(window: Window, market: Market) -> TapeWindow:
         settings=window.settings,
         unfinished=window.status in ("open", "settling"),
         alternatives=window.alternatives,
+        brief=None if brief is None else tuple(brief),
         question=None if window.question == market.question else window.question,
         description=None if window.description == market.description else window.description,
         event_id=None if window.event_id == market.event_id else window.event_id,
@@ -94,11 +100,21 @@ def _window(window: Window, market: Market) -> TapeWindow:
     )
 
 
-def _crux(db: Database, crux: StoredCrux) -> TapeCrux:
+def _identity(entry: models.Registration) -> dict[str, Any]:
+    """What a model's name means. One that came from a tape has that tape's account."""
+    options = json.loads(entry.identity.options or "{}")
+    if entry.identity.provider == "recorded":
+        return dict(options)
+    meant = asdict(entry.identity) | options | {"prompt": entry.template and entry.template.digest}
+    return {k: v for k, v in meant.items() if v is not None and k not in ("name", "options")}
+
+
+def _crux(db: Database, crux: StoredCrux, identity: dict[str, Any]) -> TapeCrux:
     answer = TapeCrux(
         market_id=crux.market_id,
         window_start=crux.start,
         model=crux.model,
+        identity=identity,
         board=crux.board,
         question=crux.question or "",
         criteria=crux.criteria or "",

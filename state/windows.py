@@ -124,6 +124,24 @@ def brief(db: Database, window_id: int) -> list[Article]:
     return [Article(**row) for row in rows]
 
 
+def keep_recorded_brief(db: Database, recorded: Sequence[Article]) -> list[Article]:
+    """Return a tape's brief with ids. The archive's own version will do only if it is identical.
+
+    The others are stored as found by a search, since they do not show that a feed was followed.
+    """
+    names = ("url", "source", "title", "summary", "published_at", "seen_at")
+    same = f"SELECT id FROM articles WHERE {' AND '.join(f'{name} IS ?' for name in names)}"
+    first_version = "SELECT coalesce(revises, id) FROM articles WHERE url = ?"
+    kept = []
+    for article in recorded:
+        fields = {name: getattr(article, name) for name in names}
+        article_id = db.value(same, *fields.values()) or db.insert(
+            "articles", **fields, origin="search", revises=db.value(first_version, article.url)
+        )
+        kept.append(msgspec.structs.replace(article, id=article_id))
+    return kept
+
+
 def is_verified(db: Database, window_id: int) -> bool:
     return db.value("SELECT verified_at FROM windows WHERE id = ?", window_id) is not None
 

@@ -144,13 +144,29 @@ class Row:
 
     def numbers(self, name: str) -> dict[str, float]:
         """A JSON object whose values are numbers."""
-        value = self._value(name)
-        if value is None:
-            return {}
-        if not isinstance(value, dict):
-            raise self.error(f'{name} should be an object, such as {{"a": 1}}')
+        value = self.mapping(name)
         inner = Row(self.path, self.line, value)
         return {key: inner.number(key) for key in value}
+
+    def mapping(self, name: str) -> dict[str, Any]:
+        """A JSON object, as it was written."""
+        value = self._value(name)
+        if not isinstance(value, dict | None):
+            raise self.error(f'{name} should be an object, such as {{"a": 1}}')
+        return value or {}
+
+    def optional_rows(self, name: str) -> list["Row"] | None:
+        """A JSON array of objects."""
+        if (value := self._value(name)) is None:
+            return None
+        if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+            raise self.error(f'{name} should be a list of objects, such as [{{"a": 1}}]')
+        return [json_row(self.path, self.line, json.dumps(item)) for item in value]
+
+    def exact_text(self, name: str) -> str:
+        """Text with its spaces and accents as they were written, for a prompt to repeat."""
+        value = self._value(name)
+        return value if isinstance(value, str) else self.optional_text(name) or ""
 
     def _value(self, name: str) -> Any:
         if self._fault:

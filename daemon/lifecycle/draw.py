@@ -204,10 +204,12 @@ def open_window(
     relevant: Sequence[Article],
     scoring: ScoringSettings,
     alternatives: tuple[Alternative, ...] = (),
+    *,
+    whole_brief: bool = False,
 ) -> Window:
     """Store a window with its frozen text and brief, a crux for each generator, and its budget."""
     db, now = ctx.db, ctx.now()
-    brief = relevant[: ctx.config.windows.brief_articles]
+    brief = relevant if whole_brief else relevant[: ctx.config.windows.brief_articles]
     window = Window(
         market_id=market.id,
         start=start,

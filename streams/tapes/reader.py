@@ -7,9 +7,10 @@ from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 from sys import intern
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import structlog
+from msgspec.structs import replace
 
 from cruxd.state.records.benchmark import (
     Alternative,
@@ -145,6 +146,7 @@ def _read_windows(path: Path, markets: dict[str, TapeMarket]) -> list[TapeWindow
             settings=row.numbers("settings"),
             unfinished=row.optional_choice("unfinished", ("true", "false")) == "true",
             alternatives=_alternatives(row, markets),
+            brief=_brief(row),
             question=row.optional_text("question"),
             description=row.optional_text("description"),
             event_id=row.optional_text("event_id"),
@@ -172,12 +174,32 @@ def _alternatives(row: Row, markets: dict[str, TapeMarket]) -> tuple[Alternative
     return tuple(map(Alternative, ids, labels))
 
 
+def _brief(window: Row) -> tuple[Article, ...] | None:
+    if (rows := window.optional_rows("brief")) is None:
+        return None
+    start = window.time("start")
+    brief = tuple(
+        Article(
+            **{name: row.exact_text(name) for name in ("url", "source", "title", "summary")},
+            published_at=row.optional_time("published_at"),
+            seen_at=row.optional_time("seen_at") or start,
+        )
+        for row in rows
+    )
+    if not all(article.title and article.url for article in brief):
+        raise window.error("an article of the brief has no title or no url; give it both")
+    if any(article.seen_at > start for article in brief):
+        raise window.error("the brief holds an article seen after start; remove it")
+    return brief
+
+
 def _read_cruxes(
     path: Path, markets: dict[str, TapeMarket], windows: list[TapeWindow]
 ) -> list[TapeCrux]:
     by_key = {(window.market_id, window.start): window for window in windows}
     cruxes = []
     lines: dict[Hashable, int] = {}
+    meanings: dict[str, tuple[dict[str, Any], int]] = {}
     for row in read_rows(path):
         market_id, start = key = _market_id(row, markets), row.time("window_start")
         if key not in by_key:
@@ -187,8 +209,27 @@ def _read_cruxes(
             )
         crux = _crux(row, by_key[key])
         _refuse_repeat(row, (key, crux.model), lines, "model and window")
+        _refuse_second_meaning(row, crux, meanings)
         cruxes.append(crux)
-    return cruxes
+    for name in sorted({crux.model for crux in cruxes if not crux.identity} & meanings.keys()):
+        doubt = f"{path}: only some rows of {name} have an identity; all are taken as one model"
+        log.warning("tape_doubtful", error=doubt)
+    return [replace(c, identity=meanings[c.model][0]) if c.model in meanings else c for c in cruxes]
+
+
+def _refuse_second_meaning(
+    row: Row, crux: TapeCrux, meanings: dict[str, tuple[dict[str, Any], int]]
+) -> None:
+    """Each row has its model's identity, so that no way of joining two tapes can lose it."""
+    if not crux.identity:
+        return
+    first, line = meanings.setdefault(crux.model, (crux.identity, row.line))
+    for key in sorted(first | crux.identity):
+        if first.get(key) != crux.identity.get(key):
+            raise row.error(
+                f"{crux.model} has another {key} than on line {line}, so they are two models; "
+                "rename one"
+            )
 
 
 def _crux(row: Row, window: TapeWindow) -> TapeCrux:
@@ -198,6 +239,7 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
         market_id=window.market_id,
         window_start=window.start,
         model=row.text("model"),
+        identity=row.mapping("identity"),
         question=(row.optional_text("question") or "") if status else row.text("question"),
         criteria=row.optional_text("resolution_criteria") or "",
         end_date=row.optional_text("end_date") if status else _end_date(row),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -44,6 +44,7 @@ class TapeWindow(Struct, frozen=True, kw_only=True):
     settings: dict[str, float] = {}  # as written: the daemon knows which names are valid
     unfinished: bool = False  # it was not final when the tape was made, so it does not become so
     alternatives: tuple[Alternative, ...] = ()
+    brief: tuple[Article, ...] | None = None  # None: it is chosen from the news
     # As frozen at the opening, where that is not what the market says now.
     question: str | None = None
     description: str | None = None
@@ -56,6 +57,7 @@ class TapeCrux(Struct, frozen=True, kw_only=True):
     market_id: str
     window_start: Instant
     model: str
+    identity: dict[str, Any] = {}  # what the name meant; empty if the tape does not say
     question: str
     criteria: str
     end_date: str | None  # as written, readable or not

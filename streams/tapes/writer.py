@@ -12,6 +12,7 @@ from cruxd.state.records.world import Article
 from cruxd.streams.tapes.tape import Reading, TapeCrux, TapeMarket, TapeWindow
 
 _TIMES = frozenset({"start", "end", "window_start", "planned_end"})  # and every `*_at`
+_ARTICLE = "seen_at published_at source title summary url"
 
 
 def write_markets(folder: Path, markets: Iterable[TapeMarket]) -> int:
@@ -39,8 +40,7 @@ def write_prices(folder: Path, readings: Iterable[Reading]) -> int:
 
 
 def write_news(folder: Path, news: Iterable[Article]) -> int:
-    names = "seen_at published_at source title summary url"
-    return _write(folder / "news.jsonl", (_fields(article, names) for article in news))
+    return _write(folder / "news.jsonl", (_fields(article, _ARTICLE) for article in news))
 
 
 def write_windows(folder: Path, windows: Iterable[TapeWindow]) -> int:
@@ -60,11 +60,13 @@ def _window(window: TapeWindow) -> dict[str, Any]:
     if window.alternatives:
         row["alternatives"] = [each.market_id for each in window.alternatives]
         row["labels"] = [each.label or each.market_id for each in window.alternatives]
+    if window.brief is not None:
+        row["brief"] = [_fields(article, _ARTICLE) for article in window.brief]
     return row
 
 
 def _crux(crux: TapeCrux) -> dict[str, Any]:
-    row = _fields(crux, "market_id window_start model board sealed_at status question")
+    row = _fields(crux, "market_id window_start model identity board sealed_at status question")
     if crux.criteria:
         row["resolution_criteria"] = crux.criteria
     row |= _fields(crux, "end_date background rationale")

@@ -173,6 +173,25 @@ def test_a_demos_tape_replays_to_the_same_board(demo, tmp_path):
     assert_same(db, replayed(db, tmp_path, "--no-article-text"))
 
 
+def test_briefs_and_identities_come_through_a_tape_unchanged(demo, tmp_path):
+    db = demo.altered(tmp_path, "UPDATE articles SET title = ' Cafe\u0301 ' || title WHERE id % 2")
+    briefs = """SELECT market_id, start, position, url, source, title, summary, published_at,
+        seen_at FROM briefs JOIN windows w ON w.id = window_id JOIN articles a ON a.id = article_id
+        ORDER BY 1, 2, 3"""
+    tape = export(db, tmp_path / "tape", "tape")
+    (config := tmp_path / "short.toml").write_text("[windows]\nbrief_articles = 1\n")
+    again = tmp_path / "again.db"
+    assert cruxd("replay", tape, "--db", again, "--config", config).status == 0
+    assert any(row["position"] for row in query(db, briefs))
+    assert query(again, briefs) == query(db, briefs)
+
+    def identities(folder):
+        return {row["model"]: row["identity"] for row in jsonl(folder / "cruxes.jsonl")}
+
+    assert {"provider", "model", "prompt"} <= identities(tape)["stand-in-sharp"].keys()
+    assert identities(export(again, tmp_path / "second", "tape")) == identities(tape)
+
+
 def test_a_tape_as_of_a_head_replays_to_the_board_of_that_head(demo, tmp_path):
     """This head falls between two windows that became final in the same second."""
     head = query(

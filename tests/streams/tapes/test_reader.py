@@ -42,6 +42,35 @@ def test_a_whole_tape(tmp_path):
     assert (window.void_reason, window.settings) == ("price_gap", {"prior_hours": 12})
 
 
+def test_a_brief_may_be_absent_or_empty_but_not_from_the_future(tmp_path):
+    def brief(given):
+        return tape(tmp_path, windows=[WINDOW | {"brief": given}]).windows[0].brief
+
+    assert (brief(None), brief([])) == (None, ())
+    assert brief([{"Title": "Rain ", "URL": "https://a.example"}])[0].seen_at == T0
+    for wrong, cause in [
+        ([STORY | {"seen_at": T0 + 1}], "seen after start"),
+        ([{"title": "Rain"}], "no url"),
+        ("Rain", "list of objects"),
+    ]:
+        with pytest.raises(UserError, match=f"line 1: .*{cause}"):
+            brief(wrong)
+
+
+def test_two_models_of_one_name_are_not_pooled_in_silence(tmp_path):
+    def joined(first, second):
+        later = CRUX | {"window_start": "2026-01-21", "identity": second}
+        windows = [WINDOW, WINDOW | {"start": "2026-01-21"}]
+        return tape(tmp_path, windows=windows, cruxes=[CRUX | {"identity": first}, later]).cruxes
+
+    with pytest.raises(UserError, match="line 2: m has another reasoning than on line 1"):
+        joined({"model": "a"}, {"model": "a", "reasoning": "high"})
+    with capture_logs() as logs:
+        assert len(joined({"model": "a"}, {"model": "a"})) == 2 and not logs
+        assert joined(None, {"model": "a"})[0].identity == {"model": "a"}
+    assert "only some rows of m" in logs[0]["error"]
+
+
 def test_no_windows_file_differs_from_an_empty_one(tmp_path):
     assert tape(tmp_path, windows=None, cruxes=None).windows is None
     assert tape(tmp_path, windows=[], cruxes=None).windows == []

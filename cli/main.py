@@ -14,7 +14,7 @@ from cruxd.state.records.errors import OutsideError, UserError
 
 # In the order of the help. A module is imported only when needed, so that reading stays quick.
 _COMMANDS = (
-    *("demo", "init", "doctor", "try-model", "plan"),  # starting out
+    *("demo", "init", "doctor", "try-model", "ask", "plan"),  # starting out
     *("run", "worker", "collect", "status", "costs"),  # running
     *("scoreboard", "explain", "serve", "publish"),  # reading the results
     *("analyse", "forecasts", "inferability", "report", "export", "verify"),  # research

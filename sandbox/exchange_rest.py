@@ -1,5 +1,6 @@
 """The sandbox exchange's HTTP routes: Gamma, the order book's REST API and the Data API."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Awaitable, Callable
 from itertools import islice
@@ -50,6 +51,22 @@ async def markets(ledger: ExchangeState, request: web.Request) -> object:
     if len(rows) > limit:
         page["next_cursor"] = f"at{rows[limit - 1][0]}"
     return page
+
+
+async def market_by_slug(ledger: ExchangeState, request: web.Request) -> object:
+    for listing in ledger.listings.values():
+        if _slug(listing.market.question) == request.match_info["slug"]:
+            return _record(listing, ledger.now(), with_tags=False)
+    raise _refusal(web.HTTPNotFound, "slug not found")
+
+
+async def event_by_slug(ledger: ExchangeState, request: web.Request) -> object:
+    """An event's id stands for its slug."""
+    slug = request.match_info["slug"]
+    members = [each for each in ledger.listings.values() if each.market.event_id == slug]
+    if not members:
+        raise _refusal(web.HTTPNotFound, "slug not found")
+    return {"slug": slug, "markets": [_record(each, ledger.now(), False) for each in members]}
 
 
 async def books(ledger: ExchangeState, request: web.Request) -> object:
@@ -140,6 +157,8 @@ async def retired(ledger: ExchangeState, request: web.Request) -> object:
 
 ROUTES: list[tuple[str, str, Route]] = [
     ("GET", "/markets/keyset", markets),
+    ("GET", "/markets/slug/{slug}", market_by_slug),
+    ("GET", "/events/slug/{slug}", event_by_slug),
     ("POST", "/books", books),
     ("GET", "/time", server_time),
     ("GET", "/prices-history", legacy_prices),
@@ -180,11 +199,12 @@ def _lasting_fields(listing: ListedMarket) -> dict[str, Any]:
     fields = {
         "id": market.id,
         "question": market.question,
+        "slug": _slug(market.question),
         "description": market.description,
         "conditionId": market.condition_id,
         "outcomes": _json(market.outcomes),
         "events": [{"id": market.event_id}] if market.event_id else [],
-        "tags": [{"label": tag, "slug": tag.lower().replace(" ", "-")} for tag in market.tags],
+        "tags": [{"label": tag, "slug": _slug(tag)} for tag in market.tags],
         "active": True,  # even after resolution
         "closed": not listing.is_open,
         "acceptingOrders": market.tradable,  # even after closing
@@ -199,6 +219,10 @@ def _lasting_fields(listing: ListedMarket) -> dict[str, Any]:
     if market.closed_at is not None:
         fields["closedTime"] = format_time(market.closed_at).replace("T", " ").replace("Z", "+00")
     return fields
+
+
+def _slug(text: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", text.lower()))
 
 
 def _trade(listing: ListedMarket, fill: Fill, side: str) -> dict[str, object]:

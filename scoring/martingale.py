@@ -27,6 +27,7 @@ class MartingaleCheck:
 
     n: int
     slope: float
+    slope_p_value: float | None  # two-sided, against a slope of 1
     intercept: float
     r_squared: float | None  # None when the posteriors are all equal
     drift: float  # the mean of posterior less prior
@@ -41,6 +42,7 @@ def martingale_check(priors: ArrayLike, posteriors: ArrayLike) -> MartingaleChec
     if len(before) < 3 or np.ptp(before) < _NO_SPREAD:
         return None
     line = scipy.stats.linregress(before, after)
+    lean = scipy.stats.linregress(before, after - before)  # its slope is 0 if the other's is 1
     varies = np.ptp(after) >= _NO_SPREAD
     upward = paired_p_value(after, before)
     bins = np.searchsorted(np.quantile(before, np.arange(1, 10) / 10), before)
@@ -48,6 +50,7 @@ def martingale_check(priors: ArrayLike, posteriors: ArrayLike) -> MartingaleChec
     return MartingaleCheck(
         n=len(before),
         slope=float(line.slope),
+        slope_p_value=float(lean.pvalue) if np.ptp(after - before) >= _NO_SPREAD else None,
         intercept=float(line.intercept),
         r_squared=float(line.rvalue**2) if varies else None,
         drift=float((after - before).mean()),

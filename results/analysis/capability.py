@@ -101,7 +101,7 @@ def section(study: Study) -> Section:
             count("n", "models"),
         ],
         fits,
-        "p: two-sided, from Student's t, which for Spearman's correlation is approximate.",
+        "p: two-sided, from Student's t for Pearson and from a permutation test for Spearman.",
     )
     caption = "VOI against capability, with the least-squares line."
     figure = Figure("capability", caption, partial(_draw, rows), 3.0)

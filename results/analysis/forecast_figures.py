@@ -10,7 +10,7 @@ from typing import TypeVar, get_args
 import numpy as np
 
 from cruxd.results.output.tables import Record
-from cruxd.scoring.correlation import pearson, spearman
+from cruxd.scoring.correlation import pearson, rank_correlation
 from cruxd.scoring.forecasts import auc, brier, calibration, gain_interval, squared_errors
 from cruxd.scoring.voi import Floats
 from cruxd.state import forecast_results
@@ -135,9 +135,9 @@ class Results:
         for name, rows in sorted(_grouped(self._predictions, lambda e: e.forecaster).items()):
             settled = [each for each in rows if each.resolution]
             came_true = [each.resolution == "Yes" for each in settled]
-            fit = spearman([each.predicted_voi or 0 for each in rows], [e.kl for e in rows])
+            fit = rank_correlation([each.predicted_voi or 0 for each in rows], [e.kl for e in rows])
             yield (
-                {"forecaster": name, "n": len(rows), "spearman": fit and fit.r}
+                {"forecaster": name, "n": len(rows), "spearman": fit}
                 | {"incoherence": known_mean(each.incoherence for each in rows)}
                 | {"crux_brier": brier([each.p_crux or 0 for each in settled], came_true)}
             )

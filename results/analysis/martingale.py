@@ -35,15 +35,17 @@ def section(study: Study) -> Section:
             count("n", "cruxes"),
             count("windows"),
             number("slope", form="z.3f"),
+            p_value("slope_p_value", "p, slope"),
             number("intercept"),
             number("r_squared", "R squared", ".3f"),
             number("drift"),
-            p_value("drift_p_value"),
+            p_value("drift_p_value", "p, drift"),
             number("largest_decile_gap", "largest decile gap"),
         ],
         [asdict(check) | {"windows": windows}],
-        "drift: the mean of posterior less prior. Its p-value and the standard errors treat cruxes "
-        "as independent, so they are too small where models share an event.",
+        "The slope is tested against 1, and the drift, which is the mean of posterior less prior, "
+        "against 0. The tests and standard errors treat cruxes as independent, so they are too "
+        "small where models share an event.",
     )
     deciles = Table(
         "martingale_deciles",

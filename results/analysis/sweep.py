@@ -12,7 +12,7 @@ from cruxd.results.analysis.study import UNLINKED, Study
 from cruxd.results.output.columns import count, number, p_value, text
 from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.results.window_scores import pivot_of
-from cruxd.scoring.correlation import pearson, spearman
+from cruxd.scoring.correlation import pearson, rank_correlation
 from cruxd.scoring.metrics import METRICS
 from cruxd.scoring.sweep import SPANS, sweep
 from cruxd.scoring.voi import Floats
@@ -115,12 +115,11 @@ def _agreement(means: Mapping[str, Floats], capability: Mapping[str, float]) -> 
     ratings = [capability[model] for model in means if model in capability]
     for m, metric in enumerate(METRICS):
         for h, hours in enumerate(SPANS):
-            order = spearman(table[:, m, h], table[:, m, _REFERENCE - 1])
             fit = pearson(table[rated, m, h], ratings)
             yield {
                 "hours": int(hours),
                 "metric": metric,
-                "spearman": order and order.r,
+                "spearman": rank_correlation(table[:, m, h], table[:, m, _REFERENCE - 1]),
                 "capability_r": fit and fit.r,
                 "capability_p_value": fit and fit.p_value,
             }

@@ -22,7 +22,11 @@ def test_correlations_at_the_edges():
     assert pearson([1, 2], [1, 2]) is None
     assert spearman([], []) is None
     assert pearson([1, 2, 3], [0.1, 0.1, 0.1]) is None
-    assert spearman([1, 2, 3, 4], [1, 10, 11, 99]).p_value == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize(("models", "p_value"), [(3, 2 / 6), (4, 2 / 24), (8, 2 / 40_320)])
+def test_a_perfect_order_is_as_likely_as_two_of_all_orders(models, p_value):
+    assert spearman(range(models), np.arange(models) ** 3).p_value == pytest.approx(p_value)
 
 
 def test_wilsons_interval():
@@ -66,6 +70,7 @@ def test_the_martingale_check_matches_scipy():
     check, line = martingale_check(priors, posteriors), stats.linregress(priors, posteriors)
     assert (check.slope, check.intercept) == pytest.approx((line.slope, line.intercept))
     assert check.r_squared == pytest.approx(line.rvalue**2)
+    assert check.slope_p_value == pytest.approx(2 * stats.t.sf((1 - line.slope) / line.stderr, 198))
     assert check.drift_p_value == pytest.approx(stats.ttest_rel(posteriors, priors).pvalue)
 
     tenths = np.argsort(priors).reshape(10, 20)

@@ -1,7 +1,7 @@
 """Has a model search the news and settle a crux, then checks what it claims."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -10,24 +10,23 @@ from cruxd.agents import silence
 from cruxd.agents.evidence import (
     cited_articles,
     event_stamp,
-    evidence_fields,
     read_stamp,
     state_stamp,
 )
 from cruxd.agents.llm.chat import Model, Reply, Tool
+from cruxd.agents.page_tool import READ_PAGE, Pages, Reading, Unproven
 from cruxd.agents.replies import FailedCheck, UnusableReply, correction, read_object
 from cruxd.agents.search_tool import QUERY_CHARACTERS, SearchTool, run_calls
-from cruxd.agents.templates import builtin, crux_fields, fill, quoted, quoted_lines
+from cruxd.agents.templates import builtin, crux_fields, fill, quoted
 from cruxd.state.records.benchmark import Basis, Citation, Crux, Failure, Precision, Rule, Verdict
 from cruxd.state.records.text import storable
 from cruxd.state.records.times import DAY, Instant, end_of_day, floor_day, format_time, parse_time
 from cruxd.state.records.world import Article
 
-# Beyond one request a search: the answer, its correction, and two for calls that went nowhere.
+# Beyond one request a tool call: the answer, its correction, and two for calls that went nowhere.
 SPARE_REQUESTS = 4
 
 _ARTICLES_A_SEARCH = 20
-_TEXT_CHARACTERS = 2_000
 _REPORTS_OFFERED = 3
 LOOK_BACK = 150 * DAY
 
@@ -109,14 +108,23 @@ async def resolve(
     closing: bool,
     leads: Sequence[Article] = (),
     max_searches: int = 10,
+    pages: Pages | None = None,
 ) -> Verdict | None:
     """The checked verdict, or None for "not yet", which a closing run never gives.
 
-    Makes at most `max_searches + SPARE_REQUESTS` requests. Raises UnusableReply if the model
-    fails a check twice or never answers. Errors of the model and of `search` pass through.
+    Makes at most SPARE_REQUESTS requests beyond its searches and readings. Raises UnusableReply if
+    the model fails a check twice or never answers. Errors of the model and `search` pass through.
     """
-    inquiry = _Inquiry(crux, search, now)
-    tool = SearchTool(_SEARCH_NEWS, inquiry.read_query, inquiry.search, max_searches)
+    reading = Reading(crux, pages)
+    inquiry = _Inquiry(crux, search, reading, now)
+    tools: list[SearchTool[Any]] = [
+        SearchTool(_SEARCH_NEWS, inquiry.read_query, inquiry.search, max_searches)
+    ]
+    max_reads, about_pages = pages.max_reads if pages else 0, ""
+    if max_reads:
+        nouns = "reading", "readings"
+        tools.append(SearchTool(READ_PAGE, reading.read_request, reading.read, max_reads, nouns))
+        about_pages = f"\n{fill(builtin('resolver_pages'), max_reads=str(max_reads))[1]}\n"
     template = builtin("resolver")
     instructions, message = fill(
         template,
@@ -124,40 +132,42 @@ async def resolve(
         crux=quoted(crux_fields(crux)),
         now=format_time(now),
         run="closing" if closing else "interim",
-        leads=inquiry.show(leads),
+        leads=reading.show(leads),
+        pages=about_pages,
+        named_pages=await reading.read_named(),
     )
-    chat = model.chat(template, instructions, [_SEARCH_NEWS])
+    chat = model.chat(template, instructions, [tool.definition for tool in tools])
     reply = await chat.say(message)
     corrected = False
-    for requests_left in reversed(range(max_searches + SPARE_REQUESTS)):
+    for requests_left in reversed(range(max_searches + max_reads + SPARE_REQUESTS)):
         if not reply.tool_calls:
             last_try = corrected or not requests_left
             try:
                 return await _verdict(reply, inquiry, closing, last_try)
             except FailedCheck as objection:
+                if last_try and isinstance(objection, Unproven):
+                    reason = f"The resolver's verdict was not accepted: {objection}."
+                    unproven = Verdict(resolution=None, failure="observability", reason=reason)
+                    return unproven if closing else None
                 if last_try:
                     raise UnusableReply(f"the verdict was refused: {objection}") from None
                 corrected = True
                 reply = await chat.say(correction(objection))
         elif requests_left:
-            reply = await chat.answer(await run_calls(reply, tool))
+            reply = await chat.answer(await run_calls(reply, *tools))
     raise UnusableReply("the resolver went on searching and gave no verdict")
 
 
 class _Inquiry:
     """Runs one conversation's searches, and remembers what the model was shown."""
 
-    def __init__(self, crux: Crux, search: Sources, now: Instant) -> None:
+    def __init__(self, crux: Crux, search: Sources, reading: Reading, now: Instant) -> None:
         self.crux = crux
         self.now = now
-        self.shown: dict[int, Article] = {}
+        self.reading = reading
         self.spans: list[tuple[Instant, Instant]] = []
         self.outside_queries: list[str] = []  # of the whole period, and answered by a service
         self.sources = search
-
-    def show(self, articles: Sequence[Article]) -> str:
-        self.shown.update((article.id, article) for article in articles)
-        return quoted_lines(map(_as_evidence, articles))
 
     async def search(self, query: tuple[str, Instant, Instant]) -> str:
         words, since, until = query
@@ -165,7 +175,7 @@ class _Inquiry:
         self.spans.append((since, until))
         if found.outside and self._is_whole_period(since, until):
             self.outside_queries.append(words)
-        result = self.show(found.articles[:_ARTICLES_A_SEARCH])
+        result = self.reading.show(found.articles[:_ARTICLES_A_SEARCH], words)
         if found.unmentioned:
             result += f"\nNo article of those dates mentions: {quoted(found.unmentioned)}"
         if found.failed:
@@ -189,11 +199,6 @@ class _Inquiry:
         if since > until:
             raise ValueError("since is after until, or in the future")
         return query, since, until
-
-
-def _as_evidence(article: Article) -> dict[str, object]:
-    fields = {"article_id": article.id, **evidence_fields(article)}
-    return fields | {"text": article.text[:_TEXT_CHARACTERS]} if article.text else fields
 
 
 async def _verdict(
@@ -221,19 +226,26 @@ async def _verdict(
 
 def _reported(finding: _Finding, inquiry: _Inquiry, rule: Rule) -> Verdict | None:
     """None for a state whose moment has yet to come, since it could still change."""
-    cited = cited_articles(finding.cited, inquiry.shown)
-    evidence = [a for a, c in zip(cited, finding.citations, strict=True) if not c.supporting]
-    if not evidence:
+    reading = inquiry.reading
+    cited_articles(finding.cited, reading.shown)
+    main = [
+        c for c, given in zip(finding.cited, finding.citations, strict=True) if not given.supporting
+    ]
+    if not main:
         raise FailedCheck("cite and quote at least one article that reports the event itself")
     claim = read_stamp(finding.time, finding.precision)
     if claim.at > inquiry.now:
         raise FailedCheck(f"{format_time(claim.at)} is in the future")
+    supporting = [citation for citation in finding.cited if citation not in main]
+    proof = reading.proof(main, claim.at, of_state=rule == "yes_state")
+    evidence = cited_articles(proof, reading.shown)
+    citations = (*reading.independent(supporting), *proof)
     if rule == "yes_state":
         stamp = state_stamp(claim, evidence, inquiry.crux)
         if stamp.at > inquiry.now:
             return None
     else:
-        stamp = event_stamp(claim, evidence, finding.cited, inquiry.crux)
+        stamp = event_stamp(claim, evidence, citations, inquiry.crux)
     return Verdict(
         resolution="No" if rule == "no_irreversible" else "Yes",
         # An outside search stores its finds after `now`, so their time can run past it.
@@ -241,7 +253,7 @@ def _reported(finding: _Finding, inquiry: _Inquiry, rule: Rule) -> Verdict | Non
         rule=rule,
         precision=stamp.precision,
         reason=finding.reason,
-        citations=finding.cited,
+        citations=citations,
     )
 
 
@@ -250,13 +262,14 @@ async def _at_deadline(finding: _Finding, inquiry: _Inquiry, rule: Rule, last_tr
     crux = inquiry.crux
     if crux.deadline > inquiry.now:
         raise FailedCheck("the deadline has not passed")
-    cited = cited_articles(finding.cited, inquiry.shown)
-    reports = await inquiry.sources.coverage(crux)
+    reading = inquiry.reading
+    cited = cited_articles(finding.cited, reading.shown)
+    reports = [r for r in await inquiry.sources.coverage(crux) if not reading.is_doubtful(r)]
     followed = silence.follow_the_subject(reports, crux)
     searched = any(silence.asks_about(query, crux) for query in inquiry.outside_queries)
     on_subject = not {r.id for r in reports}.isdisjoint(article.id for article in cited)
     basis: Basis
-    if any(silence.is_named_page(article, crux) for article in cited):
+    if any(map(reading.shows_silence, cited)):
         basis = "page"
     elif followed and on_subject:
         basis = "report"
@@ -265,7 +278,7 @@ async def _at_deadline(finding: _Finding, inquiry: _Inquiry, rule: Rule, last_tr
     elif followed and not last_try:
         raise FailedCheck(
             f"{rule} must cite a report on the crux's own subject from between its dates. "
-            f"Read these, and decide again:\n{inquiry.show(reports[:_REPORTS_OFFERED])}\n"
+            f"Read these, and decide again:\n{reading.show(reports[:_REPORTS_OFFERED])}\n"
         )
     else:
         why = "It cited no report on" if followed else "The sources did not keep reporting on"
@@ -277,6 +290,6 @@ async def _at_deadline(finding: _Finding, inquiry: _Inquiry, rule: Rule, last_tr
         rule=rule,
         precision="deadline",
         reason=finding.reason,
-        citations=finding.cited,
+        citations=reading.independent(finding.cited),
         basis=basis,
     )

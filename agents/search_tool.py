@@ -18,16 +18,18 @@ class SearchTool(Generic[Query]):
     read: Callable[[str], Query]  # from the call's arguments; a ValueError is told to the model
     search: Callable[[Query], Awaitable[str]]
     left: int
+    nouns: tuple[str, str] = ("search", "searches")
 
     async def run(self, arguments: str) -> str:
+        one, several = self.nouns
         if not self.left:
-            return "No searches are left. Give your answer now."
+            return f"No {several} are left. Give your answer now."
         try:
             query = self.read(arguments)
         except (ValueError, RecursionError) as error:
-            return f"That search was not run: {quoted(str(error)[:200])}"
+            return f"That {one} was not run: {quoted(str(error)[:200])}"
         self.left -= 1
-        return f"{await self.search(query)}\nSearches left: {self.left}"
+        return f"{await self.search(query)}\n{several.capitalize()} left: {self.left}"
 
 
 async def run_calls(reply: Reply, *tools: SearchTool[Any]) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 from cruxd.agents import terms
 from cruxd.state.records.benchmark import Crux
@@ -48,15 +47,6 @@ def follow_the_subject(reports: Sequence[Article], crux: Crux) -> bool:
     life = crux.deadline - floor_day(crux.start)
     needed = min(_MOST_DAYS_NEEDED, math.ceil(life / (7 * DAY)))
     return len(set(map(floor_day, times))) >= needed and max(times) >= crux.deadline - life / 2
-
-
-def is_named_page(article: Article, crux: Crux) -> bool:
-    """Whether it is a reading of a page on a site that the crux names."""
-    if article.origin != "page":
-        return False
-    host = (urlsplit(article.url).hostname or "").removeprefix("www.")
-    written = re.findall(r"[\w.-]*\w", f"{crux.question} {crux.criteria}".lower())
-    return host in {word.removeprefix("www.") for word in written}
 
 
 def asks_about(query: str, crux: Crux) -> bool:

@@ -14,6 +14,7 @@ from cruxd.agents.evidence import (
     read_stamp,
 )
 from cruxd.agents.llm.chat import Model, Reply
+from cruxd.agents.passages import passages
 from cruxd.agents.replies import FailedCheck, ask, read_object
 from cruxd.agents.templates import builtin, crux_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Basis, Crux, Precision, Rule, Verdict
@@ -80,6 +81,7 @@ def _rests_on_event(case: VerifierCase) -> bool:
 
 def _describe(number: int, case: VerifierCase) -> dict[str, object]:
     verdict = case.verdict
+    quotes = " ".join(citation.quote for citation in verdict.citations)
     return {
         "number": number,
         **crux_fields(case.crux),
@@ -90,7 +92,8 @@ def _describe(number: int, case: VerifierCase) -> dict[str, object]:
         "reason": verdict.reason,
         "quotes": [citation.quote for citation in verdict.citations],
         "articles": [
-            evidence_fields(article) | {"text": article.text[:_TEXT_CHARACTERS]}
+            evidence_fields(article)
+            | {"text": passages(article.text, case.crux, quotes, _TEXT_CHARACTERS)}
             for article in case.articles
         ],
     }

@@ -20,6 +20,7 @@ from cruxd.daemon.inferability.queue import Assess, AssessmentQueue, StopAssessi
 from cruxd.daemon.lifecycle.closing_run import ClosingRuns
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.lifecycle.generation import Generation
+from cruxd.daemon.lifecycle.page_watch import PageWatch
 from cruxd.daemon.lifecycle.probes import generators_refusal, probe_failing
 from cruxd.daemon.lifecycle.resolution import CruxResolution
 from cruxd.daemon.lifecycle.search_schedule import SearchSchedule
@@ -32,8 +33,10 @@ from cruxd.daemon.services.prune import Prune, prune_batch
 from cruxd.daemon.services.roster import Roster
 from cruxd.state import heartbeat, outbox
 from cruxd.state.database import Database
+from cruxd.state.pages import note_redirect
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.times import HOUR, Instant, Now
+from cruxd.streams.news.page_settings import PageSettings
 
 if TYPE_CHECKING:
     from cruxd.daemon.cluster.hub import Hub
@@ -55,10 +58,15 @@ async def open_context(
         for table in config.searches().values():
             http = http or await stack.enter_async_context(_http(config, now))
             searches.append(table.connect(http, now, lambda name: models.roster.clients[name]))
-        if config.news.full_text and not pages:
-            from cruxd.streams.news.fulltext import FullText
+        if (config.pages or config.news.full_text) and not pages:
+            from cruxd.streams.news.pages import PageReader as Reader
 
-            pages = await stack.enter_async_context(FullText(now, config.news.contact))
+            settings, on_redirect = (
+                config.pages or PageSettings(),
+                partial(note_redirect, models.db),
+            )
+            reader = Reader(now, settings, config.news.contact, on_redirect)
+            pages = await stack.enter_async_context(reader)
         embedder = embedder or Embedder(config.news.embedding_model)
         ctx = Context(models, embedder, searches, pages, at_opening=[plan_forecasts])
         stack.push_async_callback(models.aclose, ctx.jobs)
@@ -98,6 +106,7 @@ def request_loops(ctx: Context) -> tuple[Loop, Loop, Loop]:
 def resolution_loops(ctx: Context) -> list[Loop]:
     return [
         Loop("searching", SearchSchedule(ctx).tick),
+        Loop("pages", PageWatch(ctx).tick),
         Loop("routing", CruxResolution(ctx).tick, 2),
         Loop("closing", ClosingRuns(ctx).tick, 10),
     ]

@@ -1,6 +1,6 @@
 """What every loop works with. Live, demo and replay differ only in what they put here."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from cruxd.daemon.services.budget import Budget
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.state.records.benchmark import Window
+from cruxd.state.records.pages import Page
 from cruxd.state.records.world import Market
 
 
@@ -32,6 +33,8 @@ class MarketSource(Protocol):
 
 class PageReader(Protocol):
     async def fetch(self, url: str) -> str | None: ...
+
+    async def read_if_changed(self, url: str, conditions: Mapping[str, str]) -> Page | None: ...
 
 
 @dataclass(eq=False)

@@ -16,13 +16,14 @@ from cruxd.state.records.times import DAY, HOUR
 from cruxd.state.records.world import Market
 from cruxd.streams.http import MAX_BODY_BYTES, Http
 from cruxd.streams.news import parse
-from cruxd.streams.news.fulltext import MAX_TEXT_CHARS, FullText
 from cruxd.streams.news.identity import MAX_URL_CHARS
+from cruxd.streams.news.page_text import MAX_TEXT_CHARS
 from cruxd.streams.polymarket import gamma, history
 from cruxd.streams.polymarket.settings import PolymarketSettings
 from cruxd.web import reader
 from cruxd.web.page import PageError
 from tests.support.news_setup import NOW, item, rss
+from tests.support.page_setup import page_reader
 
 
 def answering(respond):
@@ -98,7 +99,7 @@ async def test_an_articles_text():
     page = f"<html><body><article>{story}</article></body></html>"
     async with (
         answering(lambda _: web.Response(text=page, content_type="text/html")) as url,
-        FullText(lambda: NOW, "", allowed=lambda address: address == "127.0.0.1") as pages,
+        page_reader() as pages,
     ):
         assert MAX_TEXT_CHARS - 100 < len(await pages.fetch(url)) <= MAX_TEXT_CHARS
 

@@ -17,6 +17,7 @@ from cruxd.state.records.settings import SettingsTable, about
 from cruxd.streams.mqtt.settings import MqttSettings
 from cruxd.streams.nats.settings import NatsSettings
 from cruxd.streams.news.identity import is_web_address
+from cruxd.streams.news.page_settings import PageSettings
 from cruxd.streams.news.settings import DEFAULT_FEEDS, FeedSettings
 from cruxd.streams.polymarket.settings import PolymarketSettings
 from cruxd.web.settings import WebSettings
@@ -117,6 +118,7 @@ class Config(SettingsTable, frozen=True, kw_only=True):
     resolver: ResolverSettings = ResolverSettings()
     routing: RoutingSettings = RoutingSettings()
     news: NewsSettings = NewsSettings()
+    pages: PageSettings | None = None
     asknews: AskNewsTable | None = None
     exa: ExaTable | None = None
     gdelt: GdeltTable | None = None
@@ -142,7 +144,7 @@ class Config(SettingsTable, frozen=True, kw_only=True):
     def without_outside_search(self) -> Self:
         """Turn off every search service and the fetching of pages, which know later events."""
         news = replace(self.news, full_text=False)
-        return replace(self, news=news, **dict.fromkeys(SEARCH_TABLES))
+        return replace(self, news=news, pages=None, **dict.fromkeys(SEARCH_TABLES))
 
     def models_in(self, role: Role) -> list[ModelSettings]:
         return [model for model in self.models if role in model.roles]

@@ -9,9 +9,10 @@ from cruxd.agents.replies import UnusableReply
 from cruxd.agents.resolver import resolve
 from cruxd.agents.verifier import VerifierCase, needs_verifying, verify
 from cruxd.daemon.context import Context
-from cruxd.daemon.lifecycle import outages
+from cruxd.daemon.lifecycle import outages, page_watch
 from cruxd.daemon.lifecycle.gap_watch import GapWatch
 from cruxd.daemon.lifecycle.news_search import Searches, with_text
+from cruxd.daemon.lifecycle.page_readings import CruxPages
 from cruxd.daemon.lifecycle.resolution import agree, is_last_try, rule
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.state import articles, cruxes, gaps, schedule, verdicts, windows
@@ -57,6 +58,7 @@ class ClosingRuns:
         if wait and await outages.still_waits(ctx, crux.anonymous(), attribution, wait):
             # Another run would be paid for, and end the same way.
             raise Postponed(schedule.get(db, gap_job).error or outages.cure(ctx))
+        await page_watch.await_pages(ctx, crux.anonymous())
         resolver = ctx.roster.judge("resolver") or ""
         try:
             verdict = await closing_verdict(ctx, resolver, crux.anonymous(), attribution)
@@ -125,6 +127,7 @@ async def closing_verdict(
             closing=True,
             leads=await with_text(ctx, leads),
             max_searches=ctx.config.resolver.max_searches,
+            pages=CruxPages(ctx, crux),
         )
     assert verdict is not None
     if searches.gap_filled:
@@ -134,6 +137,8 @@ async def closing_verdict(
         raise outages.NewsGap(ctx, gap, event_at)
     if verdict.resolution is None and not searches.complete:
         raise outages.SearchesFailed
+    if verdict.resolution is None or verdict.at_deadline:
+        page_watch.refuse_silence(ctx, crux)
     return verdict
 
 

@@ -101,12 +101,13 @@ async def outside_answers(
 
 async def with_text(ctx: Context, found: Sequence[Article], query: str = "") -> list[Article]:
     """The same articles with any full text. If allowed, it is fetched for the closest few."""
+    reader = ctx.pages if ctx.config.news.full_text else None
     wanted = stems(query)
     closest = sorted(found, key=lambda article: -len(wanted & stems(article.title)))
     for article in closest[:_PAGES_A_SEARCH]:
         async with _fetching.setdefault(article.url, asyncio.Lock()):
-            if ctx.pages and not articles.text_was_sought(ctx.db, article.id):
-                text = await ctx.pages.fetch(article.url)
+            if reader and not articles.text_was_sought(ctx.db, article.id):
+                text = await reader.fetch(article.url)
                 articles.save_text(ctx.db, article.id, text or "", ctx.now())
     return articles.get(ctx.db, (article.id for article in found))
 

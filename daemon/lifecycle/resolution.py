@@ -9,6 +9,7 @@ from cruxd.agents.resolver import resolve
 from cruxd.agents.screener import screen
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.news_search import Searches, with_text
+from cruxd.daemon.lifecycle.page_readings import CruxPages
 from cruxd.daemon.lifecycle.routing import Batch, Routing
 from cruxd.results.window_scores import rescore
 from cruxd.state import cruxes, schedule, verdicts, windows
@@ -97,6 +98,7 @@ class CruxResolution:
                     closing=False,
                     leads=await with_text(ctx, leads),
                     max_searches=ctx.config.resolver.max_searches,
+                    pages=CruxPages(ctx, crux.anonymous()),
                 )
         except (UnusableReply, OverBudget) as error:
             if isinstance(error, UnusableReply) and not is_last_try(

@@ -126,7 +126,8 @@ class Archive:
     def _best(self, ids: Ids, shares: Scores, limit: int) -> tuple[list[Article], Scores]:
         best = np.argsort(-shares, kind="stable")[: max(_CANDIDATES, limit)]
         share_of = dict(zip(ids[best].tolist(), shares[best].tolist(), strict=True))
-        articles = stored.get(self._db, share_of)  # less any that were pruned meanwhile
+        # A crux's author may have written a page, so none reaches a generator or a forecaster.
+        articles = [each for each in stored.get(self._db, share_of) if each.origin != "page"]
         return articles, np.array([share_of[article.id] for article in articles], np.float32)
 
     async def _cosines(self, articles: list[Article], texts: list[str]) -> Scores | None:

@@ -244,7 +244,8 @@ class Budget:
             log.warning("budget_overrun", window=attribution.window_id, purpose=attribution.purpose)
 
     def _has_overrun_enough(self, attribution: Attribution) -> bool:
-        longest_run = self._config.resolver.max_searches + SPARE_REQUESTS
+        reads = self._config.pages.max_reads if self._config.pages else 0
+        longest_run = self._config.resolver.max_searches + reads + SPARE_REQUESTS
         return spending.answered_calls(self._db, attribution) >= max(
             _OVERRUN_CALLS, 2 * longest_run
         )

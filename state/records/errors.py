@@ -20,10 +20,14 @@ class OutsideError(Exception):
     @property
     def kind(self) -> Literal["passing", "request", "lasting"]:
         """Whether a retry may succeed, only another request may, or nothing will unaided."""
-        if isinstance(self, OverBudget) or self.status in (401, 402, 403, 404):
+        if isinstance(self, OverBudget | PageRefused) or self.status in (401, 402, 403, 404):
             return "lasting"
         return "request" if self.status in (400, 413, 422) else "passing"  # too long, or filtered
 
 
 class OverBudget(OutsideError):
     """The call was not made, because the budget cannot cover it."""
+
+
+class PageRefused(OutsideError):
+    """A page is missing, forbidden or unreadable, so trying again soon cannot help."""

@@ -14,7 +14,7 @@ Kind: TypeAlias = (
     | WindowKind
     | Literal["draw", "forecast", "rerun", "inferability", "stamp", "model", "feed", "mqtt"]
     | Literal["seal_forecast"]
-    | Literal["probe"]
+    | Literal["probe", "page"]
     | Literal["gamma", "gamma_discovery", "gamma_closures", "gamma_outcomes", "search"]
 )
 # Work on stored rows alone, whose failure can only be our own.
@@ -37,6 +37,7 @@ _LABELS: dict[Kind, str] = {
     "verify": "verifying",
     "unusable": "verifying",
     "search": "searching for open cruxes",
+    "page": "reading a named page",
     "gap": "searching a gap in the news",
     "rerun": "resolving again",
     "inferability": "assessing inferability",

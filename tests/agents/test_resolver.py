@@ -116,14 +116,6 @@ async def test_a_no_may_rest_on_an_outside_search_of_its_subject(query, outside,
     assert (verdict.basis, verdict.failure) == (basis, None if basis else "no_coverage")
 
 
-@pytest.mark.parametrize(("site", "basis"), [("news.example", "page"), ("thenews.example", None)])
-async def test_a_no_may_rest_on_a_page_that_the_crux_names(site, basis):
-    page = replace(HARVEST, origin="page")
-    crux = replace(CRUX, criteria=f"Yes if https://www.{site}/acts lists it.")
-    model = ScriptedModel(searching(), NO | citing(page))
-    assert (await run(model, found=[page], on_subject=[], crux=crux, closing=True)).basis == basis
-
-
 async def test_a_state_is_settled_as_its_day_ends():
     replies = searching(), YES | {"decision": "yes_state"}
     assert await run(ScriptedModel(*replies)) is None

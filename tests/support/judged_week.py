@@ -107,11 +107,11 @@ class JudgedWeek:
         return {"url": self.url, "spacing_seconds": 0}
 
     @asynccontextmanager
-    async def running(self, pages=None, **tables):
+    async def running(self, reader=None, **tables):
         config = tapes.config(**self.tables(**tables))
         with open_for_writing(self.path, "demo") as self.db:
             models = Models(self.db, config, Roster(config), self.clock)
-            async with open_context(models, pages=pages) as self.ctx:
+            async with open_context(models, pages=reader) as self.ctx:
                 inbox, rerunning, _ = request_loops(self.ctx)
                 inbox.seconds = rerunning.seconds = 0.02
                 lifecycle = Lifecycle(self.ctx, self, rescore_every=365 * DAY)

@@ -18,7 +18,8 @@ FROM latest_quotes;
 CREATE VIEW news AS
 SELECT url, source, title, summary,
     strftime('%Y-%m-%dT%H:%M:%SZ', published_at, 'unixepoch') AS published_at,
-    strftime('%Y-%m-%dT%H:%M:%SZ', seen_at, 'unixepoch') AS seen_at
+    strftime('%Y-%m-%dT%H:%M:%SZ', seen_at, 'unixepoch') AS seen_at,
+    id AS article_id, origin, revises
 FROM articles;
 
 CREATE VIEW market_choices AS

@@ -17,12 +17,14 @@ def test_it_writes_a_configuration_that_loads_with_or_without_its_examples(tmp_p
 def test_only_a_configuration_that_asks_for_them_gets_search_pages_and_the_wider_feeds(tmp_path):
     cruxd("init", "--config", path := tmp_path / "c.toml")
     new = load_config(path)
+    assert new.pages
     assert new.gdelt and new.news.full_text and any("bls.gov" in feed.url for feed in new.feeds)
     path.write_text(path.read_text() + '[[feeds]]\nurl = "https://paper.example/rss"')
     assert len(load_config(path).feeds) == 1
     path.write_text("[news]")
     old = load_config(path)
     assert len(old.feeds) == 17 and not old.searches() and not old.news.full_text
+    assert not old.pages
 
 
 def test_it_never_overwrites(tmp_path):

@@ -5,7 +5,6 @@ from msgspec.structs import replace
 
 from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_day, format_time
-from cruxd.streams.news.fulltext import FullText
 from tests.support import tapes
 from tests.support.judged_week import (
     APPROVED,
@@ -22,6 +21,7 @@ from tests.support.judged_week import (
     resolved,
     shown,
 )
+from tests.support.page_setup import page_reader
 from tests.support.tapes import END, FINAL, START
 
 JUMP = 0.2 * 0.5849625  # the KL of a move from 0.4 to 0.6, in bits
@@ -315,8 +315,8 @@ async def test_a_verdict_may_quote_the_full_text_which_is_fetched_once(judged):
     judged.questions["bo"] = FUNDING
     judged.host.add("judge", judge(after_a_search(reader), blind))
     async with (
-        FullText(judged.clock, allowed=lambda address: address == "127.0.0.1") as pages,
-        judged.running(pages),
+        page_reader(judged.clock) as pages,
+        judged.running(pages, news={"embedding_model": "", "full_text": True}),
     ):
         await judged.open()
         report = judged.report("Arden Senate sits late on funding")

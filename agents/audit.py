@@ -7,6 +7,7 @@ signs, and let a thorough paraphrase through.
 
 import re
 import unicodedata
+from itertools import product, starmap
 from typing import Literal, TypeAlias
 
 Flag: TypeAlias = Literal["restates_market", "asks_price"]
@@ -61,6 +62,18 @@ _DEFERS_TO_MARKET = re.compile(
     r"\b(?:if|as|when) the (?:ultimate|main|parent) (?:question|market) "
     r"(?:resolves|is resolved|has resolved)"
 )
+# A full stop after a short word may belong to "U.S." or "St.", so it ends no sentence.
+_YES_IF = re.compile(
+    r"\byes\W{1,3}if\b(?:,? and only if)?(.{1,600}?)"
+    r"(?:(?:(?<=\w{4})|(?<=[\d)])|(?<= et)|(?<= utc))\. |[,;] (?:and )?(?:no )?otherwise|$)"
+)
+_PERIOD = re.compile(
+    r",? (?:at )?\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?| (?:et|utc)\b|\bhttps?://[^\s)]+"
+    r"|\bby the (?:listed|specified|end) date"
+    rf"|\bbetween (?:this )?market(?:'s)? creation and {_DATE}"
+)
+_STATED_ELSEWHERE = re.compile(r"\b(?:following|follows|these|listed|specified|conditions?)\b")
+_GLOSS = re.compile(r"\b(?:according to|defined as) [^,]*,")
 
 _VENUE = (
     r"(?:polymarket|kalshi|predictit|manifold markets|metaculus|betfair|smarkets"
@@ -96,15 +109,20 @@ _ASIDE = re.compile(r"\([^()]*\)|\b(?:despite|given that|although|whose|which) [
 _CLAUSE_END = re.compile(r"[.?!;]\s+")
 
 
-def audit(question: str, criteria: str, market_question: str) -> list[Flag]:
+def audit(question: str, criteria: str, market_question: str, description: str = "") -> list[Flag]:
     question, criteria, market_question = map(_plain, (question, criteria, market_question))
+    # A market's description words its event again, and a crux can copy that instead.
+    pairs = [
+        (question, market_question),
+        *product([question, *_yes_condition(criteria)], _yes_condition(_plain(description))),
+    ]
     conditions = [
         clause
         for clause in _CLAUSE_END.split(criteria)
         if _CONDITION.search(clause) and not _DISCLAIMER.search(clause)
     ]
     flags: list[Flag] = []
-    if _restates(question, market_question) or any(map(_DEFERS_TO_MARKET.search, conditions)):
+    if any(starmap(_restates, pairs)) or any(map(_DEFERS_TO_MARKET.search, conditions)):
         flags.append("restates_market")
     if any(map(_compares_price, [question, *conditions])):
         flags.append("asks_price")
@@ -116,6 +134,15 @@ def _plain(text: str) -> str:
     # Marks and invisible characters go, or one of them would hide a copy.
     text = "".join(c for c in text if unicodedata.category(c) not in ("Mn", "Cf"))
     return " ".join(text.split())
+
+
+def _yes_condition(rules: str) -> list[str]:
+    """What the rules first say resolves Yes: as written, and without its source or definition."""
+    found = _YES_IF.search(rules)
+    condition = _PERIOD.sub("", found[1]) if found else ""
+    if not condition or _STATED_ELSEWHERE.search(condition):
+        return []
+    return [condition, _GLOSS.sub(" ", condition)]
 
 
 def _restates(question: str, market_question: str) -> bool:

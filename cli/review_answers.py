@@ -1,7 +1,7 @@
 """A review's answers as JSON lines, so that it can be resumed, and published."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +10,8 @@ from cruxd.state.meta import Mode
 from cruxd.state.records.benchmark import Resolution
 from cruxd.state.records.errors import UserError
 from cruxd.streams.encoding import read_text
+
+Order: TypeAlias = Literal["random", "influence"]
 
 _MAX_BYTES = 2**26
 
@@ -20,6 +22,7 @@ class ReviewAnswer(Struct, frozen=True, kw_only=True):
     mode: Mode
     seed: int
     only_resolver: str | None
+    order: Order = "random"
     crux_id: int
     verdict_id: int
     question: str

@@ -20,6 +20,12 @@ class StoredVerdict(msgspec.Struct, frozen=True):
     made_at: Instant
 
 
+class Reviewable(msgspec.Struct, frozen=True):
+    crux_id: int
+    model: str
+    oracle_kl: float  # of its window: the most that a verdict there can be worth
+
+
 def status_under(verdict: Verdict, sealed_at: Instant) -> CruxStatus:
     if verdict.resolved_at is None:
         return "unresolvable"
@@ -85,14 +91,15 @@ def last_judged(db: Database, crux_id: int) -> StoredVerdict | None:
     return next((each for each in reversed(history(db, crux_id)) if each.stage != "override"), None)
 
 
-def reviewable(db: Database, resolver: str | None) -> list[tuple[str, int]]:
-    """The model and id of each crux that a resolver has had its last word on.
+def reviewable(db: Database, resolver: str | None) -> list[Reviewable]:
+    """Each crux that a resolver has had its last word on.
 
     One that was overridden is among them, or each error found would improve the next review.
     """
     rows = db.rows(
-        """SELECT m.name, c.id FROM cruxes c
+        """SELECT c.id, m.name, coalesce(b.oracle_kl, 0) FROM cruxes c
         JOIN windows w ON w.id = c.window_id JOIN models m ON m.id = c.model_id
+        LEFT JOIN baselines b ON b.window_id = w.id
         JOIN verdicts v ON v.id = (
             SELECT max(id) FROM verdicts
             WHERE crux_id = c.id AND stage NOT IN ('verifier', 'override'))
@@ -100,4 +107,4 @@ def reviewable(db: Database, resolver: str | None) -> list[tuple[str, int]]:
         ORDER BY c.id""",
         resolver,
     )
-    return [(model, crux_id) for model, crux_id in rows]
+    return [Reviewable(*row) for row in rows]

@@ -1,17 +1,18 @@
-"""`cruxd review`: a person checks a random sample of verdicts, as in the paper's Section 3.2."""
+"""`cruxd review`: a person checks a sample of verdicts, as in the paper's Section 3.2."""
 
 import hashlib
 import shlex
 from collections import defaultdict
 from itertools import zip_longest
 from pathlib import Path
+from typing import get_args
 
 import click
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cruxd.cli.options import FILE, database_options
-from cruxd.cli.review_answers import ReviewAnswer, add_answer, read_answers
+from cruxd.cli.review_answers import Order, ReviewAnswer, add_answer, read_answers
 from cruxd.cli.verdict_text import RESOLUTIONS, event_time, in_words, rate
 from cruxd.daemon.corrections.override import Override, verdict_for
 from cruxd.daemon.lifecycle.resolution import agree
@@ -25,6 +26,13 @@ from cruxd.state.records.benchmark import Resolution, Verdict
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import Instant, Now, format_day, format_time
 from cruxd.state.records.world import Article
+from cruxd.state.verdicts import Reviewable
+
+
+class _Sampling(Struct, frozen=True):
+    seed: int
+    resolver: str | None
+    order: Order
 
 
 class _Case(Struct, frozen=True):
@@ -49,6 +57,13 @@ class _Finding(Struct, frozen=True):
     help="Verdicts to draw.",
 )
 @click.option("--seed", default=1, show_default=True, help="Chooses the sample.")
+@click.option(
+    "--order",
+    default="random",
+    show_default=True,
+    type=click.Choice(get_args(Order)),
+    help="With influence, start with the windows whose oracle is largest.",
+)
 @click.option("--resolver", metavar="NAME", help="Only this resolver's verdicts.")
 @click.option(
     "--answers",
@@ -56,14 +71,17 @@ class _Finding(Struct, frozen=True):
     metavar="FILE",
     help="Save each answer here as JSON lines, and go on from those that it holds.",
 )
-def review(path: Path, size: int, seed: int, resolver: str | None, answers: Path | None) -> None:
-    """Check a random sample of verdicts by hand."""
+def review(
+    path: Path, size: int, seed: int, order: Order, resolver: str | None, answers: Path | None
+) -> None:
+    """Check a sample of verdicts by hand."""
+    resolver = resolver and plain(resolver)
+    sampling = _Sampling(seed, resolver, order)
     # Read at once: a snapshot held while a person thinks would keep the daemon's log growing.
     with open_for_reading(path) as database, database.transaction():
-        resolver = resolver and plain(resolver)
         population = verdicts.reviewable(database, resolver)
-        done = _resumed(database, answers, seed, resolver) if answers and population else {}
-        left = [crux_id for crux_id in _sample(population, seed) if crux_id not in done]
+        done = _resumed(database, answers, sampling) if answers and population else {}
+        left = [crux_id for crux_id in _sample(population, sampling) if crux_id not in done]
         cases = [_case(database, crux_id) for crux_id in left[: max(size - len(done), 0)]]
         mode, now = meta.mode(database), meta.clock_of(database)
     if not population:
@@ -74,10 +92,13 @@ def review(path: Path, size: int, seed: int, resolver: str | None, answers: Path
         )
     total = len(done) + len(cases)
     say_mode(mode)
+    chosen = f"drawn evenly from the models with seed {seed}"
+    if order == "influence":
+        chosen = "from the windows whose oracle is largest"
     say(
-        f"{total:,} of {counted(len(population), 'verdict')}, drawn evenly from the models "
-        f"with seed {seed}. Scores and authors are hidden. Search for yourself, too: the articles "
-        "shown are only those that the resolver chose."
+        f"{total:,} of {counted(len(population), 'verdict')}, {chosen}. Scores and authors are "
+        "hidden. Search for yourself, too: the articles shown are only those that the resolver "
+        "chose."
     )
     if not answers:
         say("Your answers will not be saved; --answers FILE keeps them.", "yellow")
@@ -89,22 +110,23 @@ def review(path: Path, size: int, seed: int, resolver: str | None, answers: Path
             right = _ask(case, now)
             done[case.crux.id] = _Finding(case, right) if right else None
             if answers:
-                add_answer(answers, _answer(case, right, mode, seed, resolver))
-    except click.Abort:  # what has been reviewed is still a random sample
+                add_answer(answers, _answer(case, right, mode, sampling))
+    except click.Abort:  # what has been reviewed is still worth a report
         say()
     findings = [finding for finding in done.values() if finding]
-    _print_agreement(findings, len(done) - len(findings))
-    _print_overrides(findings, path, seed)
+    _print_agreement(findings, len(done) - len(findings), order)
+    _print_overrides(findings, path, sampling)
 
 
 def _answer(
-    case: _Case, right: Verdict | None, mode: meta.Mode, seed: int, resolver: str | None
+    case: _Case, right: Verdict | None, mode: meta.Mode, sampling: _Sampling
 ) -> ReviewAnswer:
     verdict = case.verdict
     skipped = ReviewAnswer(
         mode=mode,
-        seed=seed,
-        only_resolver=resolver,
+        seed=sampling.seed,
+        only_resolver=sampling.resolver,
+        order=sampling.order,
         crux_id=case.crux.id,
         verdict_id=case.verdict_id,
         question=case.crux.question or "",
@@ -123,16 +145,14 @@ def _answer(
     )
 
 
-def _resumed(
-    db: Database, path: Path, seed: int, resolver: str | None
-) -> dict[int, _Finding | None]:
+def _resumed(db: Database, path: Path, sampling: _Sampling) -> dict[int, _Finding | None]:
     """By crux, with None for a skip. Each is of the verdict that was shown, whatever came since."""
     done: dict[int, _Finding | None] = {}
     for answer in read_answers(path):
-        if (answer.seed, answer.only_resolver) != (seed, resolver):
+        if _Sampling(answer.seed, answer.only_resolver, answer.order) != sampling:
             only = f"--resolver {answer.only_resolver}" if answer.only_resolver else "no --resolver"
             raise UserError(
-                f"{path} was begun with --seed {answer.seed} and {only}; "
+                f"{path} was begun with --seed {answer.seed}, --order {answer.order} and {only}; "
                 "give the same, or choose another --answers"
             )
         shown = [v for v in verdicts.history(db, answer.crux_id) if v.id == answer.verdict_id]
@@ -145,15 +165,18 @@ def _resumed(
     return done
 
 
-def _sample(population: list[tuple[str, int]], seed: int) -> list[int]:
-    """Rounds of one crux from each model, so that any first few are balanced."""
+def _sample(population: list[Reviewable], sampling: _Sampling) -> list[int]:
+    """The cruxes in order. At random, it is rounds of one from each model, to keep them even."""
 
     def sort_key(crux_id: int, purpose: str = "draw") -> bytes:
-        return hashlib.sha256(f"{seed}/{purpose}/{crux_id}".encode()).digest()
+        return hashlib.sha256(f"{sampling.seed}/{purpose}/{crux_id}".encode()).digest()
 
+    if sampling.order == "influence":  # shuffled within a window, or its order would name authors
+        ranked = sorted(population, key=lambda each: (-each.oracle_kl, sort_key(each.crux_id)))
+        return [each.crux_id for each in ranked]
     by_model = defaultdict(list)
-    for model, crux_id in population:
-        by_model[model].append(crux_id)
+    for each in population:
+        by_model[each.model].append(each.crux_id)
     rounds = zip_longest(*(sorted(ids, key=sort_key) for ids in by_model.values()))
     return [
         crux_id
@@ -233,7 +256,7 @@ def _corrected(case: _Case, label: Resolution | None, now: Now) -> Verdict:
             say(plain(str(error)), "yellow")
 
 
-def _print_agreement(findings: list[_Finding], skipped: int) -> None:
+def _print_agreement(findings: list[_Finding], skipped: int, order: Order) -> None:
     labelled = [f for f in findings if f.right.resolution == f.case.verdict.resolution]
     timed = [f for f in labelled if f.right.resolution]
     say()
@@ -245,10 +268,14 @@ def _print_agreement(findings: list[_Finding], skipped: int) -> None:
             ("Of those, right time", rate(sum(map(_agrees, timed)), len(timed))),
         )
     )
-    say("The paper has 92.6%, 96.9% and 95.7%, from about 20 cruxes a model.", "dim")
+    if order == "random":
+        say("The paper has 92.6%, 96.9% and 95.7%, from about 20 cruxes a model.", "dim")
+    else:
+        say("This is no random sample, so these rates say nothing of other verdicts.", "yellow")
 
 
-def _print_overrides(findings: list[_Finding], path: Path, seed: int) -> None:
+def _print_overrides(findings: list[_Finding], path: Path, sampling: _Sampling) -> None:
+    how = f"with seed {sampling.seed}" if sampling.order == "random" else "by influence"
     wrong = [finding for finding in findings if not _agrees(finding)]
     if wrong:
         say()
@@ -259,7 +286,7 @@ def _print_overrides(findings: list[_Finding], path: Path, seed: int) -> None:
         words += ["--resolution", (right.resolution or "unresolvable").lower()]
         if right.resolved_at is not None:
             words += ["--at", format_time(right.resolved_at)]
-        words += ["--reason", f"Found in a review with seed {seed}"]
+        words += ["--reason", f"Found in a review {how}"]
         say(f'{shlex.join(words)} --author "$USER"')
 
 

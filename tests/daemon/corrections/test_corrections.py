@@ -2,7 +2,9 @@ import asyncio
 import io
 import json
 import shlex
+import sqlite3
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -327,6 +329,22 @@ async def test_a_review_draws_evenly_and_shows_neither_score_nor_author(judged, 
         for seed in (1, 1, 2)
     ]
     assert orders[0] == orders[1] != orders[2]
+
+
+async def test_a_review_by_influence_starts_with_the_largest_oracle(judged, monkeypatch, tmp_path):
+    await judged.run_week(windows=3)
+    with closing(sqlite3.connect(judged.path)) as connection, connection:
+        connection.execute("UPDATE baselines SET oracle_kl = nullif(window_id, 3) / 10.0")
+    file = tmp_path / "answers.jsonl"
+    for answers in ["y", "y"], ["s"] * 5:
+        ran = await review(judged, monkeypatch, answers, "--order", "influence", "--answers", file)
+    rows = judged.rows("SELECT crux_id, window_id FROM crux_scores")
+    window_of = {row["crux_id"]: row["window_id"] for row in rows}
+    shown = [json.loads(line)["crux_id"] for line in file.read_text().splitlines()]
+    assert [window_of[crux_id] for crux_id in shown] == [2, 2, 1, 1, 3, 3]
+    assert "no random sample" in ran.out and "92.6%" not in ran.out
+    at_random = await review(judged, monkeypatch, [], "--answers", file)
+    assert "--order influence" in at_random.mistake()
 
 
 async def test_a_review_goes_on_from_its_saved_answers(judged, monkeypatch, tmp_path):

@@ -38,7 +38,13 @@ async def generate(
     model: Model, template: Template, window: Window, brief: Sequence[Article]
 ) -> Reply:
     """Send the prompt. The reply is read later, by `read_answer`, from its stored call."""
-    instructions, message = fill(
+    instructions, message = prompt(template, window, brief)
+    return await model.chat(template, instructions).say(message)
+
+
+def prompt(template: Template, window: Window, brief: Sequence[Article]) -> tuple[str, str]:
+    """The instructions and the message."""
+    return fill(
         template,
         question=quoted(window.question),
         description=quoted(window.description),
@@ -47,7 +53,6 @@ async def generate(
         last_day=format_day(window.last_day),
         brief=quoted_lines(map(article_fields, brief)),
     )
-    return await model.chat(template, instructions).say(message)
 
 
 def read_answer(

@@ -3,19 +3,24 @@
 import asyncio
 import hashlib
 from collections.abc import Callable
+from typing import NoReturn
 
 import msgspec
+from msgspec.structs import replace
 
 from cruxd.daemon.app import Lifecycle, open_context
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.services.budget import Budget
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
+from cruxd.offline.cap import Cap
 from cruxd.offline.tape_script import Script
 from cruxd.results.window_scores import rescore_unfinished
 from cruxd.state import articles, markets, meta, prices, schedule
+from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.clock import VirtualClock
@@ -27,6 +32,21 @@ from cruxd.streams.tapes.tape import Tape
 
 _LONGEST_REAL_WAIT = 2 * MINUTE
 _ROWS_HASHED_AT_ONCE = 10_000
+_EVER = 36_500  # days
+
+
+class _ReplayCap(Cap):
+    """Below the cap, the daemon's rules still keep optional calls from starving a window."""
+
+    def allow(self, attribution: Attribution, dollars: float | None) -> None:
+        super().allow(attribution, dollars)
+        if attribution.purpose not in ("generate", "close", "verify"):
+            Budget.allow(self, attribution, dollars)
+
+
+class _CappedModels(Models):
+    budget_type = _ReplayCap
+    budget: Cap
 
 
 class TapeSource:
@@ -81,11 +101,14 @@ async def replay(
     progress: Callable[[Instant], None] = lambda _: None,
 ) -> None:
     """From the clock's time through `last`. A database that holds the tape's start is continued."""
-    playback, digest = Playback(tape), _digest(tape)
+    playback, digest = Playback(tape), digest_of(tape)
     if reached := _reached(db, digest, last):
         clock.time = reached
         playback.advance(reached)
-    async with open_context(Models(db, config.without_outside_search(), roster, clock)) as ctx:
+    # With one period for the whole tape, the draw opens only what the budget can finish.
+    capped = replace(config.without_outside_search(), budget=replace(config.budget, days=_EVER))
+    models = _CappedModels(db, capped, roster, clock)
+    async with open_context(models) as ctx:
         meta.put(db, "tape", digest)
         source = TapeSource(ctx, playback)
         lifecycle = Lifecycle(ctx, source, rescore_every=7 * DAY)
@@ -99,6 +122,8 @@ async def replay(
             cues = (last, script.next_at(), playback.next_closure_at())
             source.play(running=now in cues or now % DAY == 0)
             await service.step()
+            if refusal := models.budget.refusal:
+                _stop_for_budget(db, now, refusal)
             if now == last:
                 break
             meta.put(db, "clock", now)
@@ -116,6 +141,17 @@ async def replay(
         rescore_unfinished(db, last)
         meta.put(db, "clock", last)
         progress(last)
+
+
+def _stop_for_budget(db: Database, now: Instant, refusal: str) -> NoReturn:
+    """The clock stays, so that no crux is missed and no window is void for want of money."""
+    schedule.forget_failed_with(db, refusal)
+    meta.put(db, "clock", now)
+    rescore_unfinished(db, now)
+    raise UserError(
+        f"{refusal}, so the replay stopped at {format_time(now)}; "
+        "raise it under [budget], and run the same command to go on"
+    )
 
 
 def _needs_every_hour(tape: Tape, config: Config) -> bool:
@@ -137,7 +173,7 @@ def _reached(db: Database, digest: str, last: Instant) -> Instant:
     return meta.clock(db)
 
 
-def _digest(tape: Tape) -> str:
+def digest_of(tape: Tape) -> str:
     """Of every row, or a corrected tape would be answered with the old one's scores."""
     digest = hashlib.sha256(msgspec.msgpack.encode((tape.markets, tape.windows, tape.cruxes)))
     for rows in (tape.readings, tape.news):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from cruxd.scoring.beliefs import Beliefs, Candidates
 from cruxd.scoring.categorical import JointBeliefs
 from cruxd.scoring.prices import longest_run, trusted_prices
-from cruxd.state import cruxes, prices, scores, windows
+from cruxd.state import cruxes, meta, prices, scores, windows
 from cruxd.state.database import Database
 from cruxd.state.prices import Series
 from cruxd.state.records.benchmark import Window
@@ -116,6 +116,8 @@ def compute(
 
 
 def rescore(db: Database, window: Window, now: Instant) -> dict[int, CruxScore]:
+    if meta.mode(db) == "backtest":  # its prices are whole, and its recorded scores must stand
+        now = max(now, window.rules.final_at(window.end))
     baselines, crux_scores = compute(db, window, now)
     scores.save(db, window.id, baselines, crux_scores, now)
     return crux_scores

@@ -8,7 +8,7 @@ from itertools import pairwise
 import msgspec
 from msgspec.structs import replace
 
-from cruxd.state import meta
+from cruxd.state import horizon, meta
 from cruxd.state.database import Database, to_json
 from cruxd.state.records.times import DAY, Instant
 from cruxd.state.records.world import Article, FeedState, Origin
@@ -32,6 +32,8 @@ def add(db: Database, articles: Iterable[Article]) -> list[Article]:
 
 def keep_found(db: Database, found: Iterable[Article], origin: Origin = "search") -> list[Article]:
     """Store search results or pages, and return for each the stored version that says the same."""
+    if (moment := horizon.get()) != horizon.NONE:  # one with no date may be from any later day
+        found = (each for each in found if (each.published_at or horizon.NONE) <= moment)
     with db.transaction():
         ids = [_store(db, replace(article, origin=origin))[0] for article in found]
     return get(db, dict.fromkeys(ids))
@@ -42,8 +44,10 @@ def get(db: Database, ids: Iterable[int]) -> list[Article]:
     rows = db.rows(
         f"""SELECT {COLUMNS}, coalesce(t.text, '') AS text
         FROM json_each(?) wanted JOIN articles a ON a.id = wanted.value
-        LEFT JOIN article_texts t ON t.article_id = a.id ORDER BY wanted.key""",
+        LEFT JOIN article_texts t ON t.article_id = a.id AND t.fetched_at <= max(?, a.seen_at)
+        ORDER BY wanted.key""",
         to_json(list(ids)),
+        horizon.get(),
     )
     return [Article(**row) for row in rows]
 

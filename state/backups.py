@@ -22,7 +22,7 @@ _PARTIAL = ".partial"
 def copy(source: Path, target: Path) -> meta.Mode:
     """One snapshot, in the format that the source has, as a file that needs no other beside it."""
     with files.open_as_it_is(source) as db:
-        _check_free(source, target)
+        check_free(source, target)
         try:
             _check_room(db, target.parent)
             with tempfile.TemporaryDirectory(_PARTIAL, f".{source.stem}-", target.parent) as folder:
@@ -30,7 +30,7 @@ def copy(source: Path, target: Path) -> meta.Mode:
                 _write(db, draft)
                 draft.chmod(source.stat().st_mode & 0o666 | 0o600)
                 sync(draft)
-                _check_free(source, target)
+                check_free(source, target)
                 draft.rename(target)
             sync(target.parent)
         except OSError as error:
@@ -64,7 +64,7 @@ def rotate(source: Path, newest: Path, keep: int) -> list[Path]:
     return older[keep - 1 :]
 
 
-def _check_free(source: Path, target: Path) -> None:
+def check_free(source: Path, target: Path) -> None:
     if os.path.lexists(target):
         raise UserError(f"{target} exists already; give a new name, or a folder for dated copies")
     if target.resolve() in (lock.beside(source, end) for end in (*SIDE_FILES, ".lock")):

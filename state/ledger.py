@@ -38,6 +38,11 @@ KINDS = {
         "the model's temperature, streaming or extra request fields",
         ("SELECT m.name, o.options FROM model_options o JOIN models m USING (id) WHERE id = ?1",),
     ),
+    "backtest": Kind(
+        "backtests",
+        "the back-tested model's stated cutoff or its source",
+        ("SELECT entry, knowledge_cutoff, source_mode, source_head FROM backtests WHERE id = ?1",),
+    ),
     "window": Kind(
         "windows",
         "the window or its brief",

@@ -6,7 +6,7 @@ from cruxd.state.database import Database
 from cruxd.state.records.clock import VirtualClock, system_time
 from cruxd.state.records.times import Instant, Now
 
-Mode: TypeAlias = Literal["live", "demo", "replay"]
+Mode: TypeAlias = Literal["live", "demo", "replay", "backtest"]
 
 
 def get(db: Database, key: str) -> Any:

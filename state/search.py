@@ -11,8 +11,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from cruxd.state import articles
-from cruxd.state.database import Database
+from cruxd.state import articles, horizon
+from cruxd.state.database import Database, to_json
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article
 
@@ -58,15 +58,16 @@ def titles(db: Database, first: int, last: int) -> list[str]:
 
 
 def seen_between(db: Database, since: Instant, until: Instant) -> Span:
-    return Span(first_id_since(db, since), first_id_since(db, until + 1) - 1)
+    return Span(first_id_since(db, since), first_id_since(db, min(until, horizon.get()) + 1) - 1)
 
 
 def public_between(db: Database, since: Instant, until: Instant) -> Span:
     """Seen in the stretch, or published in it and seen later."""
     seen = seen_between(db, since, until)
     sql = """SELECT id FROM articles INDEXED BY articles_by_publication
-        WHERE published_at BETWEEN ? AND ? AND id > ?"""
-    return Span(seen.first, seen.last, sorted(db.column(sql, since, until, seen.last)))
+        WHERE published_at BETWEEN ? AND ? AND id > ? AND seen_at <= ?"""
+    late = db.column(sql, since, until, seen.last, horizon.get())
+    return Span(seen.first, seen.last, sorted(late))
 
 
 def uses(db: Database, spellings: Sequence[str], span: Span, *, texts: bool = False) -> Uses:
@@ -77,8 +78,17 @@ def uses(db: Database, spellings: Sequence[str], span: Span, *, texts: bool = Fa
     query = " OR ".join('"{}"'.format(phrase.replace('"', '""')) for phrase in spellings)
     anywhere = _holding(db, "articles_fts", query, span)
     if texts:
-        anywhere = np.union1d(anywhere, _holding(db, "article_texts_fts", query, span))
+        in_text = _holding(db, "article_texts_fts", query, span)
+        anywhere = np.union1d(anywhere, _fetched_in_time(db, in_text))
     return Uses(anywhere, _holding(db, "articles_fts", f"title: ({query})", span))
+
+
+def _fetched_in_time(db: Database, ids: Ids) -> Ids:
+    if horizon.get() == horizon.NONE:
+        return ids
+    sql = """SELECT article_id FROM json_each(?) JOIN article_texts ON article_id = value
+        WHERE fetched_at <= ?"""
+    return np.array(db.column(sql, to_json(ids.tolist()), horizon.get()), dtype=np.int64)
 
 
 def _holding(db: Database, index: str, query: str, span: Span) -> Ids:

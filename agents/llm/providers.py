@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from datetime import date
 from typing import Annotated, Any, Literal, TypeAlias
 from urllib.parse import urlsplit
 
@@ -84,6 +85,9 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
     ] = None
     roles: Annotated[tuple[Role, ...], about("What the model is used for.")] = ("generator",)
     prompt: Annotated[str | None, about("The path of a generator template of your own.")] = None
+    knowledge_cutoff: Annotated[
+        date | None, about("The last day that it knows of. `cruxd backtest` needs it.")
+    ] = None
     input_price: Annotated[
         Annotated[float, Meta(ge=0)] | None,
         about("Dollars per million input tokens, if not the list price."),

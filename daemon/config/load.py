@@ -25,6 +25,7 @@ _KINDS = {
     inspect.FloatType: "a number",
     inspect.StrType: "text in quotes",
     inspect.BoolType: "true or false",
+    inspect.DateType: "a date, such as 2026-01-31",
     inspect.StructType: "a table, with a heading in [brackets]",
     inspect.DictType: "a table",
 }

@@ -30,6 +30,11 @@ class Generation(ReplyCollection[StoredCrux]):
         self._ctx = ctx
         self._entrants = Entrants(ctx)
 
+    async def collect(self, crux: StoredCrux) -> None:
+        """Seal one crux now, from its stored reply if it has one. Raises OutsideError."""
+        if not self._seal_reply(crux):
+            await self._ask(crux)
+
     def _waiting(self) -> list[StoredCrux]:
         return cruxes.asking(self._db)
 

@@ -89,18 +89,20 @@ class RepeatFilter:
 
 
 @contextmanager
-def progress(first: Instant, last: Instant) -> Iterator[Callable[[Instant], None]]:
-    """Yields a function to tell the virtual time to. It draws a bar, or logs now and then."""
+def progress(
+    first: int, last: int, label: Callable[[int], str] = format_day
+) -> Iterator[Callable[[int], None]]:
+    """Yields a function to tell a time or a count to. It draws a bar, or logs now and then."""
     length = max(last - first, 1)
     logged_at = -float("inf")
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     hidden = not sys.stderr.isatty()
     with Progress(*columns, console=_stderr, transient=True, disable=hidden) as bar:
-        task = bar.add_task(format_day(first), total=length)
+        task = bar.add_task(label(first), total=length)
 
         def reached(now: Instant) -> None:
             nonlocal logged_at
-            bar.update(task, completed=now - first, description=format_day(now))
+            bar.update(task, completed=now - first, description=label(now))
             if hidden and (now == last or time.monotonic() - logged_at >= _PROGRESS_SECONDS):
                 logged_at = time.monotonic()
                 log.info("progress", percent=100 if now == last else 100 * (now - first) // length)

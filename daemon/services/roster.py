@@ -52,7 +52,7 @@ class Roster:
         changes: list[tuple[Identity, tuple[Role, ...], Template | None]] = []
         for settings in self._config.models:
             before = known.get(settings.name)
-            identity = _identity(settings, before)
+            identity = identity_of(settings, before)
             roles = tuple(sorted(set(settings.roles)))
             asks = "generator" in roles or (before and before.template)
             template = template_for(settings, before) if asks else None
@@ -103,7 +103,7 @@ class GuestRoster(Roster):
         known = models.registered(db)
         with db.transaction():
             for settings in self._config.models:
-                identity = _identity(settings, known.get(settings.name))
+                identity = identity_of(settings, known.get(settings.name))
                 if settings.name not in known:
                     models.register(db, identity, (), None, now)
 
@@ -137,7 +137,7 @@ def _own_template(settings: ModelSettings) -> Template | None:
     return templates.custom(path.name, read_text(path))
 
 
-def _identity(settings: ModelSettings, before: Registration | None) -> Identity:
+def identity_of(settings: ModelSettings, before: Registration | None) -> Identity:
     identity = Identity(*(getattr(settings, field) for field in Identity.__struct_fields__))
     for field in Identity.__struct_fields__:
         if before and (was := getattr(before.identity, field)) != getattr(identity, field):

@@ -13,13 +13,11 @@ from cruxd.agents.llm.chat import Chat, Model, Reply, Tool
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.daemon.runtime.retries import LONGEST_WAIT, retry, usual_wait
-from cruxd.daemon.services.budget import Budget
 from cruxd.daemon.services.meter import CallMeter
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
+from cruxd.offline.cap import Cap
 from cruxd.offline.evaluation.shown_articles import count_headlines
-from cruxd.results.output.wording import money
-from cruxd.state import spending
 from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Template
@@ -31,28 +29,10 @@ log = structlog.get_logger()
 _REFUSALS_IN_A_ROW = 10
 
 
-class _Cap(Budget):
-    """One limit on the whole run. The daemon's rolls, and would start afresh each virtual month."""
-
-    def __init__(self, db: Database, config: Config, roster: Roster, now: Now) -> None:
-        super().__init__(db, config, roster, now)
-        self._bills = partial(spending.bills, db)
-        self._limits = config.budget
-
-    def allow(self, attribution: Attribution, dollars: float | None) -> None:
-        limits = self._limits
-        if limits.calls is not None and sum(b.calls for b in self._bills()) >= limits.calls:
-            raise OverBudget(f"the budget of {limits.calls:,} calls is spent")
-        if limits.dollars is None:
-            return
-        if sum(bill.dollars for bill in self._bills()) + (dollars or 0) > limits.dollars:
-            raise OverBudget(f"the budget of {money(limits.dollars)} cannot cover another call")
-
-
 class WatchedModels(Models):
     """`stand_in` takes the place of every model. Once `halted` is set, no call is made."""
 
-    budget_type = _Cap
+    budget_type = Cap
 
     def __init__(
         self,

@@ -1,0 +1,113 @@
+"""The prompt of a stored window, and the settling of cruxes that were written for it later."""
+
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from cruxd.agents import generator
+from cruxd.agents.replies import UnusableReply
+from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle.closing_run import ClosingRuns, unverified, verified
+from cruxd.daemon.lifecycle.outages import Unsearched
+from cruxd.daemon.lifecycle.resolution import UNUSABLE_TRIES, rule
+from cruxd.state import backtests, cruxes, gaps, horizon, verdicts, windows
+from cruxd.state.calls import Attribution
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Crux, Template, Verdict, Window
+from cruxd.state.records.times import HOUR, Instant
+
+# A live run that waits for a search of a gap is made again, once services have indexed the gap.
+_SECOND_RUN_AFTER = 6 * HOUR
+
+
+def prompt_of(db: Database, window: Window, template: Template) -> tuple[str, str]:
+    """The instructions and the message that a generator is sent for a stored window."""
+    return generator.prompt(template, window, windows.brief(db, window.id))
+
+
+async def settle(ctx: Context, window: Window, crux_ids: Collection[int]) -> None:
+    """Give sealed cruxes their closing runs, verified times and scores, and change no other crux.
+
+    It goes on from wherever it was stopped. An OutsideError leaves the rest undecided.
+    """
+    for crux_id in crux_ids:
+        if cruxes.get(ctx.db, crux_id).closed_at is None:
+            await _Closing(ctx).close(window, crux_id)
+    try:
+        await _until_usable(ctx.db, window, partial(_verify, ctx, window, crux_ids))
+    except UnusableReply as error:
+        unverified(window, error)
+
+
+class _Closing(ClosingRuns):
+    async def close(self, window: Window, crux_id: int) -> None:
+        """Make the closing run as of the hour at which a live one would have been made."""
+        ctx, crux = self._ctx, cruxes.get(self._ctx.db, crux_id)
+        work, due = partial(self._close, crux), _closing_time(window, crux.anonymous())
+        if not gaps.wait(ctx.db, crux_id):
+            with suppress(Unsearched), horizon.at(due):
+                await _until_usable(ctx.db, window, work)
+                return
+        with horizon.at(due + _SECOND_RUN_AFTER):
+            await _until_usable(ctx.db, window, work)
+
+
+def _closing_time(window: Window, crux: Crux) -> Instant:
+    return crux.deadline + window.rules.closing_hours * HOUR
+
+
+async def _until_usable(db: Database, window: Window, work: Callable[[], Awaitable[None]]) -> None:
+    """A conversation that has ended is forgotten. One that was cut short is kept, to go on with."""
+    for tries_left in reversed(range(UNUSABLE_TRIES)):
+        try:
+            await work()
+        except (UnusableReply, Unsearched) as error:
+            backtests.forget_turns(db, window.id)
+            if isinstance(error, Unsearched) or not tries_left:
+                raise
+        else:
+            backtests.forget_turns(db, window.id)
+            return
+
+
+async def _verify(ctx: Context, window: Window, crux_ids: Collection[int]) -> None:
+    """The verifier sees the whole window, as it would have live."""
+    db, judged = ctx.db, list(gaps.judged(ctx.db, window))
+    standing = {crux.id: each for crux, _ in judged if (each := verdicts.in_force(db, crux.id))}
+    own = [
+        crux
+        for crux, verdict in judged
+        if crux.id in crux_ids and verdict.resolution and standing[crux.id].stage != "verifier"
+    ]
+    if not own:
+        return
+    verifier, timed = ctx.roster.judge("verifier") or "", {crux.id: v for crux, v in judged}
+    last_run = max(_closing_time(window, crux) for crux, _ in judged)
+    with horizon.at(last_run):
+        aligned = await verified(ctx, verifier, window, timed, Attribution("verify", window.id))
+    made_at = max(last_run, *(standing[crux.id].made_at for crux in own))
+    others = [(v, standing[key].verdict) for key, v in aligned.items() if key not in crux_ids]
+    with db.transaction():
+        for crux in own if aligned else ():
+            verdict = _at_recorded_time(crux, aligned[crux.id], others)
+            rule(db, cruxes.get(db, crux.id), verdict, "verifier", verifier, made_at)
+
+
+def _at_recorded_time(
+    crux: Crux, verdict: Verdict, others: list[tuple[Verdict, Verdict]]
+) -> Verdict:
+    """One event has one time, and the recorded one cannot move.
+
+    Each of `others` is a recorded crux's verdict as the verifier has it now, and as it stands.
+    """
+    recorded = [
+        stands
+        for now, stands in others
+        if verdict.event_group and now.event_group == verdict.event_group
+        if not (now.at_deadline or stands.at_deadline)
+        if stands.resolved_at is not None and stands.resolved_at <= crux.deadline
+    ]
+    first = min(recorded, key=lambda each: each.resolved_at or 0, default=verdict)
+    return replace(verdict, resolved_at=first.resolved_at, precision=first.precision)

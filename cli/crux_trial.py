@@ -65,7 +65,7 @@ async def ask_for_crux(
         async with aclosing(Client(model, key_of(model))) as client:
             reply = await generate(client.metered(meter), template, window, brief)
         text, answer = reply.text, read_answer(reply.text, reply.finish_reason, window, template)
-    flags = audit(answer.question, answer.criteria, window.question)
+    flags = audit(answer.question, answer.criteria, window.question, window.description)
     return CruxTrial(answer, text, "open" if model.is_entrant else "closed", flags)
 
 

@@ -96,7 +96,7 @@ def seal(
 ) -> None:
     window = windows.get(db, crux.window_id)
     if flags is None:  # a tape may have recorded them
-        flags = audit(answer.question, answer.criteria, window.question)
+        flags = audit(answer.question, answer.criteria, window.question, window.description)
     with db.transaction():
         cruxes.seal(db, crux.id, answer, at, flags=flags, call_id=call_id, recorded=recorded)
         repairs.note(db, call_id, answer.repair)

@@ -6,6 +6,7 @@ Spending raises a bar and time lowers it, so it settles where the crux spends ju
 """
 
 import math
+from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -27,7 +28,8 @@ Scores: TypeAlias = NDArray[np.float32]
 FLOOR = 0.25  # unrelated headlines score below this
 BATCH_HEADLINES = 25
 _OVERDRAFT = 1.6  # allowances spent at once that would raise a bar to a perfect score
-_CALLS_AN_OTHER = 10  # each crux that shares its calls raises a call bar as so many calls would
+_CALLS_AN_OTHER = 10  # about how many each other crux of a window sets off
+_SHARED_MARGIN = 0.25  # in allowances: a shared call needs a quarter more than the headline bar
 
 
 class RoutingSettings(SettingsTable, frozen=True, kw_only=True):
@@ -84,16 +86,16 @@ class WordIndex:
     def __init__(self, profiles: Sequence[Profile], frequencies: terms.Frequencies) -> None:
         self._size = len(profiles)
         rarity = cache(frequencies.rarity)
-        postings: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        # Arrays, since a tuple for each word of each crux would take ten times the memory.
+        columns: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        weights: dict[str, array[float]] = defaultdict(lambda: array("f"))
         for column, profile in enumerate(profiles):
             essential = profile.asked or profile.context
             whole = sum(emphasis * rarity(stem) for stem, emphasis in essential.items())
             for stem, emphasis in (profile.asked | profile.context).items():
-                postings[stem].append((column, emphasis * rarity(stem) / whole))
-        self._postings = {
-            stem: (np.array([c for c, _ in found]), np.array([w for _, w in found], np.float32))
-            for stem, found in postings.items()
-        }
+                columns[stem].append(column)
+                weights[stem].append(emphasis * rarity(stem) / whole)
+        self._postings = {s: (np.array(columns[s]), np.array(weights[s])) for s in columns}
 
     def score(self, headlines: Sequence[set[str]]) -> Scores:
         scores = np.zeros((len(headlines), self._size), np.float32)
@@ -126,11 +128,12 @@ def bar(spent: float, floor: float = FLOOR) -> float:
 def due_at(lead: Lead, spending: Spending, crux: Crux, screens: int, others: int) -> Instant:
     """A strong lead goes now. Others ride along with the next one, or go together in a day.
 
-    The more `others` share a crux's calls, the sooner the next comes, so the stronger a lead must
-    be to set one off. Only their number counts, so no crux's words can raise another's bar.
+    Where `others` share a crux's calls, the next comes sooner, so a lead that only just clears the
+    headline bar can wait for it. Only their number counts: no crux's words can raise another's bar.
     """
     now = lead.found_at
-    floor = bar(min(others * _CALLS_AN_OTHER / screens, _OVERDRAFT / 2))
+    sharing = min(1, others * _CALLS_AN_OTHER / screens)
+    floor = bar(min(sharing * (spending.headlines + _SHARED_MARGIN), _OVERDRAFT))
     if lead.score >= bar(spending.screens, floor):
         return now
     wait = max(DAY, _life(crux) // screens)  # longer if the allowance is under a call a day

@@ -10,6 +10,7 @@ from cruxd.daemon.lifecycle.routing import Batch, Routing
 from cruxd.state import articles, leads, verdicts
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Verdict
+from cruxd.state.records.leads import Spending
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from tests.support.news_archive import NewsArchive, tiny_model, titles
 
@@ -241,6 +242,7 @@ async def test_a_weak_lead_waits_in_a_full_window_unless_calls_are_plenty(
     crux = stored.seal(QUESTION)
     for _ in range(others):
         stored.seal(FERRY, beside=crux)
+    leads.save_spending(stored.db, crux.id, Spending(headlines=0.4, at=stored.time))
     stored.publish("Norland harbour is busy")
     routing = start(stored, screens_per_crux=screens)
     assert len(await batches(routing)) == calls

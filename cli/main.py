@@ -20,7 +20,7 @@ _COMMANDS = (
     *("analyse", "forecasts", "inferability", "report", "export", "verify"),  # research
     *("review", "override", "re-resolve"),  # corrections
     *("backup", "restore", "check", "repair", "prune"),  # upkeep
-    *("replay", "import-cruxbench", "eval-resolver"),  # tapes
+    *("history", "replay", "import-cruxbench", "eval-resolver"),  # tapes
 )
 # The other commands have modules of their own.
 _SHARED_MODULES = {"override": "corrections", "re-resolve": "corrections", "repair": "restore"}

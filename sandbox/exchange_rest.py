@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 
 from cruxd.sandbox.exchange_state import ExchangeState, Fill, ListedMarket
-from cruxd.state.records.times import DAY, MINUTE, Instant, format_time, parse_time
+from cruxd.state.records.times import DAY, MINUTE, Instant, floor_hour, format_time, parse_time
 
 Route = Callable[[ExchangeState, web.Request], Awaitable[object]]
 
@@ -33,6 +33,7 @@ async def markets(ledger: ExchangeState, request: web.Request) -> object:
     want_open = query.get("closed", "false") == "false"
     min_volume = float(query.get("volume_num_min", 0))
     min_end = parse_time(query["end_date_min"]) if "end_date_min" in query else None
+    max_start = parse_time(query["start_date_max"]) if "start_date_max" in query else None
     after = -1 if faults.stuck_cursor else int(query.get("after_cursor", "at-1").removeprefix("at"))
     matches = (
         (position, listing)
@@ -42,6 +43,7 @@ async def markets(ledger: ExchangeState, request: web.Request) -> object:
         and (not ids or listing.market.id in ids)
         and listing.shares_since(0) >= min_volume
         and (min_end is None or (listing.market.end or 0) >= min_end)
+        and (max_start is None or (listing.market.start or 0) <= max_start)
     )
     rows = list(islice(matches, limit + 1))
     with_tags = query.get("include_tag") == "true"
@@ -95,6 +97,7 @@ async def legacy_prices(ledger: ExchangeState, request: web.Request) -> object:
     if listing.is_open and start <= now <= end and now % step > _LEGACY_LATENESS:
         samples.append((now, now + 1))
     points = ((stamp, _price(listing, token, before)) for stamp, before in samples)
+    points = (point for point in points if floor_hour(point[0]) not in ledger.faults.unsampled)
     return {"history": [{"t": stamp, "p": price} for stamp, price in points if price]}
 
 
@@ -109,7 +112,8 @@ async def prices(ledger: ExchangeState, request: web.Request) -> object:
         closed_at, outcome = listing.market.closed_at, listing.market.outcome
         first = max(start, now - _RETENTION.get(step, now))
         for at in range(first + -first % step, min(end, closed_at or now + 1), step):
-            if price := _price(listing, token, at + step):
+            price = _price(listing, token, at + step)
+            if price and floor_hour(at) not in ledger.faults.unsampled:
                 rows.append({"timestamp": at, "price": price, "resolution_seconds": step})
         if closed_at is not None and outcome:
             payout = _PAYOUTS[outcome] if token == listing.tokens[0] else 1 - _PAYOUTS[outcome]

@@ -1,6 +1,7 @@
 """What the sandbox exchange remembers: its markets, their quotes and trades, and its faults."""
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Container
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ class Faults:
     stuck_cursor: bool = False  # every page is the first
     trades_repeat_after: int | None = None  # deeper pages repeat the one before
     empty_history: bool = False
+    unsampled: Container[Instant] = ()  # hours left out of both price histories, as old ones may be
     trades_lag: int = 0  # seconds by which `/v2/trades` is behind, as `/v2/status` admits
     frozen: set[str] = field(default_factory=set)  # ids of markets whose changes no socket sends
     deprecated: bool = False  # answers carry Deprecation and Sunset headers

@@ -5,7 +5,6 @@ from the eligible, and yet only a few need the costly checks: price history and 
 """
 
 import asyncio
-import hashlib
 import secrets
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
@@ -293,4 +292,4 @@ def _seed_for(ctx: Context, day: Instant) -> str:
         if meta.get(ctx.db, "seed") is None:
             meta.put(ctx.db, "seed", secrets.token_hex(16))
         origin = meta.get(ctx.db, "seed")
-    return hashlib.sha256(f"{origin or 0}/{format_day(day)}".encode()).hexdigest()[:16]
+    return eligibility.day_seed(origin, day)

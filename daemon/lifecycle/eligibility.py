@@ -7,7 +7,7 @@ from cruxd.daemon.config.settings import WindowSettings
 from cruxd.daemon.lifecycle import topics
 from cruxd.state.prices import Series
 from cruxd.state.records.benchmark import Window
-from cruxd.state.records.times import DAY, Instant, floor_day
+from cruxd.state.records.times import DAY, Instant, floor_day, format_day
 from cruxd.state.records.world import Market
 
 
@@ -68,6 +68,10 @@ class Holds:
         if market.event_id and market.event_id in self._events:
             return "event_held"
         return "question_held" if topics.normalised(market.question) in self._questions else None
+
+
+def day_seed(origin: object, day: Instant) -> str:
+    return hashlib.sha256(f"{origin or 0}/{format_day(day)}".encode()).hexdigest()[:16]
 
 
 def in_draw_order(markets: Iterable[Market], seed: str) -> list[Market]:

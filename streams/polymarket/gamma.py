@@ -7,7 +7,7 @@ import msgspec
 import structlog
 
 from cruxd.state.records.errors import OutsideError
-from cruxd.state.records.times import Instant, Now
+from cruxd.state.records.times import Instant, Now, format_time
 from cruxd.state.records.world import Market
 from cruxd.streams.http import Http
 from cruxd.streams.polymarket.listing import read_market
@@ -56,6 +56,23 @@ class Gamma:
                 yield wanted
         if records and not readable:
             raise self._nothing_readable()
+
+    async def listed_between(
+        self, min_volume: float, since: Instant, until: Instant
+    ) -> AsyncIterator[list[Market]]:
+        """Markets whose listed life touches the period, open or closed, a page at a time.
+
+        Closed markets are too many to read whole, so the listed dates must do. Open ones are held
+        to the same dates, or a market's being chosen would depend on whether it closed later.
+        """
+        filters = [
+            ("volume_num_min", f"{min_volume:.2f}"),
+            ("start_date_max", format_time(until)),
+            ("end_date_min", format_time(since)),
+        ]
+        for closed in ("false", "true"):  # in this order, so that none slips between the two
+            async for page in self._pages([("closed", closed), *filters]):
+                yield self._read(page)
 
     async def lookup(self, ids: Iterable[str]) -> list[Market]:
         """These markets, open or closed. One that Gamma does not list is left out."""

@@ -89,7 +89,7 @@ class History:
         indexed = await self._indexed_through()
         if indexed is not None and indexed < first_hour - USUAL_LAG:
             return []
-        prices = await self._prices_by_either_route(market, first_hour, last_hour)
+        prices = await self.prices_by_either_route(market, first_hour, last_hour)
         if not prices:
             return []
         volumes = await self._volumes(market, min(prices), max(prices), asked_at, indexed)
@@ -191,6 +191,16 @@ class History:
         indexed = await self._indexed_through()
         return await self._volumes(market, first_hour, last_hour, asked_at, indexed)
 
+    async def volumes_and_shares(
+        self, market: Market, first_hour: Instant, last_hour: Instant, earlier_shares: float
+    ) -> tuple[dict[Instant, float], dict[Instant, float]]:
+        """Also each hour's shares, back to where `earlier_shares` lie before `first_hour`."""
+        asked_at = self._now()
+        indexed = await self._indexed_through()
+        walk = TradeWalk(market.condition_id or "", asked_at, earlier_shares)
+        cash = await self._volumes(market, first_hour, last_hour, asked_at, indexed, walk)
+        return cash, dict(walk.shares)
+
     async def _indexed_through(self) -> Instant | None:
         """Ask before the trades, which can only have got further by then. None if unknown."""
         asked_at = self._now()
@@ -212,12 +222,13 @@ class History:
         last_hour: Instant,
         asked_at: Instant,
         indexed: Instant | None,
+        walk: TradeWalk | None = None,
     ) -> dict[Instant, float]:
         """The route has no time filter, so walk back from now."""
         hours = self._hours(market, first_hour, last_hour)
         if not hours or not market.condition_id:
             return {}
-        walk = TradeWalk(market.condition_id, self._now())
+        walk = walk or TradeWalk(market.condition_id, self._now())
         params: dict[str, str | int] = {
             "condition": market.condition_id,
             "taker_only": "true",
@@ -234,7 +245,7 @@ class History:
             if len(page.data) > skipped and len(walk.counted) == counted:
                 break  # the same rows again
             exhausted = not (page.pagination.next_cursor or page.pagination.has_more)
-            if walk.oldest < hours[0]:
+            if walk.has_passed(hours[0]):
                 break
         self._count_unreadable(market, unreadable)
         # With no report, the index is known to have reached this market's newest trade.
@@ -243,7 +254,7 @@ class History:
         volumes = walk.volumes(hours, exhausted)
         return {h: cash for h, cash in volumes.items() if h + HOUR <= reached or h == running}
 
-    async def _prices_by_either_route(
+    async def prices_by_either_route(
         self, market: Market, first_hour: Instant, last_hour: Instant
     ) -> dict[Instant, float]:
         fault = None

@@ -1,6 +1,6 @@
 """Adds up the Data API's list of one market's trades into hourly volumes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import Any
 
@@ -31,12 +31,15 @@ class _Trade(msgspec.Struct):
 class TradeWalk:
     """Adds up one market's trades, newest first, and knows which hours it has seen whole."""
 
-    def __init__(self, condition_id: str, now: Instant) -> None:
+    def __init__(self, condition_id: str, now: Instant, earlier_shares: float = 0) -> None:
+        """It goes on past the hours wanted until it has also seen `earlier_shares`."""
+        self._earlier_shares = earlier_shares
         self._condition_id = full_condition_id(condition_id)
         self._micros: Counter[Instant] = Counter()
         self._doubts: list[tuple[Instant, Instant]] = []  # spans that hold an unreadable row
         self._after_unreadable = False
         self.counted: set[Hashable] = set()
+        self.shares: defaultdict[Instant, float] = defaultdict(float)  # by hour, as Gamma counts
         self.oldest = now
         self.newest = 0
 
@@ -66,7 +69,12 @@ class TradeWalk:
         self.newest = max(self.newest, trade.timestamp)
         self.counted.add(key)
         self._micros[floor_hour(trade.timestamp)] += micros
+        self.shares[floor_hour(trade.timestamp)] += float(trade.size or 0)
         return True
+
+    def has_passed(self, hour: Instant) -> bool:
+        earlier = (shares for at, shares in self.shares.items() if at < hour)
+        return self.oldest < hour and sum(earlier) >= self._earlier_shares
 
     def volumes(self, hours: range, exhausted: bool) -> dict[Instant, float]:
         if not self.counted:

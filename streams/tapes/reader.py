@@ -180,7 +180,10 @@ def _brief(window: Row) -> tuple[Article, ...] | None:
     start = window.time("start")
     brief = tuple(
         Article(
-            **{name: row.exact_text(name) for name in ("url", "source", "title", "summary")},
+            url=row.exact_text("url"),
+            source=row.exact_text("source"),
+            title=row.exact_text("title"),
+            summary=row.exact_text("summary"),
             published_at=row.optional_time("published_at"),
             seen_at=row.optional_time("seen_at") or start,
         )

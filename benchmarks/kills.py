@@ -24,15 +24,18 @@ from typing import Any
 
 from benchmarks.processes import cpu_seconds
 from cruxd.offline.demo import START
+from cruxd.state.records.times import DAY
 from tests.support import fault_simulation
+from tests.support.fault_worlds import SEASON, world_of
 from tests.support.promises import Audit, witnessing
 from tests.support.truth import Truth
 
+LAST = START + SEASON.days * DAY
 LONGEST_LIFE = 0.8  # CPU-seconds
 
 
 async def live(seed: int, path: Path, at: int, journal: Path, started: Connection) -> None:
-    async with fault_simulation.staged(fault_simulation.world_of(seed), seed, path, at) as sim:
+    async with fault_simulation.staged(world_of(seed, SEASON), seed, path, SEASON, at) as sim:
         sim.mode = "live"
         with journal.open("ab", buffering=0) as file:
 
@@ -45,9 +48,9 @@ async def live(seed: int, path: Path, at: int, journal: Path, started: Connectio
                 while True:
                     note({"event": "turn", "at": sim.time})
                     await sim.work()
-                    if sim.time >= fault_simulation.LAST:
+                    if sim.time >= LAST:
                         return
-                    await sim.move_on(fault_simulation.LAST)
+                    await sim.move_on(LAST)
 
 
 def read_journal(path: Path) -> list[dict[str, Any]]:
@@ -86,10 +89,10 @@ def main() -> None:
         with TemporaryDirectory() as scratch:
             path, journal = Path(scratch, "killed.db"), Path(scratch, "journal.jsonl")
             # This also loads the libraries, once for all the children.
-            calm = asyncio.run(fault_simulation.calm_record(seed, Path(scratch)))
+            calm = asyncio.run(fault_simulation.calm_record(seed, Path(scratch), SEASON))
             while was_killed(seed, path, journal, random.uniform(0, LONGEST_LIFE)):
                 totals["kills"] += 1
-            truth = Truth(fault_simulation.world_of(seed))
+            truth = Truth(world_of(seed, SEASON))
             audit = Audit(fault_simulation.read(path), read_journal(journal), truth, calm)
         print(f"seed {seed}: {audit.broken or 'ok'}", flush=True)
         if audit.broken:

@@ -31,6 +31,8 @@ def witnessing(setup, note, generator=None):
         def answer(prompt):
             response = respond(prompt)
             said = prompt.said[0]
+            if "Main question: " not in said:  # a probe of a paused model
+                return response
             note(
                 {
                     "event": "prompt",
@@ -75,24 +77,32 @@ class Record:
 
 
 class Audit:
-    """`broken` lists what failed, by promise. `compared` counts what was looked at."""
+    """`broken` lists what failed, by promise. `compared` counts what was looked at.
+
+    `lost` counts by reason those of the `due` windows that have no score, closed markets apart.
+    """
 
     def __init__(self, record, journal, truth, calm=None):
         self._record, self._truth, self._calm = record, truth, calm
-        self._journal = journal
+        self._journal = journal = _less_losses(journal, record)
         self._prompts = defaultdict(list)
         for entry in journal:
             if entry["event"] == "prompt":
                 self._prompts[entry["model"], entry["question"], entry["day"]].append(entry)
         self.compared = Counter()
+        self.lost = Counter(w["void_reason"] for w in record.void_windows)
+        del self.lost["market_closed"]
+        self.lost += Counter({"gone with the file": sum(e["event"] == "gone" for e in journal)})
+        self.due = len(record.final_windows) + self.lost.total()
         checks = {
             "sealed": self._lost_or_doubled(),
             "prompts": self._leaks(),
             "zeros": self._unearned_zeros(),
             "scores": self._unlike_the_calm_run(),
             "truth": self._unlike_the_truth(),
+            "endings": self._unexplained_endings(),
             "check": record.problems,
-            "crashes": (str(entry) for entry in journal if entry["event"] == "job_crashed"),
+            "crashes": self._crashes(),
         }
         self.broken = {name: found for name, check in checks.items() if (found := list(check))}
 
@@ -155,7 +165,7 @@ class Audit:
             return
         for kind, rows, calm_rows, key, figures in (
             ("windows", self._record.final_windows, self._calm.final_windows, (), _BASELINES),
-            ("scores", self._record.final_cruxes, self._calm.final_cruxes, ("pivot",), _SCORE),
+            ("scores", self._record.final_cruxes, self._calm.final_cruxes, _CRUX, _SCORE),
         ):
             key = ("market_id", "window_start", *key)
             calm = {_pick(row, key): row for row in calm_rows if None not in _pick(row, key)}
@@ -185,12 +195,40 @@ class Audit:
                 elif not _same(crux["kl"], scores[crux["window_id"]][(at - 1) // HOUR * HOUR]):
                     yield f"{crux} has the wrong score"
 
+    def _crashes(self):
+        damaged = False
+        for entry in self._journal:
+            damaged = {"damage": True, "recovery": False}.get(entry["event"], damaged)
+            if entry["event"] == "job_crashed" and not damaged:
+                yield str(entry)
+
+    def _unexplained_endings(self):
+        for window in self._record.windows.values() if self._calm else ():
+            closed = window["market_id"] in self._truth.closed_at
+            reasons = ("resolver_outage", "price_gap", *["market_closed"] * closed)
+            if window["status"] != "final" and window["void_reason"] not in reasons:
+                yield f"{window} is neither final nor void for a true reason"
+
     def _true_verdict(self, crux):
         return self._truth.verdict(crux["question"], crux["deadline"])
 
 
 _BASELINES = ("hours", "random_kl", "oracle_kl")
+_CRUX = ("model", "question")
 _SCORE = ("prior", "posterior", "kl")
+
+
+def _less_losses(journal, record):
+    """What came after a backup may go with the file. A window that went leaves the event `gone`."""
+    for place, loss in enumerate(journal):
+        if loss["event"] == "loss":
+            held = {(w["market_id"], w["window_start"]) for w in record.windows.values()}
+            since = journal[loss["since"] : place]
+            opened = [(e["market"], e["at"]) for e in since if e["event"] == "window_opened"]
+            gone = [{"event": "gone"} for window in opened if window not in held]
+            kept = [e for e in since if e["event"] not in ("prompt", *_SEALS)]
+            return [*journal[: loss["since"]], *kept, *gone, *journal[place + 1 :]]
+    return journal
 
 
 def _read(db, view):
@@ -206,4 +244,6 @@ def _pick(row, names):
 
 
 def _same(one, other):
+    if one is None or other is None:
+        return one is other
     return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-12)

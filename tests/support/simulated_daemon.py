@@ -10,7 +10,7 @@ from cruxd.offline.demo import START, Simulation
 from cruxd.sandbox.server import serve
 from cruxd.sandbox.world import HISTORY, Closure
 from cruxd.sandbox.world_player import SKILLS, WorldPlayer
-from cruxd.state.database import StorageError
+from cruxd.state.database import DamagedDatabase, StorageError
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY, HOUR
@@ -56,7 +56,8 @@ class CrashingDatabase:
 class SimulatedDaemon:
     """`time` is the true time. The machine's own clock is `skew` ahead of it."""
 
-    def __init__(self, simulation, path, step, tables):
+    def __init__(self, world, simulation, path, step, tables):
+        self.world = world
         self.simulation = simulation
         self.exchange = simulation.player.exchange
         self.publisher = simulation.player.publisher
@@ -129,14 +130,16 @@ class SimulatedDaemon:
     async def _work(self):
         try:
             await self.daemon.service.step()
-        except StorageError:
+        except DamagedDatabase:  # of which a full disk is a kind
             # As when it runs for real, one loop's failure does not keep the others from trying.
             for loop in self.daemon.service.loops:
                 try:
                     await loop.tick()
-                except StorageError:
+                except DamagedDatabase:
                     continue
             await self.daemon.ctx.jobs.drain()
+            if not (self.db.connection.failures or self.db.damage):
+                raise
 
     async def move_on(self, until):
         """To the next instant at which the daemon, if there is one, is given a turn."""
@@ -180,7 +183,7 @@ async def simulated_daemon(world, path, step=6 * HOUR, at=START, **tables):
     async with serve(*player.parts) as url:
         simulation = Simulation(player, clock, url)
         await simulation.pass_time(at)
-        sim = SimulatedDaemon(simulation, path, step, tables)
+        sim = SimulatedDaemon(world, simulation, path, step, tables)
         try:
             yield sim
         finally:

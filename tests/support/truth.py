@@ -9,6 +9,7 @@ from cruxd.sandbox import stories
 from cruxd.sandbox.world import Closure, PriceMove, Publication, WorldTrade
 
 HOUR = 3600
+_WIDEST_SPREAD = 0.25
 _CRUX = re.compile(r"Will the (.+) approve the (.+) by \S+\?")
 
 
@@ -21,7 +22,7 @@ class Truth:
         self.closed_at = {}
         for happening in world.happenings:
             match happening:
-                case PriceMove(at, market, bid, ask):
+                case PriceMove(at, market, bid, ask) if ask - bid <= _WIDEST_SPREAD:
                     self._moves[market].append((at, (bid + ask) / 2))
                 case WorldTrade(at, market, price, size):
                     self._cash[market][at - at % HOUR] += price * size

@@ -78,7 +78,9 @@ def bars(db: Database, market_id: str, through: Instant) -> list[Bar]:
 
 
 def news(db: Database) -> Iterator[Article]:
-    sql = "SELECT url, source, title, summary, published_at, seen_at FROM articles ORDER BY id"
+    # A replay would take a page, which a crux's author may have written, for a feed's article.
+    sql = """SELECT url, source, title, summary, published_at, seen_at FROM articles
+        WHERE origin != 'page' ORDER BY id"""
     return (Article(**row) for row in db.connection.execute(sql))
 
 

@@ -24,6 +24,12 @@ def versions(db: Database, url: str, limit: int) -> list[Article]:
     return articles.get(db, reversed(db.column(sql, url, limit)))
 
 
+def characters_stored(db: Database, url: str, since: Instant) -> int:
+    sql = """SELECT total(length(text)) FROM articles a JOIN article_texts ON article_id = a.id
+        WHERE url = ? AND origin = 'page' AND seen_at > ?"""
+    return int(db.value(sql, url, since))
+
+
 def note_redirect(db: Database, url: str, target: str) -> None:
     db.execute("INSERT OR IGNORE INTO redirects VALUES (?, ?)", url, target)
 

@@ -28,6 +28,7 @@ _LEADS_A_CRUX = 8
 _VERSIONS_SHOWN = 10
 _LONG_PAUSE = 12 * HOUR
 _PAUSES_KEPT = 5
+_CHARACTERS_A_DAY = 2_000_000  # of a watched page, so that one that keeps changing fills no disk
 _reading: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
@@ -122,7 +123,8 @@ async def _keep(
     calm = [streak for _, streak in streaks.values() if not page_changes.is_restless(streak)]
     is_old = not last or now >= last.seen_at + DAY
     told = []
-    if found and (calm or is_old):
+    has_room = pages.characters_stored(db, page.url, now - DAY) < _CHARACTERS_A_DAY
+    if found and has_room and (calm or is_old):
         told = [
             crux
             for crux in cruxes.watched(db)

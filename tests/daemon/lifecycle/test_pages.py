@@ -2,9 +2,11 @@ import json
 
 import pytest
 
+from cruxd.daemon.lifecycle import page_readings
 from cruxd.sandbox.model_host import ModelResponse
 from cruxd.sandbox.publisher import Canned
 from cruxd.sandbox.website import table
+from cruxd.state import exports
 from cruxd.state.records.times import DAY, HOUR, format_time
 from tests.support.judged_week import (
     CLOSING,
@@ -68,6 +70,8 @@ async def test_a_change_on_a_named_page_dates_the_event(judged, site):
         assert judged.verdict() == resolved("Yes", EVENT)
         site.put("/jobs", figures(5.3, "The Arden jobless rate is next due in April."))
         await judged.go_to(CLOSING, FINAL)
+        known = await judged.ctx.archive.known_by("Labour figures", START, FINAL, 10)
+        assert not any(site.url in each.url for each in (*known, *exports.news(judged.db)))
     assert judged.verdict() == resolved("Yes", EVENT) and judged.statuses() == ["final"]
     seen = judged.column("SELECT seen_at FROM page_versions ORDER BY article_id")
     assert seen[1:] == [format_time(EVENT), format_time(CLOSING)]
@@ -150,6 +154,19 @@ async def test_the_resolver_reads_a_file_that_a_page_links_to_and_no_other(judge
         await judged.go_to(CLOSING)
     assert judged.verdict() == ("resolved", "Yes", "2031-03-04T23:59:59Z")
     assert {path for path, _ in site.answered} == {"/robots.txt", "/jobs", "/march.pdf"}
+
+
+async def test_a_page_that_keeps_changing_waits_once_it_has_filled_its_day(
+    judged, site, monkeypatch
+):
+    monkeypatch.setattr(page_readings, "_CHARACTERS_A_DAY", 1000)
+    async with judged.running(pages=TRUSTING):
+        await open_and_read(judged)
+        site.put("/jobs", figures(5.3))
+        await judged.go_to(START + 2 * HOUR, START + DAY + HOUR)
+    assert judged.column("SELECT seen_at FROM page_versions")[1:] == [
+        format_time(START + DAY + HOUR)
+    ]
 
 
 async def test_no_page_is_read_without_the_table(judged, site):

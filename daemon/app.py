@@ -6,7 +6,7 @@ network's clients are imported late, since they are slow to import and a replay 
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -54,19 +54,15 @@ async def open_context(
     """Whatever is not given is made as the configuration asks, and closed afterwards."""
     config, now = models.config, models.now
     async with AsyncExitStack() as stack:
+        if not pages and (config.pages or config.news.full_text or config.searches()):
+            pages = await stack.enter_async_context(_page_reader(config, now, models.db))
         searches = []
         for table in config.searches().values():
+            assert pages
             http = http or await stack.enter_async_context(_http(config, now))
-            searches.append(table.connect(http, now, lambda name: models.roster.clients[name]))
-        if (config.pages or config.news.full_text) and not pages:
-            from cruxd.streams.news.pages import PageReader as Reader
-
-            settings, on_redirect = (
-                config.pages or PageSettings(),
-                partial(note_redirect, models.db),
+            searches.append(
+                table.connect(http, now, lambda n: models.roster.clients[n], pages.read)
             )
-            reader = Reader(now, settings, config.news.contact, on_redirect)
-            pages = await stack.enter_async_context(reader)
         embedder = embedder or Embedder(config.news.embedding_model)
         ctx = Context(models, embedder, searches, pages, at_opening=[plan_forecasts])
         stack.push_async_callback(models.aclose, ctx.jobs)
@@ -77,6 +73,13 @@ def _http(config: Config, now: Now) -> "Http":
     from cruxd.streams.http import Http
 
     return Http(now, contact=config.news.contact)
+
+
+def _page_reader(config: Config, now: Now, db: Database) -> AbstractAsyncContextManager[PageReader]:
+    from cruxd.streams.news import pages
+
+    settings = config.pages or PageSettings()
+    return pages.PageReader(now, settings, config.news.contact, partial(note_redirect, db))
 
 
 def inbox_loop(

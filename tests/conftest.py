@@ -20,6 +20,7 @@ SLOW = (
     "agents/test_embedding.py",
     "cli",
     "daemon/cluster",
+    "daemon/config/test_web_search.py",
     "daemon/corrections",
     "daemon/forecasts",
     "daemon/inferability",

@@ -15,6 +15,8 @@ from cruxd.state.records.errors import OutsideError, UserError
 from cruxd.state.records.times import DAY
 from cruxd.state.records.world import FeedState
 from cruxd.streams.news import feeds
+from cruxd.streams.news.page_settings import PageSettings
+from cruxd.streams.news.pages import PageReader
 from cruxd.streams.news.settings import FeedSettings
 
 _ALWAYS_IN_THE_NEWS = "government"
@@ -27,7 +29,8 @@ def checks(setup: Setup) -> Iterator[Check]:
         turn = hosts[feeds.host(FeedState(url=feed.key))]
         yield Check(f"feed {feed.key}", partial(_feed, setup, feed, turn))
     for name, table in config.searches().items():
-        yield Check(table.title, partial(_search, setup, table), f"{name}.url")
+        setting = f"{name}.url" if hasattr(table, "url") else f"{name}.model"
+        yield Check(table.title, partial(_search, setup, table), setting)
     if not config.searches():
         yield Check("outside search", _feeds_only)
     if config.news.embedding_model:
@@ -47,8 +50,10 @@ async def _feed(setup: Setup, feed: FeedSettings, turn: asyncio.Lock) -> str:
 
 
 async def _search(setup: Setup, table: SearchTable) -> str:
-    service = table.connect(setup.http, setup.now, lambda name: Roster(setup.config).clients[name])
-    found = await service.search(_ALWAYS_IN_THE_NEWS, setup.now() - DAY, setup.now(), 10)
+    config, now = setup.config, setup.now
+    async with PageReader(now, config.pages or PageSettings(), config.news.contact) as pages:
+        service = table.connect(setup.http, now, lambda n: Roster(config).clients[n], pages.read)
+        found = await service.search(_ALWAYS_IN_THE_NEWS, now() - DAY, now(), 10)
     if not found:
         raise CheckWarning(f"it found nothing on {_ALWAYS_IN_THE_NEWS!r} in the last day")
     return f"found {counted(len(found), 'article')}"

@@ -30,6 +30,7 @@ _KINDS = {
     inspect.DictType: "a table",
 }
 # Names of variables are short words with underscores between them; keys are not.
+_CAN_SEARCH = ("anthropic", "openai", "google", "openrouter")
 _LOOKS_LIKE_A_KEY = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{20,}|^sk-")
 _CURLY_QUOTE = re.compile("[\u2018\u2019\u201c\u201d]")
 
@@ -208,6 +209,13 @@ def _check_together(config: Config) -> None:
             cause = f"no language model is named {name}" if name else "no model is a forecaster"
             message = f"{cause}; set {key} to the name of one under [[models]]"
             raise _Mistake(("inferability", key) if name else ("inferability",), message)
+    searchers = (m.name for m in config.models if m.provider in _CAN_SEARCH and not m.remote)
+    if config.web_search and config.web_search.model not in searchers:
+        raise _Mistake(
+            ("web_search", "model") if config.web_search.model else ("web_search",),
+            "web_search.model must name a model under [[models]] that is not remote, "
+            f"and whose provider is one of {', '.join(_CAN_SEARCH)}",
+        )
     for table, key in (("models", "name"), ("feeds", "url")):
         values = [getattr(entry, key) for entry in getattr(config, table)]
         for index, value in enumerate(values):

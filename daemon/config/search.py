@@ -4,13 +4,20 @@ To add a service, subclass SearchTable and give Config a field of that type. Eve
 it through `Config.searches`. Clients are imported late, since most commands only read settings.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from cruxd.daemon.config.secrets import require_secret
+from cruxd.state.records.pages import Page
 from cruxd.state.records.times import Instant, Now
 from cruxd.state.records.world import Article
-from cruxd.streams.news.settings import ARCHIVE_CREDITS, AskNewsSettings, ExaSettings, GdeltSettings
+from cruxd.streams.news.settings import (
+    ARCHIVE_CREDITS,
+    AskNewsSettings,
+    ExaSettings,
+    GdeltSettings,
+    WebSearchSettings,
+)
 
 if TYPE_CHECKING:
     from cruxd.agents.llm.client import Client
@@ -18,6 +25,7 @@ if TYPE_CHECKING:
     from cruxd.streams.news.search import Receipt
 
 ClientOf = Callable[[str], "Client"]  # by a model's name, for a service that searches through one
+Read = Callable[[str], Awaitable[Page]]  # for a service that gives only addresses
 
 
 class SearchService(Protocol):
@@ -50,7 +58,7 @@ class SearchTable:
         """Its secret, if it needs one. Raises UserError if that is not set."""
         return ""
 
-    def connect(self, http: "Http", now: Now, client_of: ClientOf) -> SearchService:
+    def connect(self, http: "Http", now: Now, client_of: ClientOf, read: Read) -> SearchService:
         raise NotImplementedError
 
 
@@ -63,7 +71,7 @@ class AskNewsTable(AskNewsSettings, SearchTable, frozen=True):
     def key(self) -> str:
         return require_secret(self.api_key_env, "[asknews]")
 
-    def connect(self, http: "Http", now: Now, client_of: ClientOf) -> SearchService:
+    def connect(self, http: "Http", now: Now, client_of: ClientOf, read: Read) -> SearchService:
         from cruxd.streams.news.asknews import AskNews
 
         return AskNews(http, self, self.key(), now)
@@ -78,16 +86,28 @@ class ExaTable(ExaSettings, SearchTable, frozen=True):
     def key(self) -> str:
         return require_secret(self.api_key_env, "[exa]")
 
-    def connect(self, http: "Http", now: Now, client_of: ClientOf) -> SearchService:
+    def connect(self, http: "Http", now: Now, client_of: ClientOf, read: Read) -> SearchService:
         from cruxd.streams.news.exa import Exa
 
         return Exa(http, self, self.key(), now)
 
 
+class WebSearchTable(WebSearchSettings, SearchTable, frozen=True):
+    title = "web search"
+
+    def most_dollars(self) -> float:
+        return self.dollars_per_search
+
+    def connect(self, http: "Http", now: Now, client_of: ClientOf, read: Read) -> SearchService:
+        from cruxd.daemon.config.web_search import ProviderSearch
+
+        return ProviderSearch(self, lambda: client_of(self.model), read, now)
+
+
 class GdeltTable(GdeltSettings, SearchTable, frozen=True):
     title = "GDELT"
 
-    def connect(self, http: "Http", now: Now, client_of: ClientOf) -> SearchService:
+    def connect(self, http: "Http", now: Now, client_of: ClientOf, read: Read) -> SearchService:
         from cruxd.streams.news.gdelt import Gdelt
 
         return Gdelt(http, self, now)

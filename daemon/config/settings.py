@@ -10,7 +10,13 @@ from cruxd.agents.llm.providers import ModelSettings
 from cruxd.agents.relevance import RoutingSettings
 from cruxd.daemon.config.forecasts import ForecastSettings
 from cruxd.daemon.config.inferability import InferabilitySettings
-from cruxd.daemon.config.search import AskNewsTable, ExaTable, GdeltTable, SearchTable
+from cruxd.daemon.config.search import (
+    AskNewsTable,
+    ExaTable,
+    GdeltTable,
+    SearchTable,
+    WebSearchTable,
+)
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.rules import WINDOW_DAYS, ScoringSettings
 from cruxd.state.records.settings import SettingsTable, about
@@ -121,6 +127,7 @@ class Config(SettingsTable, frozen=True, kw_only=True):
     pages: PageSettings | None = None
     asknews: AskNewsTable | None = None
     exa: ExaTable | None = None
+    web_search: WebSearchTable | None = None
     gdelt: GdeltTable | None = None
     forecasts: ForecastSettings | None = None
     inferability: InferabilitySettings | None = None

@@ -39,6 +39,7 @@ class Answers(Struct, frozen=True):
     articles: Sequence[Article] = ()  # as stored
     failed: Sequence[str] = ()  # the services that gave no answer, which is not the same as no news
     enough: bool = False  # to take their silence for evidence
+    unread: Sequence[str] = ()  # pages that were found and failed, any of which may hold the news
 
 
 async def relevant_articles(
@@ -76,7 +77,8 @@ class Searches:
         ordered = [*stored.articles, *in_gap.articles[: _RESULTS // 2], *outside.articles]
         distinct = {a.id: a for a in ordered if not is_prediction_market(a.url)}
         shown = await with_text(ctx, list(distinct.values()), query)
-        return Found(shown, stored.unmentioned, outside.enough, outside.failed)
+        answered = outside.enough and not outside.unread
+        return Found(shown, stored.unmentioned, answered, [*outside.failed, *outside.unread])
 
     async def coverage(self, crux: Crux) -> list[Article]:
         reports = await self._ctx.archive.coverage(crux)
@@ -116,10 +118,11 @@ async def search_outside(
     ctx: Context, attribution: Attribution, query: str, since: Instant, until: Instant
 ) -> Answers:
     """Asks every service at once, so that one that hangs delays no other, and stores the finds."""
+    unread: list[str] = []
 
     async def ask(service: SearchService) -> list[Article] | None:
         try:
-            found = await search_service(ctx, service, attribution, query, since, until)
+            found = await search_service(ctx, service, attribution, query, since, until, unread)
         except OutsideError as error:
             if isinstance(error, OverBudget):
                 log.warning("search_failed", service=service.name, error=str(error))
@@ -135,6 +138,7 @@ async def search_outside(
         [article for rank in ranks for article in rank if article],
         [service.name for service in failed],
         is_enough(ctx, failed),
+        unread,
     )
 
 
@@ -161,8 +165,12 @@ async def search_service(
     query: str,
     since: Instant,
     until: Instant,
+    unread: list[str] | None = None,
 ) -> list[Article]:
-    """Makes one metered search, and stores no article. A failure is logged, and raised."""
+    """Makes one metered search, and stores no article. A failure is logged, and raised.
+
+    `unread` gains the addresses that were found and could not be read.
+    """
     from cruxd.streams.news.search import Receipt  # slow to import, and a replay has no use for it
 
     meter, receipt = ctx.meter(service.name, attribution), Receipt()
@@ -181,5 +189,8 @@ async def search_service(
                 receipt.dollars = 0.0  # it was refused
             raise
         finally:
-            await meter.settle(call_id, replace(exchange, **asdict(receipt)))
+            bill = {key: value for key, value in asdict(receipt).items() if key != "unread"}
+            await meter.settle(call_id, replace(exchange, **bill))
+    if unread is not None:
+        unread += receipt.unread
     return found

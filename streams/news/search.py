@@ -22,11 +22,12 @@ _MAX_QUERY_CHARS = 400
 
 
 class Receipt(Struct):
-    """What a search was billed, filled in as soon as that is known, since it may still fail."""
+    """What a search was billed and missed, filled in as soon as known, since it may still fail."""
 
     dollars: float | None = None  # None: the service did not say
     input_tokens: int | None = None
     output_tokens: int | None = None
+    unread: list[str] = []  # addresses that it found, whose pages could not be read
 
 
 class RateLimiter:

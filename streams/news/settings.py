@@ -61,6 +61,16 @@ class ExaSettings(SettingsTable, frozen=True, kw_only=True):
         _check_url(self.url)
 
 
+class WebSearchSettings(SettingsTable, frozen=True, kw_only=True):
+    model: Annotated[str, about("The name of the model whose provider searches.")] = ""
+    fee_dollars: Annotated[float, about("The provider's fee for a search.", 0, 1)] = 0.01
+    dollars_per_search: Annotated[
+        float, about("What a search is expected to cost, with its tokens.", 0, 10)
+    ] = 0.05
+    pages_per_search: Annotated[int, about("How many of its results are read.", 1, 10)] = 5
+    searches_per_crux: SearchesPerCrux = 2
+
+
 class GdeltSettings(SettingsTable, frozen=True, kw_only=True):
     url: Annotated[str, about("The base address of GDELT's API.")] = "https://api.gdeltproject.org"
     spacing_seconds: _Spacing = 20.0

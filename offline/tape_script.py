@@ -91,7 +91,7 @@ class Script:
         brief, whole = [], recorded.brief is not None
         if whole:
             brief = windows.keep_recorded_brief(ctx.db, recorded.brief or ())
-        elif ctx.roster.generators or ctx.config.forecasters():
+        elif ctx.roster.has_generator or ctx.config.forecasters():
             brief = await relevant_articles(ctx, market.question, market.description)
         scoring = _scoring(self._tape, recorded, ctx.config)
         start, end = recorded.start, recorded.end

@@ -171,13 +171,13 @@ class Draw:
 
     async def _brief(self, candidate: Candidate) -> list[Article]:
         ctx = self._ctx
-        if not (ctx.roster.generators or ctx.config.forecasters()):
+        if not (ctx.roster.has_generator or ctx.config.forecasters()):
             return []
         return await relevant_articles(ctx, *_subject(candidate))
 
     def _are_too_few(self, relevant: Sequence[Article]) -> bool:
         ctx = self._ctx
-        return bool(ctx.roster.generators) and len(relevant) < ctx.config.windows.min_articles
+        return ctx.roster.has_generator and len(relevant) < ctx.config.windows.min_articles
 
     def _fresh_rejection(self, candidate: Candidate) -> str | None:
         """The rules again, on markets and prices that have just been fetched."""

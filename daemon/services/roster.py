@@ -41,6 +41,11 @@ class Roster:
                     "set its input_price and output_price (0 if it is free)"
                 )
 
+    @property
+    def has_generator(self) -> bool:
+        """Whether windows need news enough for a brief."""
+        return bool(self.generators)
+
     def judge(self, role: Role, resolver: str | None = None) -> str | None:
         """The first model listed for a role. Failing that, `resolver` or the first resolver."""
         listed = (model.name for model in self._config.models_in(role))

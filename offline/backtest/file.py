@@ -10,6 +10,7 @@ from cruxd.daemon.config.settings import Config
 from cruxd.daemon.runtime import logs
 from cruxd.daemon.services.roster import GuestRoster, Roster, identity_of, template_for
 from cruxd.offline.backtest.plan import cutoff_of, fair_windows
+from cruxd.offline.backtest.replies import board_of
 from cruxd.offline.replay import digest_of, replay, span
 from cruxd.offline.tape_script import check_script
 from cruxd.results.standings import rank
@@ -24,6 +25,14 @@ from cruxd.streams.tapes.reader import read_tape
 SUFFIX = " (backtest)"
 
 
+class _GeneratorToCome(Roster):
+    """Lists no model, but has windows drawn and briefed as if it did."""
+
+    @property
+    def has_generator(self) -> bool:
+        return True
+
+
 def played(folder: Path, path: Path, config: Config) -> Path:
     """Replay a tape with no model, so that it can be read as any other run is."""
     config, tape = replace(config, models=(), forecasts=None, inferability=None), read_tape(folder)
@@ -32,7 +41,7 @@ def played(folder: Path, path: Path, config: Config) -> Path:
     clock = VirtualClock(first)
     logs.configure(clock, "replay")
     with open_for_writing(path, "replay") as db, logs.progress(first, last) as reached:
-        asyncio.run(replay(db, tape, config, Roster(config), clock, last, reached))
+        asyncio.run(replay(db, tape, config, _GeneratorToCome(config), clock, last, reached))
     return path
 
 
@@ -133,6 +142,5 @@ def _enter_models(db: Database, config: Config) -> None:
             windows.change(db, window, "settling", backtests.first_final_at(db, window.id))
             windows.mark_verified(db, window.id, None)
             for model_id in model_ids:
-                board = "categorical" if window.alternatives else "closed"
-                cruxes.add(db, window.id, model_id, board)
+                cruxes.add(db, window.id, model_id, board_of(window))
         rank(db)

@@ -10,21 +10,48 @@ from cruxd.agents import generator
 from cruxd.agents.replies import UnusableReply
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.closing_run import ClosingRuns, unverified, verified
+from cruxd.daemon.lifecycle.generation import seal
 from cruxd.daemon.lifecycle.outages import Unsearched
 from cruxd.daemon.lifecycle.resolution import UNUSABLE_TRIES, rule
-from cruxd.state import backtests, cruxes, gaps, horizon, verdicts, windows
+from cruxd.state import backtests, cruxes, gaps, horizon, models, scores, verdicts, windows
 from cruxd.state.calls import Attribution
+from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
-from cruxd.state.records.benchmark import Crux, Template, Verdict, Window
+from cruxd.state.records.benchmark import Board, Crux, Template, Verdict, Window
 from cruxd.state.records.times import HOUR, Instant
+from cruxd.state.scores import CruxScore
 
 # A live run that waits for a search of a gap is made again, once services have indexed the gap.
 _SECOND_RUN_AFTER = 6 * HOUR
+_REPLY = "reply"
 
 
 def prompt_of(db: Database, window: Window, template: Template) -> tuple[str, str]:
     """The instructions and the message that a generator is sent for a stored window."""
     return generator.prompt(template, window, windows.brief(db, window.id))
+
+
+async def score_reply(
+    ctx: Context, window: Window, template: Template, text: str
+) -> tuple[StoredCrux, Verdict | None, CruxScore]:
+    """Seal, settle and score a reply that was made elsewhere. An unusable one has no verdict.
+
+    It adds a model and a crux, so `ctx` must be `open_backtest` on a copy that `convert` made.
+    """
+    db, answer = ctx.db, generator.read_answer(text, None, window, template)
+    with db.transaction():
+        known = models.registered(db)
+        identity = models.Identity(f"{_REPLY} {len(known) + 1}", _REPLY, _REPLY)
+        model_id = models.register(db, identity, (), template, window.start)
+        crux_id = cruxes.add(db, window.id, model_id, board_of(window))
+        seal(db, cruxes.get(db, crux_id), answer, window.start)
+    await settle(ctx, window, [crux_id])
+    stored, score = verdicts.in_force(db, crux_id), scores.of_window(db, window.id)[crux_id]
+    return cruxes.get(db, crux_id), stored.verdict if stored else None, score
+
+
+def board_of(window: Window) -> Board:
+    return "categorical" if window.alternatives else "closed"
 
 
 async def settle(ctx: Context, window: Window, crux_ids: Collection[int]) -> None:
@@ -73,8 +100,13 @@ async def _until_usable(db: Database, window: Window, work: Callable[[], Awaitab
 
 
 async def _verify(ctx: Context, window: Window, crux_ids: Collection[int]) -> None:
-    """The verifier sees the whole window, as it would have live."""
-    db, judged = ctx.db, list(gaps.judged(ctx.db, window))
+    """The verifier sees the whole window as it would have live, but no other `score_reply`."""
+    db, known = ctx.db, models.registered(ctx.db)
+    judged = [
+        (crux, verdict)
+        for crux, verdict in gaps.judged(db, window)
+        if crux.id in crux_ids or known[cruxes.get(db, crux.id).model].identity.provider != _REPLY
+    ]
     standing = {crux.id: each for crux, _ in judged if (each := verdicts.in_force(db, crux.id))}
     own = [
         crux

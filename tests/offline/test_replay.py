@@ -7,9 +7,11 @@ from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
 from tests.support.tapes import (
     START,
+    answer,
     article,
     config,
     market,
+    model,
     play,
     readings,
     step,
@@ -58,3 +60,20 @@ async def test_playing_a_day_at_a_time_changes_nothing(db, tmp_path, monkeypatch
             assert view(db, name) == view(other, name)
     endings = {row["void_reason"] or row["status"] for row in view(db, "window_scores")}
     assert endings >= {"final", "market_closed", "price_gap"}
+
+
+@pytest.mark.parametrize("windows", [[window(), window("m1")], None], ids=["recorded", "drawn"])
+async def test_the_budget_caps_a_whole_replay_and_costs_no_model_a_window(db, judged, windows):
+    judged.host.add("ada", lambda _: answer())
+    recorded = tape([market(), market(1)], windows=windows)
+    models = [model("ada", judged.url)]
+    if windows:
+        with pytest.raises(UserError, match="budget of 1 calls is spent, so the replay stopped"):
+            await play(db, recorded, config(models=models, budget={"calls": 1}))
+        assert judged.host.requests == 1
+    rules = {"min_articles": 0, "per_day": 1, "days": 7}
+    settings = config(models=models, windows=rules, budget={"calls": 2, "days": 1})
+    await play(db, recorded, settings, until=START)
+    expected = ["open"] * (2 if windows else 1)
+    assert [row["status"] for row in view(db, "crux_scores")] == expected
+    assert judged.host.requests == len(expected)

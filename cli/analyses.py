@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING
 
 from cruxd.cli.options import database_path
 from cruxd.results.analysis.catalogue import run
-from cruxd.results.output.table_formats import as_data, board_mark, print_prose, print_section
+from cruxd.results.output.table_formats import (
+    as_data,
+    board_mark,
+    print_caveats,
+    print_prose,
+    print_section,
+)
 from cruxd.results.output.terminal import print_json, say_mode
 from cruxd.results.snapshot import Scope, open_snapshot, scope_note
 from cruxd.state import meta
@@ -44,6 +50,7 @@ def print_analysis(name: str, study: "Study", as_json: bool) -> None:
         print_json(study.about() | as_data(section))
         return
     say_mode(meta.mode(study.db))
+    print_caveats(study.caveats)
     print_prose(board_mark(study.board), "bold")
     print_section(section)
     for note in scope_note(study.db, study.scope).notes:

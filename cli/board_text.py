@@ -3,17 +3,20 @@
 from itertools import groupby, pairwise
 from operator import itemgetter
 
+from cruxd.results.caveats import caveats
 from cruxd.results.output.columns import count, number, text
-from cruxd.results.output.table_formats import print_prose, print_table
+from cruxd.results.output.table_formats import print_caveats, print_prose, print_table
 from cruxd.results.output.tables import Table
 from cruxd.results.output.terminal import say, say_mode
-from cruxd.results.output.wording import counted
+from cruxd.results.output.wording import SETTLED, counted
 from cruxd.state import analysis, meta, scores, windows
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board
 
 
-def print_board(db: Database, *, live: bool = False, board: Board | None = None) -> None:
+def print_board(
+    db: Database, *, live: bool = False, board: Board | None = None, details: bool = False
+) -> None:
     """Print one board, or else the paper's and then each other that is in use."""
     say_mode(meta.mode(db))
     boards: list[Board] = [board] if board else ["closed", *analysis.boards_in_use(db)]
@@ -22,15 +25,16 @@ def print_board(db: Database, *, live: bool = False, board: Board | None = None)
             say()
         if each != "closed":
             say(f"The {each} board, whose scores compare with no other's", "bold underline")
-        _print_one(db, each, live)
+        _print_one(db, each, live, details)
 
 
-def _print_one(db: Database, board: Board, live: bool) -> None:
-    counts = analysis.window_counts(db, board)
+def _print_one(db: Database, board: Board, live: bool, details: bool) -> None:
+    counts, ranked = analysis.window_counts(db, board), scores.standings(db, board)
+    print_caveats(caveats(db, board, provisional=live or not ranked))
     if live:
         print_table(provisional_table(db, board))
-    elif scores.standings(db, board):
-        _print_ranked(db, board)
+    elif ranked:
+        _print_ranked(db, board, details)
     else:
         why = "no model has a crux in a final window" if counts["final"] else "no window is final"
         say(f"Nothing is ranked: {why}.")
@@ -41,16 +45,23 @@ def _print_one(db: Database, board: Board, live: bool) -> None:
     say(f"Windows: {tally}, {counts['void']:,} void ({voids}).")
 
 
-def _print_ranked(db: Database, board: Board) -> None:
+def _print_ranked(db: Database, board: Board, details: bool) -> None:
     from cruxd.results.analysis import pairs, scoreboard  # slow to import
     from cruxd.results.board import analyse
+    from cruxd.results.headline import headline
 
     result = analyse(db, board)
+    print_prose(headline(result), "bold")
+    say()
+    if not details:
+        print_table(scoreboard.summary_table(result))
+        return
     adjacent = [{above.model, below.model} for above, below in pairwise(result.models)]
     neighbours = [pair for pair in result.pairs if {pair.leader, pair.trailer} in adjacent]
     for table in (
         scoreboard.paper_table(result),
         scoreboard.daily_table(result),
+        scoreboard.share_table(result),
         pairs.table(neighbours, "Neighbours head to head (`cruxd analyse pairs` has every pair)"),
     ):
         if table.rows:
@@ -63,7 +74,11 @@ def _print_ranked(db: Database, board: Board) -> None:
 def provisional_table(db: Database, board: Board) -> Table:
     caption = "Provisional, not a ranking: open cruxes count 0"
     columns = text("model"), count("n"), count("open"), number("voi_so_far", "VOI so far")
-    return Table("provisional", caption, columns, scores.live_standings(db, board))
+    settled = number("settled_share", "settled", ".0%")
+    note = f"{SETTLED} Open cruxes are left out of it, so it starts high."
+    return Table(
+        "provisional", caption, [*columns, settled], scores.live_standings(db, board), note
+    )
 
 
 def print_briers(db: Database) -> None:

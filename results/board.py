@@ -1,15 +1,17 @@
 """The scoreboard with the statistics that a board watched daily needs: see docs/statistics.md."""
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from cruxd.scoring.contests import Contest, Entrant, Windows, judge_board
+from cruxd.results.model_scores import model_scores
+from cruxd.scoring import contests
+from cruxd.scoring.contests import Contest, Entrant, Ints, Windows, judge_board
 from cruxd.scoring.fixed_effects import adjusted_scores
-from cruxd.scoring.means import MIN_WINDOWS, best_five_share, clustered_interval
+from cruxd.scoring.means import MIN_WINDOWS, best_five_share, clustered_interval, share_interval
 from cruxd.scoring.voi import Floats
 from cruxd.state import analysis, scores
 from cruxd.state.analysis import Cell
@@ -38,6 +40,16 @@ class ModelRow(Standing, frozen=True, kw_only=True):
     adjusted_kl: float | None = None
     deadline_kl: float | None = None
     best_five_share: float | None = None
+    # The same for `voi_share`, whose ranks and verdicts are its own.
+    share_low: float | None = None
+    share_high: float | None = None
+    random_share: float | None = None
+    share_timing: TimingVerdict | None = None
+    share_timing_e_value: float | None = None
+    share_timing_more_windows: int | None = None
+    share_rank_best: int | None = None
+    share_rank_worst: int | None = None
+    share_tied_with: tuple[str, ...] = ()
 
 
 class HeadToHead(Struct, frozen=True):
@@ -56,7 +68,19 @@ class Analysis(Struct, frozen=True):
     board: Board
     models: list[ModelRow]  # by group, and within one by the paper's score
     pairs: list[HeadToHead]  # only those that share a window
+    share_pairs: list[HeadToHead]
     groups: int
+
+
+class ScoreTable(Struct, frozen=True):
+    """Models by windows, with NaN where a model has no score."""
+
+    windows: Windows
+    kl: Floats
+    audited_kl: Floats
+    share: Floats
+    audited_share: Floats
+    days: Ints
 
 
 def analyse(db: Database, board: Board = "closed") -> Analysis:
@@ -66,38 +90,59 @@ def analyse(db: Database, board: Board = "closed") -> Analysis:
     ranked = [standing for standing in standings if standing.n]
     idle = [ModelRow(**asdict(standing)) for standing in standings if not standing.n]
     if not ranked:
-        return Analysis(board, idle, [], 0)
+        return Analysis(board, idle, [], [], 0)
 
     names = [standing.model for standing in ranked]
-    windows, entrants, kl = _tabulate(cells, names)
-    judged, adjusted = judge_board(windows, entrants), adjusted_scores(kl)
+    table = tabulate(cells, names)
+    windows, shares, kl = table.windows, table.windows.in_shares(), table.kl
+    in_bits = judge_board(windows, list(map(Entrant, table.audited_kl, table.days)))
+    in_shares = judge_board(
+        shares, list(map(Entrant, table.audited_share, table.days)), contests.SHARE_TIMING_MARGIN
+    )
+    adjusted = adjusted_scores(kl)
     rows = []
     for index, standing in enumerate(ranked):
         own = ~np.isnan(kl[index])
-        timing, rank = judged.against_timing[index], judged.ranks[index]
-        low, high = clustered_interval(kl[index, own], windows.events[own]) or (None, None)
+        events = windows.events[own]
+        low, high = clustered_interval(kl[index, own], events) or (None, None)
+        share_low, share_high = share_interval(table.share[index, own], events) or (None, None)
         deadlines = windows.deadline_kl[own & ~np.isnan(windows.deadline_kl)]
         rows.append(
             ModelRow(
                 **asdict(standing),
-                events=len(np.unique(windows.events[own])),
+                **_verdicts(in_bits, index, names),
+                **{f"share_{k}": value for k, value in _verdicts(in_shares, index, names).items()},
+                events=len(np.unique(events)),
                 clustered_low=low,
                 clustered_high=high,
-                timing="beats" if timing and timing.won else "undecided",
-                timing_e_value=timing.e_value if timing else None,
-                timing_more_windows=_forecast(timing) if timing else None,
-                group=rank.group + 1,
-                rank_best=rank.best,
-                rank_worst=rank.worst,
-                tied_with=tuple(names[other] for other in rank.tied_with),
+                group=in_bits.ranks[index].group + 1,
                 adjusted_kl=adjusted[index].score,
                 deadline_kl=float(deadlines.mean()) if len(deadlines) else None,
                 best_five_share=best_five_share(kl[index, own]),
+                share_low=share_low,
+                share_high=share_high,
+                random_share=float(shares.random_kl[own].mean()),
             )
         )
     rows.sort(key=lambda row: row.group or 0)
-    pairs = [_head_to_head(names[p.leader], names[p.trailer], p.contest) for p in judged.pairs]
-    return Analysis(board, rows + idle, pairs, len({row.group for row in rows}))
+    groups = len({row.group for row in rows})
+    return Analysis(board, rows + idle, _pairs(in_bits, names), _pairs(in_shares, names), groups)
+
+
+def _verdicts(judged: contests.Board, index: int, names: Sequence[str]) -> dict[str, Any]:
+    timing, rank = judged.against_timing[index], judged.ranks[index]
+    return {
+        "timing": "beats" if timing and timing.won else "undecided",
+        "timing_e_value": timing.e_value if timing else None,
+        "timing_more_windows": _forecast(timing) if timing else None,
+        "rank_best": rank.best,
+        "rank_worst": rank.worst,
+        "tied_with": tuple(names[other] for other in rank.tied_with),
+    }
+
+
+def _pairs(judged: contests.Board, names: Sequence[str]) -> list[HeadToHead]:
+    return [_head_to_head(names[p.leader], names[p.trailer], p.contest) for p in judged.pairs]
 
 
 def _head_to_head(leader: str, trailer: str, contest: Contest) -> HeadToHead:
@@ -111,8 +156,8 @@ def _forecast(contest: Contest) -> int | None:
     return contest.more_windows if contest.won or contest.n >= MIN_WINDOWS else None
 
 
-def _tabulate(cells: Sequence[Cell], names: Sequence[str]) -> tuple[Windows, list[Entrant], Floats]:
-    """The windows, each model's audited results, and the paper's scores as models by windows."""
+def tabulate(cells: Sequence[Cell], names: Sequence[str]) -> ScoreTable:
+    """The rows are in the order of `names`, which must hold the model of every cell."""
     one_each = list({cell.window_id: cell for cell in cells}.values())
     windows = Windows(
         random_kl=np.array([cell.random_kl for cell in one_each]),
@@ -123,10 +168,12 @@ def _tabulate(cells: Sequence[Cell], names: Sequence[str]) -> tuple[Windows, lis
     )
     row = {name: index for index, name in enumerate(names)}
     column = {cell.window_id: index for index, cell in enumerate(one_each)}
-    at = [row[cell.model] for cell in cells], [column[cell.window_id] for cell in cells]
-    kl = np.full((len(names), len(one_each)), np.nan)
-    audited, days = kl.copy(), np.zeros(kl.shape, dtype=np.int64)
-    kl[at] = [cell.kl for cell in cells]
-    audited[at] = [0.0 if cell.flagged else cell.kl for cell in cells]
-    days[at] = [(cell.end - 1 if cell.pivot is None else cell.pivot) // DAY for cell in cells]
-    return windows, [Entrant(*results) for results in zip(audited, days, strict=True)], kl
+    scored = model_scores(cells)
+    firsts = [score.first for score in scored]
+    at = [row[cell.model] for cell in firsts], [column[cell.window_id] for cell in firsts]
+    figures = np.full((len(names), len(one_each), 4), np.nan)
+    figures[at] = [(s.kl, s.audited_kl, s.share, s.audited_share) for s in scored]
+    days = np.zeros(figures.shape[:2], dtype=np.int64)
+    days[at] = [(cell.end - 1 if cell.pivot is None else cell.pivot) // DAY for cell in firsts]
+    kl, audited_kl, share, audited_share = np.moveaxis(figures, 2, 0)
+    return ScoreTable(windows, kl, audited_kl, share, audited_share, days)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from cruxd.results.caveats import caveats, labels
 from cruxd.results.output.table_formats import write_csv
 from cruxd.state import exports, meta
 from cruxd.state.database import Database
@@ -20,12 +21,13 @@ _ROW_GROUP_CHARACTERS = 2**25  # one stored prompt can be as long as a thousand 
 
 
 class _View:
-    """A view's rows, each with the mode, so that a simulated figure keeps its warning."""
+    """A view's rows, each with the file's mode and caveats, so that a figure keeps its warning."""
 
     def __init__(self, db: Database, name: str) -> None:
         self._db, self._name = db, name
         own = exports.columns(db, name)
-        self._extra = {} if "mode" in own else {"mode": meta.mode(db)}
+        about = {"mode": meta.mode(db), "caveats": labels(caveats(db, provisional=True))}
+        self._extra = {key: value for key, value in about.items() if key not in own}
         self.columns = [*own, *self._extra]
         self.rows_read = 0
 

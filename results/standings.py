@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
+from cruxd.results.model_scores import model_scores
 from cruxd.scoring.t_test import Mean
 from cruxd.state import scores
 from cruxd.state.database import Database
@@ -16,6 +17,7 @@ from cruxd.state.records.benchmark import Board
 from cruxd.state.scores import Result, Standing, Sums
 
 _BITS = 128  # a score is held as a whole number of 2**-128 bits
+_SHARE_BITS = 40  # few enough for SQLite, which adds them up in a migration
 
 
 def rank(db: Database) -> None:
@@ -49,19 +51,23 @@ def _save(db: Database, board: Board, by_model: dict[str, Sums]) -> None:
 
 def _added(before: dict[str, Sums], results: Iterable[Result]) -> dict[str, Sums]:
     by_model = defaultdict[str, Sums](Counter, before)
-    for row in results:
+    cruxes = list(results)
+    for row in cruxes:
         sums = by_model[row.model]
-        if row.status == "missed":
-            sums["missed"] += 1
-            continue
-        kl, random_kl = _exact(row.kl), _exact(row.random_kl)
-        sums["n"] += 1
+        sums["missed" if row.status == "missed" else "cruxes"] += 1
         sums["resolved"] += row.status == "resolved"
         sums["no_coverage"] += row.no_coverage
+        if row.feeds_only is not None:
+            sums["feeds_only" if row.feeds_only else "searched"] += 1
+    for score in model_scores(cruxes):
+        row = score.first
+        sums, kl, random_kl = by_model[row.model], _exact(score.kl), _exact(row.random_kl)
+        sums["n"] += 1
+        sums["share"] += int(math.ldexp(score.share, _SHARE_BITS))
         sums["kl"] += kl
         sums["kl_squared"] += kl**2
         sums["excess_squared"] += (kl - random_kl) ** 2
-        sums["audited"] += 0 if row.flagged else kl
+        sums["audited"] += _exact(score.audited_kl)
         sums["random"] += random_kl
         sums["oracle"] += _exact(row.oracle_kl)
     return by_model
@@ -97,6 +103,10 @@ def _standing(model: str, sums: Sums) -> Standing:
         missed=sums["missed"],
         voi_kl_audited=mean("audited"),
         no_coverage=sums["no_coverage"],
+        voi_share=sums["share"] / (n << _SHARE_BITS) if n else None,
+        settled_share=sums["resolved"] / sums["cruxes"] if n else None,
+        feeds_only=sums["feeds_only"],
+        searched=sums["searched"],
     )
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cruxd.scoring.evidence import ALPHA, Evidence, pair_threshold
 from cruxd.scoring.fixed_effects import connected_groups
+from cruxd.scoring.shares import oracle_share
 from cruxd.scoring.voi import Floats
 
 Ints: TypeAlias = NDArray[np.int64]
@@ -18,6 +19,7 @@ Ints: TypeAlias = NDArray[np.int64]
 # Markets move more on some weekdays, at some hours and soon after a window opens. Picking such
 # times takes no skill and beats a random hour, so a model must beat it by more than they do.
 TIMING_MARGIN = 1.25
+SHARE_TIMING_MARGIN = 1.25
 
 _FLAT = 1e-12  # an oracle score below this is rounding error, and its window favours nobody
 
@@ -31,6 +33,11 @@ class Windows:
     oracle_kl: Floats
     events: Ints  # equal for the windows of one event
     last_days: Ints  # days since the epoch
+
+    def in_shares(self) -> "Windows":
+        """The same windows for entrants whose scores are shares, so that the best is always 1."""
+        random, deadline = oracle_share([self.random_kl, self.deadline_kl], self.oracle_kl)
+        return Windows(random, deadline, np.ones_like(random), self.events, self.last_days)
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,9 @@ class Board:
     ranks: list[RankRange]
 
 
-def judge_board(windows: Windows, entrants: Sequence[Entrant]) -> Board:
+def judge_board(
+    windows: Windows, entrants: Sequence[Entrant], margin: float = TIMING_MARGIN
+) -> Board:
     """The chance of any false win is `ALPHA` over all pairs, and `ALPHA` against timing."""
     models = len(entrants)
     pairs = [
@@ -87,7 +96,7 @@ def judge_board(windows: Windows, entrants: Sequence[Entrant]) -> Board:
     present = np.array([~np.isnan(entrant.scores) for entrant in entrants], dtype=bool)
     groups = connected_groups(present.reshape(models, len(windows.events)))
     return Board(
-        against_timing=[against_timing(windows, entrant, models / ALPHA) for entrant in entrants],
+        against_timing=[against_timing(windows, each, models / ALPHA, margin) for each in entrants],
         pairs=pairs,
         ranks=[_rank_range(model, groups, pairs) for model in range(models)],
     )
@@ -122,7 +131,7 @@ def contest(windows: Windows, entrant: Entrant, rival: Entrant, threshold: float
     if not (n := int(shared.sum())):
         return None
     ours, theirs, usual = (
-        _oracle_share(scores[shared], windows.oracle_kl[shared])
+        _over_oracle(scores[shared], windows.oracle_kl[shared])
         for scores in (entrant.scores, rival.scores, windows.random_kl)
     )
     # Each side's luck is its distance from a random hour's score, and falls on its own day.
@@ -153,7 +162,7 @@ def _rank_range(model: int, groups: Sequence[int], pairs: Sequence[Pair]) -> Ran
     return RankRange(groups[model], 1 + len(above), len(peers) - len(below), tied)
 
 
-def _oracle_share(scores: Floats, oracle: Floats) -> Floats:
+def _over_oracle(scores: Floats, oracle: Floats) -> Floats:
     return np.clip(scores / np.where(oracle > _FLAT, oracle, np.inf), 0, 1)
 
 

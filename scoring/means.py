@@ -41,6 +41,12 @@ def clustered_interval(scores: ArrayLike, events: ArrayLike) -> tuple[float, flo
     )
 
 
+def share_interval(shares: ArrayLike, events: ArrayLike) -> tuple[float, float] | None:
+    """The same for shares of the oracle, whose mean cannot pass 1."""
+    interval = clustered_interval(shares, events)
+    return interval and (interval[0], min(interval[1], 1.0))
+
+
 def best_five_share(scores: ArrayLike) -> float | None:
     """The part of the total that the five highest scores supply; None if the total is nothing."""
     ordered = np.sort(np.asarray(scores, dtype=float))

@@ -14,6 +14,9 @@ from cruxd.state.records.times import Instant
 
 Sums: TypeAlias = Counter[str]  # what a standing is worked out from
 
+LIVE_COLUMNS = "model, n, open, voi_so_far, settled_share, feeds_only"
+PAPER_SETTLED = 0.86, 0.95  # the least and the most of a model's cruxes, in the paper's Table 1
+
 
 class Baselines(Struct, frozen=True):
     hours: int
@@ -32,9 +35,9 @@ class CruxScore(Struct, frozen=True):
 
 
 class Result(Struct, frozen=True):
-    """One model's row in one final window."""
+    """One crux in a final window."""
 
-    crux_id: int
+    window_id: int
     model: str
     status: CruxStatus
     kl: float
@@ -42,6 +45,7 @@ class Result(Struct, frozen=True):
     no_coverage: bool
     random_kl: float
     oracle_kl: float
+    feeds_only: bool | None = None  # None if our resolver gave it no verdict
 
 
 class Standing(Struct, frozen=True, kw_only=True):
@@ -57,6 +61,12 @@ class Standing(Struct, frozen=True, kw_only=True):
     missed: int
     voi_kl_audited: float | None
     no_coverage: int
+    voi_share: float | None
+    settled_share: float | None
+    paper_settled_low: float = PAPER_SETTLED[0]
+    paper_settled_high: float = PAPER_SETTLED[1]
+    feeds_only: int  # cruxes that our resolver judged with no outside search
+    searched: int  # and with one
 
 
 def save(
@@ -109,8 +119,8 @@ def final_results(
     """Read a board's ranked cruxes, in all windows or in those given."""
     given = "window_id IN (SELECT value FROM json_each(?2))"
     rows = db.rows(
-        f"""SELECT crux_id, model, status, coalesce(kl, 0), flagged, failure IS 'no_coverage',
-            random_kl, oracle_kl
+        f"""SELECT window_id, model, status, coalesce(kl, 0), flagged, failure IS 'no_coverage',
+            random_kl, oracle_kl, feeds_only
         FROM ranked_cruxes WHERE board = ?1 AND {"?2 = 'null'" if window_ids is None else given}""",
         board,
         to_json(window_ids),
@@ -122,7 +132,8 @@ def save_standings(db: Database, board: Board, rows: Iterable[tuple[Standing, Su
     with db.transaction():
         db.execute("DELETE FROM standings WHERE board = ?", board)
         for standing, sums in rows:
-            db.insert("standings", board=board, sums=json.dumps(sums), **asdict(standing))
+            own = {k: value for k, value in asdict(standing).items() if not k.startswith("paper_")}
+            db.insert("standings", board=board, sums=json.dumps(sums), **own)
 
 
 def sums(db: Database, board: Board) -> dict[str, Sums]:
@@ -138,8 +149,30 @@ def standings(db: Database, board: Board = "closed") -> list[Standing]:
 
 
 def live_standings(db: Database, board: Board = "closed") -> list[dict[str, Any]]:
-    sql = "SELECT model, n, open, voi_so_far FROM boards_live WHERE board = ?"
+    sql = f"SELECT {LIVE_COLUMNS} FROM boards_live WHERE board = ?"
     return db.records(sql, board)
+
+
+def evidence_counts(db: Database, board: Board | None, *, provisional: bool) -> tuple[int, int]:
+    """How many scored cruxes our resolver judged on feeds alone, and how many with a search."""
+    ((feeds_only, searched),) = db.rows(
+        """SELECT total(feeds_only), total(searched) FROM (
+            SELECT board, feeds_only, searched FROM standings
+            UNION ALL
+            SELECT c.board, e.feeds_only, NOT e.feeds_only
+            FROM windows w CROSS JOIN cruxes c ON c.window_id = w.id
+            JOIN crux_evidence e ON e.crux_id = c.id
+            WHERE ?2 AND w.status IN ('open', 'settling'))
+        WHERE board = coalesce(?1, board)""",
+        board,
+        provisional,
+    )
+    return int(feeds_only), int(searched)
+
+
+def is_feeds_only(db: Database, crux_id: int) -> bool | None:
+    found = db.value("SELECT feeds_only FROM crux_evidence WHERE crux_id = ?", crux_id)
+    return None if found is None else bool(found)
 
 
 def clear(db: Database) -> dict[int, Instant]:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from cruxd.state.database import Database, to_json
 from cruxd.state.records.benchmark import Board
 from cruxd.state.records.times import DAY
+from cruxd.state.scores import LIVE_COLUMNS
 
 Rows: TypeAlias = list[dict[str, Any]]
 Order: TypeAlias = Literal["newest", "next", "best", "worst"]
@@ -151,7 +152,7 @@ def daily_totals(db: Database, board: Board) -> Rows:
 
 
 def provisional(db: Database, model: str | None = None) -> Rows:
-    sql = "SELECT board, model, n, open, voi_so_far FROM boards_live"
+    sql = f"SELECT board, {LIVE_COLUMNS} FROM boards_live"
     return db.records(sql) if model is None else db.records(f"{sql} WHERE model = ?", model)
 
 

@@ -10,7 +10,9 @@ from urllib.parse import urlencode
 import jinja2
 import msgspec
 
+from cruxd.results.caveats import caveats
 from cruxd.results.output.terminal import MODE_LABELS
+from cruxd.results.output.wording import PAPER_RANGE
 from cruxd.state import freshness, ledger, meta
 from cruxd.state.database import Database
 from cruxd.state.records.times import MINUTE
@@ -100,6 +102,7 @@ class Renderer:
             "policy": POLICY,
             "published": published,
             "mode_labels": MODE_LABELS,
+            "paper_settled": PAPER_RANGE,
             "menu": {page.section: page.path for page in PAGES if "{" not in page.path},
         }
 
@@ -135,6 +138,9 @@ class Renderer:
                 "mode": meta.mode(db),
                 "as_of": moment(clock or None),
                 "ledger_head": head and head.hash,
+                "caveats": self._memo.get(
+                    "caveats", freshness.results(db), lambda: caveats(db, provisional=True)
+                ),
                 **page.load(PageRequest(db, now, address, self._memo)),
                 "_now": moment(now),
                 "_silent": now - clock > _SILENT_AFTER,

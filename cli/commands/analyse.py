@@ -8,6 +8,7 @@ import click
 from cruxd.cli import options
 from cruxd.cli.analyses import open_study, print_analysis
 from cruxd.results.analysis.catalogue import ANALYSES, run
+from cruxd.results.caveats import labels
 from cruxd.results.output import table_formats
 from cruxd.results.output.tables import Section
 from cruxd.results.output.terminal import plain, print_json
@@ -45,12 +46,16 @@ def analyse(name: str, as_json: bool, as_csv: bool, table: str | None, **chosen:
         return
     with open_study(**chosen) as study:
         if as_csv:
-            _print_csv(run(name, study), table, meta.mode(study.db), study.board)
+            _print_csv(
+                run(name, study), table, meta.mode(study.db), study.board, labels(study.caveats)
+            )
         else:
             print_analysis(name, study, as_json)
 
 
-def _print_csv(section: Section, name: str | None, mode: str, board: str) -> None:
+def _print_csv(
+    section: Section, name: str | None, mode: str, board: str, caveats: str = ""
+) -> None:
     tables = {table.name: table for table in section.tables}
     if not tables:
         why = section.text[-1] if section.text else "This analysis has no table."
@@ -59,4 +64,4 @@ def _print_csv(section: Section, name: str | None, mode: str, board: str) -> Non
     if name and name not in tables:
         raise UserError(f"this analysis has no table {name}; choose from {', '.join(tables)}")
     table = tables[name] if name else section.tables[0]
-    sys.stdout.write(table_formats.table_as_csv(table, mode, board))
+    sys.stdout.write(table_formats.table_as_csv(table, mode, board, caveats))

@@ -8,6 +8,8 @@ import click
 
 from cruxd.cli import options
 from cruxd.cli.score_text import explain_score
+from cruxd.results.caveats import caveats
+from cruxd.results.output.table_formats import print_caveats
 from cruxd.results.output.terminal import plain, say, say_fields, say_heading, say_mode, say_quoted
 from cruxd.results.output.wording import counted, figure
 from cruxd.state import (
@@ -86,9 +88,12 @@ def explain(
         window = windows.get(database, crux.window_id)
         history = verdicts.history(database, crux.id)
         say_mode(meta.mode(database))
+        print_caveats(caveats(database, crux.board, provisional=window.status != "final"))
         say(f"Crux {crux.id}, by {plain(crux.model)}", "bold")
         say(plain(_outcome(database, crux, history)))
         say(_standing(window))
+        if (feeds_only := scores.is_feeds_only(database, crux.id)) is not None:
+            say(f"It was judged {'on feeds only' if feeds_only else 'with an outside search'}.")
         _say_window(database, window, crux)
         _say_exchange(database, crux)
         if crux.sealed_at is not None:

@@ -7,10 +7,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 import click
+from msgspec import to_builtins
 
 from cruxd.cli.options import PATH, database_path, db_option, out_option, scope_options
+from cruxd.results.caveats import caveats
 from cruxd.results.export_views import WRITERS, write_view
 from cruxd.results.output.atomic_path import new_output
+from cruxd.results.output.table_formats import print_caveats
 from cruxd.results.output.terminal import MODE_LABELS, say, say_mode, say_table
 from cruxd.results.snapshot import Scope, open_snapshot, scope_note
 from cruxd.state import exports, meta
@@ -49,6 +52,7 @@ def export(
         new_output(out, folder=not one_file) as draft,
     ):
         mode, citation = meta.mode(database), scope_note(database, scope)
+        found = caveats(database, provisional=True)
         if file_format == "tape":
             from cruxd.results.export_tape import write_tape  # slow to import
 
@@ -64,11 +68,13 @@ def export(
                 "ledger_head": citation.ledger_head,
                 "options": citation.options,
                 "article_text": not no_article_text,
-                "notes": [MODE_LABELS[mode], *citation.notes],
+                "notes": [MODE_LABELS[mode], *(each.text for each in found), *citation.notes],
+                "caveats": to_builtins(found),
                 "rows": rows,
             }
             (draft / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
     say_mode(mode)
+    print_caveats(found)
     say_table(("view" if one_file else "file", "rows"), ((k, f"{n:,}") for k, n in rows.items()))
     for note in citation.notes:
         say(note)

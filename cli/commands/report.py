@@ -7,6 +7,7 @@ import click
 
 from cruxd.cli import options
 from cruxd.cli.analyses import open_study
+from cruxd.results.output.table_formats import print_caveats
 from cruxd.results.output.terminal import say, say_mode
 from cruxd.results.output.wording import counted
 from cruxd.state import meta
@@ -25,8 +26,10 @@ def report(out: Path, **chosen: Any) -> None:
 
     with open_study(**chosen) as study:
         made, mode, head = build(study), meta.mode(study.db), study.about()["ledger_head"]
+        found = study.caveats
     write(made, out)
     say_mode(mode)
+    print_caveats(found)
     tables, figures = (sum(name.endswith(kind) for name in made) for kind in (".csv", ".pdf"))
     say(f"Wrote {out / PAGE}, with {counted(tables, 'table')} and {counted(figures, 'figure')}.")
     if head:

@@ -9,27 +9,45 @@ from msgspec.structs import asdict
 
 from cruxd.cli import options
 from cruxd.cli.analyses import open_study
-from cruxd.cli.board_text import print_board, provisional_table
+from cruxd.cli.board_text import print_board
+from cruxd.results.caveats import caveats, labels
 from cruxd.results.output import table_formats
 from cruxd.results.output.table_formats import print_prose
 from cruxd.results.output.terminal import print_json, say
 from cruxd.results.snapshot import Scope, scope_note
-from cruxd.state import meta, windows
+from cruxd.state import meta, scores, windows
 from cruxd.state.records.benchmark import Board
 
 if TYPE_CHECKING:
     from cruxd.results.analysis.study import Study
 
+# A program may read the CSV by position, so newer columns follow these.
+_RELEASED = (
+    *("model", "n", "open", "voi_so_far", "voi_kl", "ci_low", "ci_high", "p_value", "random_kl"),
+    *("oracle_kl", "resolved", "missed", "voi_kl_audited", "no_coverage", "events"),
+    *("clustered_low", "clustered_high", "timing", "timing_e_value", "timing_more_windows"),
+    *("group", "rank_best", "rank_worst", "tied_with", "adjusted_kl", "deadline_kl"),
+    *("best_five_share", "mode", "board", "void_market_closed", "void_price_gap"),
+    "void_resolver_outage",
+)
+
 
 @click.command()
 @options.db_option
 @click.option("--live", is_flag=True, help="Provisional scores, over all windows not void.")
+@click.option("--details", is_flag=True, help="The paper's Table 1, and every other statistic.")
 @options.board_option
 @options.scope_options
 @options.json_option
 @options.csv_option
 def scoreboard(
-    db: Path | None, live: bool, board: Board | None, scope: Scope, as_json: bool, as_csv: bool
+    db: Path | None,
+    live: bool,
+    details: bool,
+    board: Board | None,
+    scope: Scope,
+    as_json: bool,
+    as_csv: bool,
 ) -> None:
     """Rank the models over final windows.
 
@@ -40,7 +58,7 @@ def scoreboard(
         if as_json or as_csv:
             _print_data(study, live, as_json)
             return
-        print_board(study.db, live=live, board=board)
+        print_board(study.db, live=live, board=board, details=details)
         for note in scope_note(study.db, scope).notes:
             print_prose(note, "dim")
         if (head := study.about()["ledger_head"]) and not live:
@@ -49,17 +67,23 @@ def scoreboard(
 
 def _print_data(study: "Study", live: bool, as_json: bool) -> None:
     from cruxd.results.board import ModelRow
+    from cruxd.results.headline import headline
 
-    voids = windows.void_counts(study.db, study.board)
+    db, board = study.db, study.board
+    voids, found = windows.void_counts(db, board), caveats(db, board, provisional=live)
+    more: dict[str, object] = {"caveats": found}
     if live:
-        table = provisional_table(study.db, study.board)
-        rows, fields = table.records(), table.fields
+        rows, fields = scores.live_standings(db, board), scores.LIVE_COLUMNS.split(", ")
     else:
-        rows, fields = list(map(asdict, study.analysis.models)), list(ModelRow.__struct_fields__)
+        result = study.analysis
+        rows, fields = list(map(asdict, result.models)), list(ModelRow.__struct_fields__)
+        more |= {"pairs": result.pairs, "share_pairs": result.share_pairs}
+        more |= {"headline": headline(result)}
     if as_json:
-        pairs = {} if live else {"pairs": study.analysis.pairs}
-        print_json(study.about() | {"provisional": live, "void": voids, "models": rows} | pairs)
+        print_json(study.about() | {"provisional": live, "void": voids, "models": rows} | more)
         return
-    tally = {f"void_{reason}": count for reason, count in voids.items()}
-    mode = meta.mode(study.db)
-    sys.stdout.write(table_formats.as_csv(rows, fields, mode=mode, board=study.board, **tally))
+    about: dict[str, object] = {"mode": meta.mode(db), "board": board, "caveats": labels(found)}
+    about |= {f"void_{reason}": count for reason, count in voids.items()}
+    fields += about
+    ordered = list(dict.fromkeys([*(name for name in _RELEASED if name in fields), *fields]))
+    sys.stdout.write(table_formats.as_csv([row | about for row in rows], ordered))

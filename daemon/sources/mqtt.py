@@ -13,6 +13,7 @@ from cruxd.daemon.config.secrets import require_secret
 from cruxd.daemon.context import Context
 from cruxd.daemon.runtime.retries import until_stored
 from cruxd.daemon.sources import holes
+from cruxd.results.caveats import caveats
 from cruxd.state import meta, outbox, schedule, scores, set_aside, windows
 from cruxd.state.database import StorageError, to_json
 from cruxd.state.records.backoff import Backoff
@@ -152,4 +153,4 @@ class MqttLink:
         db = self._ctx.db
         voids = windows.void_counts(db)
         board = {"mode": meta.mode(db), "void": voids, "models": scores.standings(db)}
-        return to_json({"version": VERSION} | board)
+        return to_json({"version": VERSION} | board | {"caveats": caveats(db, "closed")})

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 from msgspec.structs import asdict
 
-from cruxd.results.analysis.scoreboard import rough
 from cruxd.results.analysis.study import Study
 from cruxd.results.board import HeadToHead
 from cruxd.results.output.columns import Column, count, number, text
 from cruxd.results.output.tables import Section, Table
-from cruxd.results.output.wording import NOTHING
+from cruxd.results.output.wording import NOTHING, rough
 from cruxd.scoring.evidence import ALPHA, pair_threshold
 from cruxd.scoring.means import MIN_WINDOWS
 
@@ -22,27 +21,30 @@ def section(study: Study) -> Section:
     intro = (
         "Verdicts use audited scores on the windows that both models have. A win needs an e-value "
         f"of {pair_threshold(len(study.models)):,.0f}, which keeps the chance of any false win on "
-        f"this board under {ALPHA:.0%}, however often it is read. A tie says that the evidence is "
-        "not in, not that two models are equal."
+        f"this board under {ALPHA:.0%}, for each score, however often it is read. A tie says that "
+        "the evidence is not in, not that two models are equal."
     )
-    return Section(_TITLE, [intro], [table(study.analysis.pairs, "Every pair of models")])
+    in_bits = table(study.analysis.pairs, "Every pair of models")
+    in_shares = table(study.analysis.share_pairs, "Every pair, by share of the oracle", share=True)
+    return Section(_TITLE, [intro], [in_bits, in_shares])
 
 
-def table(pairs: Iterable[HeadToHead], caption: str) -> Table:
+def table(pairs: Iterable[HeadToHead], caption: str, *, share: bool = False) -> Table:
     return Table(
-        "pairs",
+        "share_pairs" if share else "pairs",
         caption,
         [
             text("leader", "ahead"),
             text("trailer", "behind"),
             count("n", "shared"),
-            number("gap"),
+            number("gap", form="z.1%" if share else "z.4f"),
             Column("e-value", ("e_value",), _e_value),
             Column("verdict", ("won",), lambda won: "wins" if won else "tie"),
             Column("to settle", ("more_windows", "n"), _wait),
         ],
         [asdict(pair) for pair in pairs],
-        "gap: in audited VOI. to settle: more shared windows, if results go on alike.",
+        f"gap: in audited {'share' if share else 'VOI'}. "
+        "to settle: more shared windows, if results go on alike.",
     )
 
 
@@ -53,4 +55,4 @@ def _e_value(value: float) -> str:
 def _wait(more_windows: int | None, n: int) -> str:
     if more_windows is None:
         return "too few" if n < MIN_WINDOWS else "not in sight"
-    return rough(more_windows) if more_windows else NOTHING
+    return f"{rough(more_windows):,}" if more_windows else NOTHING

@@ -16,6 +16,7 @@ from jinja2 import Environment, StrictUndefined
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.catalogue import ANALYSES, run
 from cruxd.results.analysis.study import Study
+from cruxd.results.caveats import caveats, labels
 from cruxd.results.output import table_formats
 from cruxd.results.output.tables import Section
 from cruxd.results.output.terminal import MODE_LABELS
@@ -50,9 +51,11 @@ def build(study: Study) -> dict[str, bytes]:
         own_mark, mode = ("", "simulation") if name == "monte-carlo" else (mark, about["mode"])
         # A table or a figure is read apart from its page, so it names any board but the paper's.
         own_board = "closed" if name == "monte-carlo" else _EXTRA_BOARDS.get(name, study.board)
-        own_mark = f"{table_formats.board_mark(own_board)} {own_mark}".strip()
+        marked = "" if name == "monte-carlo" else labels(caveats(study.db, own_board))
+        marks = table_formats.board_mark(own_board), marked and f"{marked.capitalize()}.", own_mark
+        own_mark = " ".join(filter(None, marks))
         for table in section.tables:
-            texts = {"csv": table_formats.table_as_csv(table, mode, own_board)}
+            texts = {"csv": table_formats.table_as_csv(table, mode, own_board, marked)}
             if table.shown:
                 texts["md"] = table_formats.as_markdown(table, f"{own_mark} {source}")
                 texts["tex"] = table_formats.as_latex(table, own_mark, source)
@@ -97,7 +100,9 @@ def _sections(study: Study) -> dict[str, Section]:
     if study.board == "closed":
         for board in analysis.boards_in_use(study.db):
             if board != "closed":
-                sections[f"scoreboard-{board}"] = run("scoreboard", replace(study, board=board))
+                section = run("scoreboard", other := replace(study, board=board))
+                text = [*section.text, *(caveat.text for caveat in other.caveats)]
+                sections[f"scoreboard-{board}"] = replace(section, text=text)
     return sections
 
 

@@ -7,10 +7,11 @@ from msgspec.structs import asdict
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.study import NO_RESULTS, Study
 from cruxd.results.board import Analysis, ModelRow
+from cruxd.results.headline import headline
 from cruxd.results.output.columns import Column, count, interval, number, p_value, text
 from cruxd.results.output.tables import Figure, Section, Table
-from cruxd.results.output.wording import NOTHING, counted
-from cruxd.scoring.contests import TIMING_MARGIN
+from cruxd.results.output.wording import NOTHING, SETTLED, counted, formatted, rough
+from cruxd.scoring.contests import SHARE_TIMING_MARGIN, TIMING_MARGIN
 from cruxd.scoring.means import MIN_SCORING_EVENTS, MIN_WINDOWS
 from cruxd.state.analysis import baseline_means
 from cruxd.state.records.benchmark import Board
@@ -19,6 +20,10 @@ OTHER_BOARDS: dict[Board, str] = {
     "open": "The open board. Its scores do not compare with another board's.",
     "categorical": "The categorical board. Its scores do not compare with another board's.",
 }
+_SHARE = (
+    "share: of each window's oracle. It weighs quiet and lively windows alike, so it answers "
+    "another question than bits do."
+)
 
 
 def section(study: Study) -> Section:
@@ -41,9 +46,28 @@ def section(study: Study) -> Section:
     )
     return Section(
         title,
-        [OTHER_BOARDS.get(study.board, intro), *cautions(analysis)],
-        [paper_table(analysis), daily_table(analysis)],
+        [OTHER_BOARDS.get(study.board, intro), headline(analysis), *cautions(analysis)],
+        [paper_table(analysis), daily_table(analysis), share_table(analysis)],
         [figure] if scored else [],
+    )
+
+
+def summary_table(analysis: Analysis) -> Table:
+    return Table(
+        _named("summary", analysis),
+        "Value of information in bits, over final windows",
+        [
+            *_lead_columns(analysis),
+            _ranks(),
+            count("n"),
+            number("voi_kl", "VOI"),
+            interval("clustered_low", "clustered_high", "95% CI", none="too few"),
+            number("random_kl", "random"),
+            number("voi_share", "share", ".1%"),
+            _settled(),
+        ],
+        [asdict(row) for row in analysis.models],
+        f"{_SHARE} {SETTLED}",
     )
 
 
@@ -61,9 +85,11 @@ def paper_table(analysis: Analysis) -> Table:
             number("oracle_kl", "oracle"),
             count("resolved"),
             count("missed"),
+            _settled(),
         ],
         [asdict(row) for row in analysis.models],
-        "The paper's t-interval and one-sided test against random timing. Both are overconfident.",
+        "The paper's t-interval and one-sided test against random timing. Both are overconfident. "
+        + SETTLED,
     )
 
 
@@ -73,13 +99,13 @@ def daily_table(analysis: Analysis) -> Table:
         "What holds on a board that is watched daily",
         [
             *_lead_columns(analysis),
-            Column("rank", ("rank_best", "rank_worst", "tied_with"), _rank_range),
+            _ranks(),
             interval("clustered_low", "clustered_high", "clustered CI", none="too few"),
             number("voi_kl_audited", "audited"),
             number("adjusted_kl", "adjusted"),
             number("deadline_kl", "deadline"),
             number("best_five_share", "top 5", ".0%"),
-            Column("vs timing", ("timing", "timing_more_windows", "timing_e_value"), _timing),
+            _against_timing(),
         ],
         [asdict(row) for row in analysis.models if row.n],
         "rank: those still possible. clustered CI: 95%, by event; needs "
@@ -88,6 +114,24 @@ def daily_table(analysis: Analysis) -> Table:
         "deadline: a crux that never happens. top 5: the share of VOI from the five best windows. "
         f"vs timing: whether it beats the deadline and {TIMING_MARGIN} times random timing, or "
         "about how many more windows it needs to.",
+    )
+
+
+def share_table(analysis: Analysis) -> Table:
+    return Table(
+        _named("share", analysis),
+        "The share of each window's oracle",
+        [
+            *_lead_columns(analysis),
+            _ranks("share_"),
+            number("voi_share", "share", ".1%"),
+            interval("share_low", "share_high", "clustered CI", ".1%", none="too few"),
+            number("random_share", "random", ".1%"),
+            _against_timing("share_"),
+        ],
+        [asdict(row) for row in analysis.models if row.n],
+        f"{_SHARE} Its ranks and verdicts are its own, and beating timing takes "
+        f"{SHARE_TIMING_MARGIN} times the random share.",
     )
 
 
@@ -104,11 +148,6 @@ def cautions(analysis: Analysis) -> list[str]:
             "other. To link them, run a model from each at the same time."
         )
     return found
-
-
-def rough(windows: int) -> str:
-    """Round to two figures, which is more than such a forecast knows."""
-    return f"{float(f'{windows:.2g}'):,.0f}"
 
 
 def _baseline_tables(study: Study) -> list[Table]:
@@ -132,12 +171,27 @@ def _lead_columns(analysis: Analysis) -> list[Column]:
     return [group, text("model")] if analysis.groups > 1 else [text("model")]
 
 
-def _rank_range(best: int, worst: int, _tied_with: object) -> str:
-    return str(best) if best == worst else f"{best}-{worst}"
+def _settled() -> Column:
+    keys = "settled_share", "paper_settled_low", "paper_settled_high"
+    return Column("settled", keys, lambda share, *_: formatted(share, ".0%"))
+
+
+def _ranks(prefix: str = "") -> Column:
+    keys = "rank_best", "rank_worst", "tied_with"
+    return Column("rank", tuple(prefix + key for key in keys), _rank_range)
+
+
+def _against_timing(prefix: str = "") -> Column:
+    keys = "timing", "timing_more_windows", "timing_e_value"
+    return Column("vs timing", tuple(prefix + key for key in keys), _timing)
+
+
+def _rank_range(best: int | None, worst: int | None, _tied_with: object) -> str:
+    return str(best or NOTHING) if best == worst else f"{best}-{worst}"
 
 
 def _timing(verdict: str, more_windows: int | None, _e_value: object) -> str:
-    return f"needs {rough(more_windows)}" if more_windows else verdict
+    return f"needs {rough(more_windows):,}" if more_windows else verdict
 
 
 def _draw(rows: list[ModelRow], groups: int, canvas: plots.Canvas) -> None:

@@ -6,7 +6,10 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any
 
+from msgspec import to_builtins
+
 from cruxd.results.board import Analysis, analyse
+from cruxd.results.caveats import Caveat, caveats
 from cruxd.results.snapshot import Scope
 from cruxd.state import analysis, ledger, meta
 from cruxd.state.analysis import Cell
@@ -37,6 +40,10 @@ class Study:
     def cells(self) -> list[Cell]:
         return analysis.cells(self.db, self.board)
 
+    @cached_property
+    def caveats(self) -> list[Caveat]:
+        return caveats(self.db, self.board)
+
     @property
     def models(self) -> list[str]:
         """Those with a score, in the board's order."""
@@ -51,6 +58,7 @@ class Study:
             "board": self.board,
             **{key: format_time(time) if time else None for key, time in times.items()},
             "ledger_head": head.hash if head else None,
+            "caveats": to_builtins(self.caveats),
         }
 
     def by_window(self) -> Iterator[tuple[int, list[Cell]]]:

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+from cruxd.results.caveats import Caveat
 from cruxd.results.output.tables import Section, Table
 from cruxd.results.output.terminal import console, plain, say, say_table
 from cruxd.state.records.text import printable
@@ -57,6 +58,11 @@ def print_prose(prose: str, style: str | None = None, bullet: str = "") -> None:
         say(line, style)
 
 
+def print_caveats(found: Iterable[Caveat]) -> None:
+    for caveat in found:
+        print_prose(caveat.text, "bold yellow")
+
+
 def as_data(section: Section) -> dict[str, Any]:
     tables = {table.name: table.records() for table in section.tables}
     return {"title": section.title, "notes": [*section.text, *section.points], "tables": tables}
@@ -88,9 +94,9 @@ def as_csv(records: Sequence[Mapping[str, Any]], fields: Sequence[str], **about:
     return out.getvalue()
 
 
-def table_as_csv(table: Table, mode: str, board: str) -> str:
+def table_as_csv(table: Table, mode: str, board: str, caveats: str = "") -> str:
     other = {} if board == "closed" or "board" in table.fields else {"board": board}
-    return as_csv(table.records(), table.fields, mode=mode, **other)
+    return as_csv(table.records(), table.fields, mode=mode, **other, caveats=caveats)
 
 
 def board_mark(board: str) -> str:

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, format_time
+from cruxd.state.scores import PAPER_SETTLED
 from cruxd.state.spending import Bill, Cost
 
 NOTHING = "-"
+PAPER_RANGE = f"{100 * PAPER_SETTLED[0]:.0f} to {PAPER_SETTLED[1]:.0%}"
+SETTLED = f"settled: of a model's cruxes; in the paper, {PAPER_RANGE}."
 
 
 def formatted(value: float | None, form: str, none: str = NOTHING) -> str:
@@ -23,6 +26,11 @@ def significance(value: float | None, none: str = NOTHING) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def rough(count: int) -> int:
+    """Round to two figures, which is more than a forecast of windows knows."""
+    return round(float(f"{count:.2g}"))
 
 
 def money(dollars: float | None, places: int = 2) -> str:

@@ -6,6 +6,7 @@ import pytest
 
 from cruxd.results.board import analyse
 from cruxd.results.output import terminal
+from cruxd.scoring.shares import oracle_share
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import format_day
 from tests.support.known_board import HOSTILE, WINDOWS, kl, start
@@ -86,8 +87,31 @@ def test_json_and_csv_keep_the_papers_columns(known_db):
 
 def test_the_board_fits_100_columns(known_db, monkeypatch):
     monkeypatch.setattr(terminal, "_PIPE_WIDTH", 100)
-    lines = cruxd("scoreboard", "--db", known_db).out.splitlines()
+    lines = cruxd("scoreboard", "--db", known_db, "--details").out.splitlines()
     assert max(map(len, lines)) <= 100
-    paper, daily, _ = (line for line in lines if line.startswith("sharp"))
+    paper, daily, share, _ = (line for line in lines if line.startswith("sharp"))
     assert f"{fmean(SCORES):.4f}" in paper
-    assert daily.endswith("beats")
+    assert daily.endswith("beats") and share.endswith("beats")
+
+
+def test_the_first_screen_is_a_sentence_and_one_table(known_db):
+    out = cruxd("scoreboard", "--db", known_db).out
+    assert "sharp leads, and that is settled" in out
+    assert "86 to 95%" in out
+    assert sum(line.startswith("─") for line in out.splitlines()) == 1
+
+
+def test_the_share_and_the_share_settled(known_db):
+    sharp, hostile, late = analysed(known_db).models
+    assert [row.settled_share for row in (sharp, hostile, late)] == [1, 32 / 63, 1]
+    assert [row.voi_share for row in (sharp, hostile, late)] == pytest.approx([1, 32 / 63, 0])
+    assert hostile.share_low < 32 / 63 < hostile.share_high
+    assert [row.share_rank_worst for row in (sharp, hostile, late)] == [1, 2, 3]
+    assert analysed(known_db).share_pairs[0].gap == pytest.approx(32 / 63)  # one is flagged
+    means = query(known_db, "SELECT avg(share) AS s FROM ranked_cruxes GROUP BY model ORDER BY s")
+    assert [row["s"] for row in means] == pytest.approx([0, 32 / 63, 1])
+
+
+def test_a_flicker_in_a_flat_window_is_no_hit():
+    shares = oracle_share([0, 1e-14, 3e-6, 0.01, 0.03], [0, 1e-14, 3e-6, 0.02, 0.02])
+    assert shares == pytest.approx([0, 0, 0.03, 0.5, 1], abs=1e-9)

@@ -14,7 +14,10 @@ bits = st.integers(0, 10**7).map(lambda millionths: millionths / 1e6)
 
 @given(st.lists(st.tuples(bits, bits), min_size=1, max_size=30))
 def test_the_sums_give_what_the_scores_themselves_do(pairs):
-    (row,) = standings(Result(0, "a", "resolved", kl, False, False, r, r) for kl, r in pairs)
+    results = (
+        Result(n, "a", "resolved", kl, False, False, r, r) for n, (kl, r) in enumerate(pairs)
+    )
+    (row,) = standings(results)
     kl, random_kl = zip(*pairs, strict=True)
     assert row.voi_kl == pytest.approx(sum(kl) / len(kl))
     assert (row.ci_low, row.ci_high) == pytest.approx(t_interval(kl) or (None, None), abs=1e-9)

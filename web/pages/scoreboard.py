@@ -10,6 +10,8 @@ from msgspec.structs import asdict
 
 from cruxd.results import status
 from cruxd.results.board import analyse
+from cruxd.results.caveats import caveats
+from cruxd.results.headline import headline
 from cruxd.state import articles, freshness, scores, site_queries, windows
 from cruxd.state.analysis import baseline_means
 from cruxd.state.database import Database
@@ -57,11 +59,15 @@ def rankings(request: PageRequest) -> dict[Board, Data]:
 def _ranked(db: Database, board: Board) -> Data:
     ids = site_queries.model_ids(db)
     if not scores.standings(db, board):
-        return {"models": [], "pairs": [], "history": _history([])}
+        empty: Data = {"models": [], "pairs": [], "share_pairs": [], "caveats": []}
+        return empty | {"headline": None, "history": _history([])}
     analysis = analyse(db, board)
     return {
         "models": [asdict(row) | {"model_id": ids[row.model]} for row in analysis.models],
         "pairs": [asdict(pair) for pair in analysis.pairs],
+        "share_pairs": [asdict(pair) for pair in analysis.share_pairs],
+        "caveats": caveats(db, board),
+        "headline": headline(analysis),
         "history": _history(site_queries.daily_totals(db, board)),
     }
 

@@ -8,6 +8,19 @@ JOIN baselines b ON b.window_id = w.id
 -- SQLite off the index on status, which most windows share.
 WHERE +w.status = 'final' AND b.hours > 0;
 
+-- A search is the only call with no template. Resolving again counts only if it came into force.
+CREATE VIEW crux_evidence AS
+SELECT c.id AS crux_id,
+    CASE WHEN EXISTS (SELECT 1 FROM verdicts WHERE crux_id = c.id
+        AND stage IN ('interim', 'closing', 're-resolve'))
+    THEN NOT EXISTS (SELECT 1 FROM calls WHERE crux_id = c.id
+        AND template IS NULL AND error IS NULL AND finished_at IS NOT NULL
+        AND (+purpose IN ('search', 'resolve', 'close') OR +purpose = 're-resolve'
+            AND started_at <= (SELECT max(made_at) FROM verdicts
+                WHERE crux_id = c.id AND stage = 're-resolve')))
+    END AS feeds_only
+FROM cruxes c;
+
 CREATE VIEW ranked_cruxes AS
 SELECT c.board, m.name AS model, w.window_id, w.market_id, w.event_id, w.end_unix,
     c.id AS crux_id, c.status,
@@ -15,7 +28,9 @@ SELECT c.board, m.name AS model, w.window_id, w.market_id, w.event_id, w.end_uni
     c.flags != '[]' OR s.early_prior IS 1 AS flagged,
     s.pivot AS pivot_unix, s.prior, s.posterior,
     v.resolution, v.resolved_at AS resolved_unix, v.failure,
-    w.random_kl, w.oracle_kl, w.deadline_kl
+    w.random_kl, w.oracle_kl, w.deadline_kl,
+    min(coalesce(s.kl, iif(c.status = 'missed', NULL, 0.0)) / max(w.oracle_kl, 1e-4), 1.0) AS share,
+    (SELECT feeds_only FROM crux_evidence WHERE crux_id = c.id) AS feeds_only
 FROM ranked_windows w
 CROSS JOIN cruxes c ON c.window_id = w.window_id
 JOIN models m ON m.id = c.model_id

@@ -1,19 +1,21 @@
 CREATE VIEW scoreboard AS
 SELECT model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, resolved, missed,
-    voi_kl_audited, no_coverage
-FROM standings
+    voi_kl_audited, no_coverage, voi_share, settled_share, paper_settled_low, paper_settled_high,
+    feeds_only, searched
+FROM boards
 WHERE board = 'closed'
 ORDER BY voi_kl DESC, model;
 
 CREATE VIEW scoreboard_live AS
-SELECT model, n, open, voi_so_far
+SELECT model, n, open, voi_so_far, settled_share, feeds_only
 FROM boards_live
 WHERE board = 'closed'
 ORDER BY voi_so_far DESC, model;
 
 CREATE VIEW boards AS
 SELECT board, model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, resolved, missed,
-    voi_kl_audited, no_coverage
+    voi_kl_audited, no_coverage, voi_share, settled_share,
+    0.86 AS paper_settled_low, 0.95 AS paper_settled_high, feeds_only, searched
 FROM standings
 ORDER BY board, voi_kl DESC, model;
 
@@ -22,7 +24,13 @@ SELECT c.board,
     m.name AS model,
     sum(c.status != 'missed') AS n,
     sum(c.status IN ('asking', 'open')) AS open,
-    total(s.kl) / sum(c.status != 'missed') AS voi_so_far
+    total(s.kl) / sum(c.status != 'missed') AS voi_so_far,
+    total(c.status = 'resolved') / sum(c.status IN ('resolved', 'unresolvable', 'invalid'))
+        AS settled_share,
+    -- Final windows are counted already, and are most of the file.
+    coalesce((SELECT feeds_only FROM standings WHERE board = c.board AND model = m.name), 0)
+        + count(*) FILTER (WHERE w.status != 'final'
+            AND (SELECT feeds_only FROM crux_evidence WHERE crux_id = c.id)) AS feeds_only
 FROM cruxes c
 JOIN windows w ON w.id = c.window_id
 JOIN models m ON m.id = c.model_id
@@ -61,7 +69,8 @@ SELECT w.market_id,
     w.id AS window_id,
     v.rule,
     (SELECT basis FROM verdict_bases WHERE id = v.id) AS basis,
-    (SELECT repair FROM repairs WHERE call_id = c.call_id) AS repair
+    (SELECT repair FROM repairs WHERE call_id = c.call_id) AS repair,
+    (SELECT feeds_only FROM crux_evidence WHERE crux_id = c.id) AS feeds_only
 FROM cruxes c
 JOIN windows w ON w.id = c.window_id
 JOIN models m ON m.id = c.model_id

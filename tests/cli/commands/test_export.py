@@ -21,9 +21,12 @@ from tests.support.tapes import FINAL, START
 
 # ruff: noqa: F811
 
+MARKS = {"mode": "demo", "caveats": "feeds only"}
 JUMP = START + 3 * DAY
+BOARDS = """SELECT board, model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl,
+    resolved, missed, voi_kl_audited, no_coverage, voi_share, settled_share FROM boards"""
 SAME_AFTER_REPLAY = (
-    "SELECT * FROM boards",
+    BOARDS,
     "SELECT board, model, n, open FROM boards_live ORDER BY 1, 2",
     """SELECT market_id, window_start, question, status, void_reason, kind, event_id
     FROM window_scores ORDER BY 1, 2""",
@@ -67,7 +70,7 @@ def test_each_format_holds_every_view_exactly(demo, tmp_path):
     views = [row["name"] for row in query(db, "SELECT name FROM sqlite_master WHERE type = 'view'")]
     for view in views:
         name = view.replace("/", "%2F")
-        rows = [{"mode": "demo"} | row for row in query(db, f'SELECT * FROM "{view}"')]
+        rows = [MARKS | row for row in query(db, f'SELECT * FROM "{view}"')]
         assert parquet.read_table(out["parquet"] / f"{name}.parquet").to_pylist() == rows
         for row in rows:
             if view == "stamps":
@@ -200,8 +203,8 @@ def test_a_tape_as_of_a_head_replays_to_the_board_of_that_head(demo, tmp_path):
         WHERE kind = 'window_change' AND status = 'final' ORDER BY position""",
     )[0]["hash"]
     then = jsonl(export(demo.db, tmp_path / "boards.jsonl", "jsonl", "--as-of", head))
-    again = query(replayed(demo.db, tmp_path, "--as-of", head), "SELECT * FROM boards")
-    assert [row | {"mode": "demo"} for row in again] == then
+    again = query(replayed(demo.db, tmp_path, "--as-of", head), BOARDS)
+    assert again == [{key: row[key] for key in again[0]} for row in then]
     assert {row["n"] for row in then} == {1}
 
 

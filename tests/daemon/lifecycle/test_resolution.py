@@ -188,7 +188,8 @@ async def test_a_subject_never_covered_is_unresolvable_and_its_share_is_reported
         "no_coverage",
     )
     assert {name: row["no_coverage"] for name, row in judged.board().items()} == {"ada": 0, "bo": 1}
-    assert "bo: 1 crux (100%)" in (await judged.cruxd("scoreboard", "--db", judged.path)).out
+    printed = await judged.cruxd("scoreboard", "--db", judged.path, "--details")
+    assert "bo: 1 crux (100%)" in printed.out
 
 
 async def test_no_coverage_waits_until_an_outside_search_has_answered(judged):

@@ -45,7 +45,7 @@ def test_metrics_agree_with_the_board_and_with_arithmetic(known_db):
 def test_another_board_is_named_in_its_output(apart):
     command = "analyse", "metrics", "--db", apart, "--board", "open"
     assert "On the open board." in cruxd(*command).out
-    assert cruxd(*command, "--csv").out.splitlines()[1].endswith(",open")
+    assert cruxd(*command, "--csv").out.splitlines()[1].endswith(",open,")
 
 
 def test_the_categorical_board_has_both_estimators(apart):

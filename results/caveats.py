@@ -1,0 +1,44 @@
+"""What a reader must know about a file's scores. Every output that gives scores gives these.
+
+To add one, write a function like `_feeds_only` and list it in `_CHECKS`. It must rest on what the
+file records, never on today's configuration, and be quick, since the site asks after each change.
+"""
+
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+
+from cruxd.results.output.wording import counted
+from cruxd.state import scores
+from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Board
+
+
+class Caveat(Struct, frozen=True):
+    label: str  # a few words, for a CSV's cell or a figure's corner
+    text: str  # whole sentences, which start with the label
+
+
+def caveats(db: Database, board: Board | None = None, *, provisional: bool = False) -> list[Caveat]:
+    """Those of one board, or of all. With `provisional`, unfinished windows count too."""
+    return [found for check in _CHECKS if (found := check(db, board, provisional))]
+
+
+def labels(found: Iterable[Caveat]) -> str:
+    return "; ".join(caveat.label for caveat in found)
+
+
+def _feeds_only(db: Database, board: Board | None, provisional: bool) -> Caveat | None:
+    without, searched = scores.evidence_counts(db, board, provisional=provisional)
+    if not without:
+        return None
+    effect = "Feeds miss most of the events that settle real cruxes, so scores are likely too low."
+    if not searched:
+        return Caveat("feeds only", f"Feeds only: no outside search backed any verdict. {effect}")
+    part = f"{without:,} of {counted(without + searched, 'verdict')}"
+    return Caveat(
+        "partly feeds only", f"Partly feeds only: no outside search backed {part}. {effect}"
+    )
+
+
+_CHECKS: tuple[Callable[[Database, Board | None, bool], Caveat | None], ...] = (_feeds_only,)

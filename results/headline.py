@@ -1,0 +1,54 @@
+"""One sentence on a board: who leads, and whether that is settled."""
+
+from collections.abc import Sequence
+
+from cruxd.results.board import Analysis, HeadToHead, ModelRow
+from cruxd.results.output.wording import counted, rough
+
+_NAMED = 3  # more rivals than this are counted
+
+
+def headline(analysis: Analysis) -> str:
+    """By the paper's score, in bits. It holds models' names, which are outside text."""
+    rows = [row for row in analysis.models if row.n]
+    if not rows:
+        return "No model is ranked yet."
+    if analysis.groups > 1:
+        return (
+            f"No model leads overall: these {analysis.groups} groups share no window, so they are "
+            "not ranked against each other."
+        )
+    top = rows[0]
+    if len(rows) == 1:
+        timing = "it beats" if top.timing == "beats" else "it has not been shown to beat"
+        return f"{top.model} is the only model ranked, and {timing} timing without skill."
+
+    # The highest mean may come from flagged cruxes, or from livelier windows than the others met.
+    leader = min(rows, key=lambda row: (row.rank_worst != 1, row.rank_best != 1))
+    leads = f"{leader.model} leads"
+    if leader is not top:
+        leads += f" on audited scores in shared windows, though {top.model} has the higher mean"
+    if leader.rank_worst == 1:
+        return f"{leads}, and that is settled: it has beaten every other model."
+    if leader.rank_best != 1:
+        return "No model leads: each has been beaten by another, on the windows that they share."
+    level = [row.model for row in rows if row.voi_kl == leader.voi_kl and row.rank_best == 1]
+    if len(level) > 1:
+        return f"No model leads yet: {_listed(level, 'models')} have the same score."
+    rivals = _listed(leader.tied_with, "other models")
+    wait = _wait(leader, analysis.pairs)
+    return f"{leads}, but that is not settled: it is still tied with {rivals}{wait}."
+
+
+def _listed(names: Sequence[str], many: str) -> str:
+    if len(names) > _NAMED:
+        return f"{len(names)} {many}"
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+
+
+def _wait(leader: ModelRow, pairs: Sequence[HeadToHead]) -> str:
+    waits = {pair.trailer: pair.more_windows for pair in pairs if pair.leader == leader.model}
+    needed = [waits.get(rival) or 0 for rival in leader.tied_with]
+    if not all(needed):
+        return ""
+    return f"; about {counted(rough(max(needed)), 'more window')} like these would settle it"

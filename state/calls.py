@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from cruxd.state import models
+from cruxd.state import call_bodies, models
 from cruxd.state.database import Database, to_json
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.times import Instant
@@ -84,20 +84,14 @@ def finish(db: Database, call_id: int, exchange: Exchange, now: Instant) -> None
             exchange.error,
             call_id,
         )
-        db.insert(
-            "call_bodies",
-            call_id=call_id,
-            request=exchange.request,
-            response=exchange.response,
-            text=exchange.text,
-        )
+        call_bodies.add(db, call_id, exchange)
 
 
 def generator_reply(db: Database, crux_id: int) -> Call | None:
     """The first completed reply, which is the model's one try."""
     row = db.row(
-        """SELECT c.id, t.name AS template, t.digest, c.finished_at, c.served_model,
-            c.finish_reason, b.request, b.text
+        f"""SELECT c.id, t.name AS template, t.digest, c.finished_at, c.served_model,
+            c.finish_reason, {call_bodies.REQUEST} AS request, b.text
         FROM calls c JOIN call_bodies b ON b.call_id = c.id
         JOIN templates t ON t.digest = c.template
         WHERE c.crux_id = ? AND c.purpose = 'generate' AND b.text IS NOT NULL ORDER BY c.id""",

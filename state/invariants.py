@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 
+from cruxd.state import call_bodies
 from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
 
@@ -72,6 +73,8 @@ RULES = {
             SELECT 1 FROM calls k WHERE k.id = c.call_id AND k.finished_at = c.sealed_at
             AND k.id = (SELECT min(id) FROM calls JOIN call_bodies ON call_id = id
                 WHERE crux_id = c.id AND purpose = 'generate' AND text IS NOT NULL))""",
+    "has lost a piece of its request or its response": f"""
+        SELECT 'call ' || call_id FROM ({call_bodies.INCOMPLETE})""",
     "has a verdict in force that is not its latest": f"""
         {_CRUXES} WHERE c.verdict_id IS NOT (SELECT max(id) FROM verdicts WHERE crux_id = c.id)""",
     "is on a crux with no usable answer": f"""

@@ -1,6 +1,6 @@
 """Makes salvaged rows agree again: what has lost its footing goes, and the daemon redoes it."""
 
-from cruxd.state import chain, ledger, stamps
+from cruxd.state import call_bodies, chain, ledger, stamps
 from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
 
@@ -21,6 +21,7 @@ def reconcile(db: Database, sound_through: int, last_article: int, now: Instant)
             WHERE article_id > ? AND article_id NOT IN (SELECT id FROM articles)""",
             last_article,
         )
+        db.execute(f"DELETE FROM call_bodies WHERE call_id IN ({call_bodies.INCOMPLETE})")
         db.execute(
             """UPDATE cruxes SET call_id = NULL
             WHERE call_id NOT IN (SELECT id FROM calls JOIN call_bodies ON call_id = calls.id)"""

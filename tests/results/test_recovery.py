@@ -96,7 +96,9 @@ def test_whatever_pages_are_lost_the_restored_file_is_sound(run, path, seed):
     assert faults(path) == ([], None)
 
 
-@pytest.mark.parametrize("name", ["verdicts", "cruxes", "ledger", "window_changes", "call_bodies"])
+@pytest.mark.parametrize(
+    "name", ["verdicts", "cruxes", "ledger", "window_changes", "call_bodies", "pieces"]
+)
 async def test_the_daemon_makes_again_what_could_not_be_salvaged(tmp_path, name):
     async with one_window(tmp_path) as s:
         await s.sim.run_until(START + 12 * HOUR)

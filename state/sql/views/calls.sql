@@ -13,8 +13,14 @@ SELECT c.id AS call_id,
     c.output_tokens,
     c.dollars,
     c.error,
-    b.request,
-    b.response,
+    b.request || coalesce((SELECT group_concat(text, '') FROM (
+        SELECT p.text FROM json_each(b.request_pieces) r
+        CROSS JOIN pieces p ON p.id BETWEEN r.value / 10000 AND r.value / 10000 + r.value % 10000
+        ORDER BY r.key, p.id)), '') AS request,
+    b.response || coalesce((SELECT group_concat(text, '') FROM (
+        SELECT p.text FROM json_each(b.response_pieces) r
+        CROSS JOIN pieces p ON p.id BETWEEN r.value / 10000 AND r.value / 10000 + r.value % 10000
+        ORDER BY r.key, p.id)), '') AS response,
     (SELECT repair FROM repairs WHERE call_id = c.id) AS repair
 FROM calls c
 LEFT JOIN templates t ON t.digest = c.template

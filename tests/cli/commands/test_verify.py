@@ -69,10 +69,11 @@ def test_cruxes_stamped_only_after_their_events_are_pointed_out(demo, tmp_path):
         (
             "crux",
             "1",
-            "UPDATE call_bodies SET response = '' WHERE call_id IN "
+            "UPDATE call_bodies SET response = ' ' WHERE call_id IN "
             "(SELECT call_id FROM cruxes WHERE id = 1)",
             "was changed",
         ),
+        ("crux", "1", "UPDATE pieces SET text = upper(text)", "was changed"),
         ("crux", "2", "DELETE FROM cruxes WHERE id = 2", "was dropped"),
         ("verdict", "3", "UPDATE verdicts SET reason = 'So.' WHERE id >= 3", "was changed"),
         ("verdict", CITING, "UPDATE citations SET quote = 'Other words'", "was changed"),

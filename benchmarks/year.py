@@ -1,285 +1,212 @@
-"""A simulated year through the real lifecycle: its memory, ticks, scoreboard and restart.
+"""The real daemon under a year's steady load: `python -m benchmarks.year TAPE [--days 3]`.
 
-    python -m benchmarks.year [--scale 10] [--days 365]
-
-Scale 1 is 10 windows a day with 8 models. Any other scale is run after scale 1, and compared.
-The draw, the asking, the scoring, the settling and the ledger are the real ones. To keep it to
-minutes, the clock steps a day at a time; prices and news come from memory; generators answer in
-the process; news is not routed, and verdicts arrive as a tape's do; and provisional scores are
-refreshed monthly.
-Ticks and restarts are then timed on the whole daemon, on the files of day 60 and of the last day.
+The file starts with 330 unfinished windows of eight cruxes, and the tape's earlier headlines. The
+daemon then runs on a clock that steps by the hour, against year_world.py in another process. To
+save time, it sweeps and rescores twice a day, and takes headlines' vectors from the evaluation's
+cache. A new process then restarts it, with no such cache. Each serves the site in its last hour.
 """
 
-import argparse
-import asyncio
-import json
-import math
-import resource
-import shutil
-import subprocess
-import sys
-import time
-from collections import defaultdict
-from collections.abc import Sequence
-from pathlib import Path
-from random import Random
-from statistics import median
-from tempfile import TemporaryDirectory
-from typing import Any
+import os
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import asyncio
+import logging
+import multiprocessing
+import selectors
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
+import aiohttp
+import click
 import msgspec
 import structlog
 
-from benchmarks.year_database import MODELS, START, WINDOWS_A_DAY, news_of, phrase
-from cruxd.agents.llm.chat import Meter, Reply, Tool
-from cruxd.daemon.app import Lifecycle, live_daemon, open_context
-from cruxd.daemon.config.settings import Config
-from cruxd.daemon.context import Context
-from cruxd.daemon.lifecycle.draw import Draw
+from benchmarks.processes import peak_megabytes
+from benchmarks.year_world import START, World
+from cruxd.daemon import process
+from cruxd.daemon.app import Daemon, live_daemon, open_context
+from cruxd.daemon.config.settings import Config, NewsSettings
+from cruxd.daemon.lifecycle.draw import open_window
 from cruxd.daemon.lifecycle.resolution import rule
-from cruxd.daemon.runtime.loops import Loop, Service
+from cruxd.daemon.ops.monitor import Monitor
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
-from cruxd.results.standings import rank_also
-from cruxd.sandbox.exchange import PolymarketServer
-from cruxd.sandbox.model_host import ModelHost
-from cruxd.sandbox.publisher import Publisher
-from cruxd.sandbox.server import serve
+from cruxd.offline.evaluation.vector_cache import CachedEmbedder, cache_folder
 from cruxd.sandbox.world_player import settings_for
 from cruxd.state import articles, cruxes, leads, markets, meta, prices, search, windows
 from cruxd.state.files import open_for_reading, open_for_writing
-from cruxd.state.records import benchmark
+from cruxd.state.records.benchmark import Answer, Verdict
 from cruxd.state.records.clock import VirtualClock
+from cruxd.state.records.leads import Spending
 from cruxd.state.records.times import DAY, HOUR, Instant
-from cruxd.state.records.world import Bar, Market
+from cruxd.state.records.world import Bar
+from cruxd.streams.tapes.reader import read_news
 
-MONTH = 30
-EARLY = 2 * MONTH  # windows take 33 days, so the load is steady from then on
-TICKS = 200
-ROUNDS = 3
-NOISE = 1.15  # figures this close count as the same
+SPAWN = multiprocessing.get_context("spawn")
+WARM_UP = 6 * HOUR  # left out of the growth, since it stores the whole catalogue
 
 
-class Source:
-    """New markets each day, just enough for the draw, and a day of bars for each followed one."""
+class StallWatch(selectors.DefaultSelector):
+    """The event loop's longest turn, in its thread's CPU time and by the wall clock."""
 
-    def __init__(self, ctx: Context, random: Random) -> None:
-        self._ctx = ctx
-        self._random = random
-        self._listed: list[Market] = []
+    cpu = wall = 0.0
+    _began: tuple[float, float] | None = None
 
-    def add_day(self, count: int) -> None:
-        db, now = self._ctx.db, self._ctx.now()
-        self._listed = [self._market(f"{now // DAY}-{number}", now) for number in range(count)]
-        with db.transaction():
-            articles.add(db, news_of(now - DAY, self._random))
-            markets.save(db, self._listed, now)
-            for market_id in windows.unfinished_markets(db):
-                self._add_bars(market_id, hours=24)
-
-    def catalogue(self) -> list[Market]:
-        return self._listed
-
-    async def prepare(self, market: Market) -> Market:
-        self._add_bars(market.id, hours=97)
-        return market
-
-    def flush(self) -> None:
-        pass
-
-    def has_told_all(self, window: benchmark.Window) -> bool:
-        return True
-
-    def _market(self, name: str, now: Instant) -> Market:
-        question = f"Will {phrase(self._random)} under {_spelled(name)}?"
-        return Market(
-            id=name,
-            question=question,
-            event_id=name,
-            end=now + 90 * DAY,
-            volume_total=1e6,
-            volume_month=1e5,
-            price=0.5,
-        )
-
-    def _add_bars(self, market_id: str, hours: int) -> None:
-        now, price = self._ctx.now(), round(self._random.uniform(0.4, 0.6), 3)
-        span = range(now - (hours - 1) * HOUR, now + 1, HOUR)
-        prices.save_bars(self._ctx.db, [Bar(market_id, h, price, 100.0, "stream") for h in span])
+    def select(self, timeout=None):
+        if self._began:
+            self.cpu = max(self.cpu, time.thread_time() - self._began[0])
+            self.wall = max(self.wall, time.monotonic() - self._began[1])
+        ready = super().select(timeout)
+        self._began = time.thread_time(), time.monotonic()
+        return ready
 
 
-def _spelled(name: str) -> str:
-    """Questions that differ only in their numbers are one question to the draw."""
-    return name.translate(str.maketrans("0123456789-", "bcdfghjklma"))
-
-
-class Generator:
-    """A model that answers at once. Its calls are stored like any other's."""
-
-    def __init__(self, meter: Meter, random: Random) -> None:
-        self._meter = meter
-        self._random = random
-
-    def chat(
-        self, template: benchmark.Template, instructions: str, tools: Sequence[Tool] = ()
-    ) -> "Generator":
-        self._template = template
-        return self
-
-    async def say(self, text: str) -> Reply:
-        reply = json.dumps({"question": f"Will {phrase(self._random)}?", "resolution_criteria": ""})
-        call_id = await self._meter.reserve(self._template, 0.0)
-        await self._meter.settle(call_id, benchmark.Exchange(request="", text=reply))
-        return Reply(reply)
-
-
-def configuration(url: str, per_day: int, *, judge: bool) -> Config:
+def configuration(url: str) -> Config:
     tables = settings_for(url)
-    generator, resolver = tables["models"][0], tables["models"][-1]
-    tables["models"] = [generator | {"name": f"stand-in-{n + 1}"} for n in range(MODELS)]
-    tables["models"] += [resolver] if judge else []
-    return msgspec.convert(tables | {"windows": {"per_day": per_day, "min_articles": 0}}, Config)
+    generator, *_, judge = tables["models"]
+    tables["models"] = [generator | {"name": f"g{n}", "model": "generator"} for n in range(8)]
+    tables["models"].append(judge | {"model": "judge"})
+    tables["polymarket"]["discovery_minutes"] = 12 * 60
+    tables |= {"news": {}, "routing": {}, "web": {"listen": "127.0.0.1:0"}}
+    return msgspec.convert(tables | {"feeds": [{"url": f"{url}/feeds/news.xml"}]}, Config)
 
 
-async def live_through(folder: Path, per_day: int, days: int) -> dict[str, Any]:
-    """Leaves early.db and late.db. Returns each day's CPU-seconds and peak megabytes."""
-    clock, random = VirtualClock(START), Random(0)
-    config = configuration("http://127.0.0.1:9", per_day, judge=False)  # never called
-    roster = Roster(config)
-    for client in roster.clients.values():
-        client.metered = lambda meter: Generator(meter, random)
-    verdicts_due: dict[Instant, list[int]] = defaultdict(list)
-    seconds, megabytes = [], []
-    with open_for_writing(folder / "late.db", "demo") as db:
-        async with open_context(Models(db, config, roster, clock)) as ctx:
-            source = Source(ctx, random)
-            loops = Lifecycle(ctx, source, rescore_every=MONTH * DAY).loops()
-            service = Service([Loop("draw", Draw(ctx, source).tick), *loops], ctx.jobs)
-            for day in range(days):
-                began, clock.time = time.process_time(), START + day * DAY
-                source.add_day(per_day)
-                for crux_id in verdicts_due.pop(clock.time, ()):
-                    at = clock.time - random.randrange(1, DAY)
-                    verdict = benchmark.Verdict(resolution="Yes", resolved_at=at, rule="yes_event")
-                    rule(db, cruxes.get(db, crux_id), verdict, "recorded", "tape", clock.time)
-                await service.step()
-                for window in windows.started_since(db, clock.time):
-                    for crux in cruxes.of_window(db, window.id):
-                        verdicts_due[clock.time + random.randint(1, 30) * DAY].append(crux.id)
-                leads.advance(db, search.newest_id(db))  # or a restart would route it all
-                meta.put(db, "clock", clock.time)
-                seconds.append(time.process_time() - began)
-                megabytes.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
-                if day + 1 == EARLY:
-                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-                    shutil.copy(db.path, folder / "early.db")
-        return {"seconds": seconds, "megabytes": megabytes, "windows": windows.counts(db)}
+def serve_world(tape: Path, urls: multiprocessing.SimpleQueue) -> None:
+    asyncio.run(World(read_news(tape)).run(urls.put))
 
 
-async def restart(path: Path, per_day: int) -> dict[str, float]:
-    """Start the whole daemon on the file, and tick every loop: once, and then when all is done."""
-    with open_for_writing(path) as db:
-        clock = VirtualClock(meta.clock(db))
-        async with serve(PolymarketServer(clock), Publisher(clock), ModelHost()) as url:
-            config = configuration(url, per_day, judge=True)
-            async with live_daemon(db, config, Roster(config), clock, MONTH * DAY) as daemon:
-
-                async def tick() -> float:
-                    began = time.thread_time()
-                    for loop in daemon.service.loops:
-                        await loop.tick()
-                    return time.thread_time() - began
-
-                await tick()
-                started = {"at": time.time(), "cpu": time.process_time()}
-                await daemon.service.step()
-                idle = median([await tick() for _ in range(TICKS)])
-                latest = [w.id for w in windows.every(db) if w.status == "final"][-per_day:]
-
-                def ranking() -> float:
-                    began = time.thread_time()
-                    with db.transaction():
-                        rank_also(db, latest)
-                    return time.thread_time() - began
-
-                return started | {"tick": idle, "rank": median(ranking() for _ in range(TICKS))}
-
-
-def in_own_process(*arguments: object) -> Any:
-    command = [sys.executable, "-m", "benchmarks.year", "--part", *map(str, arguments)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+async def seed(path: Path, url: str, tape: Path, days: int) -> list[list[str]]:
+    """Store the past. Returns the headlines of each day that the daemon's searches can reach."""
+    news, config, clock = read_news(tape), configuration(url), VirtualClock(START - 33 * DAY)
+    world, rules = World(news), config.scoring
+    with open_for_writing(path, "demo") as db:
+        articles.add(db, (article for article in news if article.seen_at < START - HOUR))
+        leads.advance(db, search.newest_id(db))
+        async with open_context(Models(db, config, Roster(config), clock)) as ctx:
+            for number in range(330):
+                start = clock.time = START - (33 - number // 10) * DAY
+                end, market = start + 30 * DAY, world.market(10 * number)
+                markets.save(db, [market], start)
+                hours = range(rules.first_hour(start), START, HOUR)
+                prices.save_bars(db, [Bar(market.id, hour, 0.5, 100.0, "stream") for hour in hours])
+                window = open_window(ctx, market, start, end, [], rules)
+                for crux in cruxes.of_window(db, window.id):
+                    question, criteria = world.crux(start, end - 1)
+                    texts = {"background": world.prose(400), "rationale": world.prose(200)}
+                    answer = Answer(question=question, criteria=criteria, deadline=end - 1, **texts)
+                    cruxes.seal(db, crux.id, answer, start)
+                    leads.save_spending(db, crux.id, Spending(0.3, 0.1, START))  # as in mid-life
+                    if end + rules.closing_hours * HOUR <= START:
+                        verdict = Verdict(resolution=None, failure="no_coverage")
+                        rule(db, cruxes.get(db, crux.id), verdict, "recorded", "tape", end)
+        meta.put(db, "clock", START)
+    reached = range(START // DAY - 31, START // DAY + days + 1)
+    return [[a.title for a in news if a.seen_at // DAY == day] for day in reached]
 
 
-def read_seconds(path: Path, view: str) -> float:
-    began = time.perf_counter()
+def table_bytes(path: Path) -> Counter[str]:
+    """Each table's pages with its indexes', and what the calls would take if stored whole."""
     with open_for_reading(path) as db:
-        assert len(db.rows(f"SELECT * FROM {view}")) == MODELS
-    return time.perf_counter() - began
-
-
-def measure(scale: float, days: int) -> tuple[float, float, list[bool]]:
-    """Prints the figures. Returns the CPU-seconds, the megabytes, and whether each target held."""
-    per_day = round(WINDOWS_A_DAY * scale)
-    ticks, ranks, restarts = defaultdict(list), defaultdict(list), []
-    with TemporaryDirectory() as scratch:
-        year = in_own_process("year", scratch, per_day, days)
-        late = Path(scratch, "late.db")
-        size = late.stat().st_size / 2**20
-        board, live = (
-            median(read_seconds(late, view) for _ in range(5)) * 1000
-            for view in ("scoreboard", "scoreboard_live")
+        rows = db.rows(
+            """SELECT tbl_name, sum(pgsize) FROM dbstat('main', 1) JOIN sqlite_master USING (name)
+            GROUP BY 1 UNION ALL SELECT 'whole', total(length(CAST(request || response AS BLOB)))
+            FROM model_calls"""
         )
-        for name in ("early", "late") * ROUNDS:
-            began = time.time()
-            figures = in_own_process("restart", Path(scratch, f"{name}.db"), per_day)
-            ticks[name].append(figures["tick"] * 1000)
-            ranks[name].append(figures["rank"] * 1000)
-            if name == "late":
-                restarts.append((figures["at"] - began, figures["cpu"]))
-    seconds, megabytes = year["seconds"], year["megabytes"]
-    memory = megabytes[EARLY - 1], megabytes[-1]
-    tick = median(ticks["early"]), median(ticks["late"])
-    day = median(seconds[35:EARLY]) * 1000, median(seconds[-25:]) * 1000
-    ranking = median(ranks["early"]), median(ranks["late"])
-    wall, cpu = max(restarts)
-    print(f"{days} simulated days, {MODELS} models, windows {year['windows']}, {size:.0f} MB")
-    print(f"  in all                  {sum(seconds):.0f} CPU-seconds")
-    print(
-        f"  peak memory             {memory[0]:.0f} MB by day {EARLY}, {memory[1]:.0f} by the end"
-    )
-    print(f"  an idle tick, all loops {tick[0]:.1f} ms on day {EARLY}, {tick[1]:.1f} at the end")
-    print(f"  a whole day's work      {day[0]:.0f} ms in month 2, {day[1]:.0f} in the last")
-    print(f"  of it, ranking          {ranking[0]:.1f} ms, and {ranking[1]:.1f}")
-    print(f"  reading the scoreboard  {board:.1f} ms (scoreboard_live: {live:.0f} ms)")
-    print(f"  the slowest restart     {wall:.1f} s ({cpu:.1f} CPU-seconds)")
-    flat = [late <= NOISE * early for early, late in (memory, tick, ranking)]
-    held = [*flat, board < 50, wall < 5]
-    return math.fsum(seconds), memory[1], held
+    return Counter(dict(map(tuple, rows)))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Run a simulated year through the lifecycle.")
-    parser.add_argument("--scale", type=float, default=1, help="1 is 10 windows a day")
-    parser.add_argument("--days", type=int, default=365, help=f"at least {EARLY}")
-    parser.add_argument("--part", nargs="+", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.part:
-        structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("critical"))
-        name, path, *numbers = options.part
-        part = {"year": live_through, "restart": restart}[name]
-        print(json.dumps(asyncio.run(part(Path(path), *map(int, numbers)))))
-        return
-    if options.days < EARLY:
-        parser.error(f"--days must be at least {EARLY}")
-    seconds, megabytes, held = measure(1, options.days)
-    if options.scale != 1:
-        scaled = measure(options.scale, options.days)
-        ratios = scaled[0] / seconds, scaled[1] / megabytes
+async def advance(daemon: Daemon, clock: VirtualClock, url: str, to: Instant) -> None:
+    clock.time = to
+    async with aiohttp.request("POST", f"{url}/clock/{to}", raise_for_status=True):
+        await daemon.polymarket.stream.caught_up()
+
+
+async def last_hour(daemon: Daemon) -> float:
+    """Run as `cruxd run` does. Returns the process's CPU time when it first routes an article."""
+    db, monitor = daemon.ctx.db, Monitor(daemon)
+    async with process._serving(monitor, db.path, daemon.ctx.config.web) as site:
+        cursor = leads.cursor(db)
+        tasks = [asyncio.create_task(each.run()) for each in (daemon.service, monitor)]
+        while leads.cursor(db) == cursor:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+        routed = time.process_time()
+        for page in ("", "windows", "cruxes", "metrics"):
+            async with aiohttp.request("GET", f"{site.rstrip('/')}/{page}") as reply:
+                assert reply.status == 200 and await reply.read()
+        await daemon.ctx.jobs.drain()
+        for task in tasks:
+            task.cancel()
+    return routed
+
+
+async def live(path: Path, url: str, days: int, headlines: list[list[str]]) -> None:
+    embedder = CachedEmbedder(NewsSettings().embedding_model, cache_folder())
+    await embedder.open()
+    assert embedder.model, "the embedding model cannot be had"
+    while headlines:
+        await embedder.expect(headlines.pop())
+    config, clock, end = configuration(url), VirtualClock(START), START + WARM_UP + days * DAY
+    async with aiohttp.request("POST", f"{url}/clock/{START}"):
+        pass
+    with open_for_writing(path) as db, patch("cruxd.daemon.app.Embedder", lambda _: embedder):
+        async with live_daemon(db, config, Roster(config), clock, 12 * HOUR) as daemon:
+            while clock.time < end:
+                await daemon.service.step()
+                if clock.time == START + WARM_UP:
+                    before = await asyncio.to_thread(table_bytes, path)
+                await advance(daemon, clock, url, clock.time + HOUR)
+            await last_hour(daemon)
+            await daemon.service.step()
+        grown = await asyncio.to_thread(table_bytes, path) - before
+        sql = "SELECT purpose, count(*) / ? FROM calls WHERE started_at > ? GROUP BY 1"
+        calls = dict(map(tuple, db.rows(sql, days, START + WARM_UP)))
+        print(f"windows: {windows.counts(db)}; articles: {search.newest_id(db):,}")
+    yearly = {name: size * 365 / days / 1e9 for name, size in grown.most_common()}
+    print(f"calls a day: {calls}; stored whole, {yearly.pop('whole'):.1f} GB a year")
+    largest = ", ".join(f"{name} {size:.2f}" for name, size in list(yearly.items())[:8])
+    print(f"growth in a year: {sum(yearly.values()):.1f} GB ({largest})")
+
+
+async def restart(path: Path, url: str) -> None:
+    with open_for_writing(path) as db:
+        config, clock = configuration(url), VirtualClock(meta.clock(db) + 6 * HOUR - 1)
+        async with aiohttp.request("POST", f"{url}/clock/{clock.time}"):
+            pass
+        async with live_daemon(db, config, Roster(config), clock) as daemon:
+            print(f"from a restart to the first routed article: {await last_hour(daemon):.1f} CPU-s")
+
+
+def run_part(part, *arguments: object) -> object:
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    watch = StallWatch()
+    with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(watch)) as runner:
+        result = runner.run(part(*arguments))
+    if part is not seed:
         print(
-            f"{options.scale:g} times the windows: time x {ratios[0]:.1f}, memory x {ratios[1]:.1f}"
+            f"{part.__name__}: {time.process_time():.0f} CPU-s; "
+            f"peak memory {peak_megabytes(os.getpid()):.0f} MB; "
+            f"longest stall {watch.cpu * 1000:.0f} ms of CPU, {watch.wall * 1000:.0f} ms in all",
+            flush=True,
         )
-        held.append(max(ratios) <= 1.2 * max(options.scale, 1))
-    sys.exit(0 if all(held) else "a target was missed")
+    return result
+
+
+@click.command(help=__doc__)
+@click.argument("tape", type=click.Path(exists=True, path_type=Path))
+@click.option("--days", type=click.IntRange(1, 20), default=3)
+def main(tape: Path, days: int) -> None:
+    urls = SPAWN.SimpleQueue()
+    SPAWN.Process(target=serve_world, args=(tape, urls), daemon=True).start()
+    with TemporaryDirectory() as folder, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        path, url = Path(folder, "year.db"), urls.get()
+        headlines = pool.submit(run_part, seed, path, url, tape, days).result()
+        pool.submit(run_part, live, path, url, days, headlines).result()
+        pool.submit(run_part, restart, path, url).result()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """The hash chain over the benchmark's facts, extended in the transaction that stores each one.
 
 An entry's digest covers the rows that the queries below select. Released files hold those
-digests, so a kind's queries never change: a new fact gets a new kind.
+digests, so what a kind's queries return never changes: a new fact gets a new kind.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ import json
 from msgspec import Struct
 
 from cruxd.state import meta
+from cruxd.state.call_bodies import REQUEST, RESPONSE
 from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
 
@@ -59,9 +60,9 @@ KINDS = {
         "cruxes",
         "the crux, its prompt or its reply",
         (
-            """SELECT c.window_id, c.model_id, m.name, c.board, c.sealed_at, c.question,
+            f"""SELECT c.window_id, c.model_id, m.name, c.board, c.sealed_at, c.question,
                 c.criteria, c.background, c.rationale, c.deadline, c.fault, c.flags, c.recorded,
-                b.request, b.response
+                {REQUEST}, {RESPONSE}
             FROM cruxes c JOIN models m ON m.id = c.model_id
             LEFT JOIN call_bodies b ON b.call_id = c.call_id WHERE c.id = ?1""",
         ),
@@ -71,9 +72,9 @@ KINDS = {
         "forecasts",
         "the forecast, its settings, its prompt or its reply",
         (
-            """SELECT f.window_id, f.model_id, f.mode, f.crux_id, f.moment, f.sealed_at,
+            f"""SELECT f.window_id, f.model_id, f.mode, f.crux_id, f.moment, f.sealed_at,
                 f.probability, f.if_yes, f.if_no, f.predicted_voi, f.reason, f.steps,
-                f.thought_characters, p.settings, b.request, b.response
+                f.thought_characters, p.settings, {REQUEST}, {RESPONSE}
             FROM forecasts f LEFT JOIN forecast_plans p ON p.window_id = f.window_id
             LEFT JOIN call_bodies b ON b.call_id = f.call_id WHERE f.id = ?1""",
         ),

@@ -178,7 +178,9 @@ async def restart(path: Path, url: str) -> None:
         async with aiohttp.request("POST", f"{url}/clock/{clock.time}"):
             pass
         async with live_daemon(db, config, Roster(config), clock) as daemon:
-            print(f"from a restart to the first routed article: {await last_hour(daemon):.1f} CPU-s")
+            print(
+                f"from a restart to the first routed article: {await last_hour(daemon):.1f} CPU-s"
+            )
 
 
 def run_part(part, *arguments: object) -> object:

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import msgspec
 from msgspec import Struct
 
-from cruxd.agents import silence
+from cruxd.agents import silence, standing
 from cruxd.agents.evidence import (
     cited_articles,
     event_stamp,
@@ -28,6 +28,10 @@ SPARE_REQUESTS = 4
 
 _ARTICLES_A_SEARCH = 20
 _REPORTS_OFFERED = 3
+_LAST_REPORT = (
+    "its last days or later, and quote how things then stood, with any figure that the crux turns "
+    "on. If a final figure or an event ruled Yes out sooner, the decision is no_irreversible"
+)
 LOOK_BACK = 150 * DAY
 
 # The decisions that cite what settled the crux, and those that rest on nothing having happened.
@@ -267,23 +271,32 @@ async def _at_deadline(finding: _Finding, inquiry: _Inquiry, rule: Rule, last_tr
     reports = [r for r in await inquiry.sources.coverage(crux) if not reading.is_doubtful(r)]
     followed = silence.follow_the_subject(reports, crux)
     searched = any(silence.asks_about(query, crux) for query in inquiry.outside_queries)
-    on_subject = not {r.id for r in reports}.isdisjoint(article.id for article in cited)
+    needs_last = standing.needs_a_last_report(crux, rule)
+    subject = {report.id for report in reports}
+    on_subject = any(
+        each.article_id in subject
+        and standing.can_show(rule, crux, reading.shown[each.article_id], each.quote)
+        for each in finding.cited
+    )
     basis: Basis
     if any(map(reading.shows_silence, cited)):
         basis = "page"
     elif followed and on_subject:
         basis = "report"
-    elif searched and (on_subject or not cited):
+    elif searched and (on_subject or not (cited or needs_last)):
         basis = "search"
-    elif followed and not last_try:
+    elif (followed or (searched and needs_last)) and not last_try:
+        fit = [r for r in reports if standing.can_show(rule, crux, r, f"{r.title} {r.summary}")]
         raise FailedCheck(
-            f"{rule} must cite a report on the crux's own subject from between its dates. "
-            f"Read these, and decide again:\n{reading.show(reports[:_REPORTS_OFFERED])}\n"
+            f"{rule} must cite a report on the crux's own subject from "
+            f"{_LAST_REPORT if needs_last else 'between its dates'}. "
+            f"Read these, and decide again:\n{reading.show(fit[:_REPORTS_OFFERED])}\n"
         )
+    elif not followed:
+        return silence.no_coverage("The sources did not keep reporting on the crux's subject")
     else:
-        why = "It cited no report on" if followed else "The sources did not keep reporting on"
-        reason = f"The resolver found no event. {why} the crux's subject, so that proves nothing."
-        return Verdict(resolution=None, failure="no_coverage", reason=reason)
+        lacking = "how things stood at the end" if needs_last else "the crux's subject"
+        return silence.no_coverage(f"The resolver cited no report on {lacking}")
     return Verdict(
         resolution="No" if rule == "no_deadline" else "Yes",
         resolved_at=crux.deadline,

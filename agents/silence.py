@@ -4,18 +4,13 @@ import math
 import re
 from collections.abc import Sequence
 
-from cruxd.agents import terms
-from cruxd.state.records.benchmark import Crux
+from cruxd.agents import standing, terms
+from cruxd.state.records.benchmark import Crux, Verdict
 from cruxd.state.records.times import DAY, floor_day
 from cruxd.state.records.world import Article
 
 _MOST_DAYS_NEEDED = 3
 _NO_SUBJECT = re.compile(r" ?\([^()]*\)| (?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b")
-_THRESHOLD = re.compile(
-    r"\b(?:above|below|over|under|exceeds?|exceeding|than|at least|at most|reach(?:es)?|top)"
-    r" \W?\d|\d\S* or (?:more|less|fewer|higher|lower|above|below)",
-    re.IGNORECASE,
-)
 
 
 def in_period(article: Article, crux: Crux) -> bool:
@@ -41,12 +36,18 @@ def follow_the_subject(reports: Sequence[Article], crux: Crux) -> bool:
     They must fall on one day for each week of it, up to three, and one must fall in its second
     half. If it turns on a figure, only those that give figures count.
     """
-    if _THRESHOLD.search(terms.without_dates(crux.question)):
-        reports = [r for r in reports if re.search(r"\d", terms.without_dates(r.title + r.summary))]
+    if standing.turns_on_a_figure(crux):
+        reports = [r for r in reports if standing.gives_a_figure(f"{r.title} {r.summary}")]
     times = [report.public_at for report in reports if in_period(report, crux)]
     life = crux.deadline - floor_day(crux.start)
     needed = min(_MOST_DAYS_NEEDED, math.ceil(life / (7 * DAY)))
     return len(set(map(floor_day, times))) >= needed and max(times) >= crux.deadline - life / 2
+
+
+def no_coverage(why: str) -> Verdict:
+    """What is left of a verdict at the deadline that has no basis."""
+    reason = f"No event settled it. {why}, so that proves nothing."
+    return Verdict(resolution=None, failure="no_coverage", reason=reason)
 
 
 def asks_about(query: str, crux: Crux) -> bool:

@@ -17,7 +17,7 @@ from cruxd.agents.llm.chat import Model, Reply
 from cruxd.agents.passages import passages
 from cruxd.agents.replies import FailedCheck, ask, read_object
 from cruxd.agents.templates import builtin, crux_fields, fill, quoted, quoted_lines
-from cruxd.state.records.benchmark import Basis, Crux, Precision, Rule, Verdict
+from cruxd.state.records.benchmark import Crux, Precision, Rule, Verdict
 from cruxd.state.records.times import floor_day, format_time
 from cruxd.state.records.world import Article
 
@@ -171,14 +171,12 @@ def _at_event(case: VerifierCase, ruling: _Ruling, group: str, stamp: EventTime)
 
 
 def _at_deadline(case: VerifierCase, reason: str) -> Verdict:
-    """An early No that is moved here rests on what it cites."""
-    cited: Basis = "page" if all(each.origin == "page" for each in case.articles) else "report"
+    """An early No that is moved here has no basis, until the caller finds it one."""
     return replace(
         case.verdict,
         resolved_at=case.crux.deadline,
         rule="no_deadline",
         precision="deadline",
         event_group="deadline",
-        basis=case.verdict.basis or (cited if case.articles and _rests_on_event(case) else None),
         reason=reason or case.verdict.reason,
     )

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from functools import partial
 
 import structlog
+from msgspec.structs import replace
 
+from cruxd.agents import silence, standing
 from cruxd.agents.replies import UnusableReply
 from cruxd.agents.resolver import resolve
 from cruxd.agents.verifier import VerifierCase, needs_verifying, verify
@@ -162,7 +164,28 @@ async def verified(
     if not needs_verifying(cases):
         return {}
     with ctx.model(verifier, attribution) as model:
-        return await verify(model, window.question, cases)
+        aligned = await verify(model, window.question, cases)
+    for case in cases:
+        if aligned[case.crux.id].at_deadline and not case.verdict.at_deadline:
+            aligned[case.crux.id] = await _with_basis(ctx, case, aligned[case.crux.id], attribution)
+    return aligned
+
+
+async def _with_basis(
+    ctx: Context, case: VerifierCase, moved: Verdict, attribution: Attribution
+) -> Verdict:
+    """An early No that is moved to the deadline now rests on silence, and is checked as such."""
+    crux, pages = case.crux, CruxPages(ctx, case.crux)
+    if gap := outages.MissingNews(ctx, crux).holding(None):
+        raise outages.NewsGap(ctx, gap, None)
+    reports = [
+        r for r in await Searches(ctx, attribution).coverage(crux) if not pages.is_doubtful(r)
+    ]
+    quotes = {citation.article_id: citation.quote for citation in moved.citations}
+    shown = any(standing.can_show("no_deadline", crux, a, quotes[a.id]) for a in case.articles)
+    if shown and silence.follow_the_subject(reports, crux):
+        return replace(moved, basis="report")
+    return silence.no_coverage("Its setback left Yes possible, and too few reports followed")
 
 
 def unverified(window: Window, error: UnusableReply) -> dict[int, Verdict]:

@@ -116,6 +116,27 @@ async def test_a_no_may_rest_on_an_outside_search_of_its_subject(query, outside,
     assert (verdict.basis, verdict.failure) == (basis, None if basis else "no_coverage")
 
 
+@pytest.mark.parametrize(
+    ("title", "day", "basis"),
+    [
+        ("Senate has passed 2 bank bills", 20, "report"),
+        ("Senate has passed 2 bank bills", 12, None),
+        ("Senate debates bank bills", 20, None),
+        (None, 20, None),
+    ],
+)
+async def test_a_no_on_a_count_needs_the_count_at_the_end(title, day, basis):
+    crux = replace(CRUX, question="Will Veltonia's Senate pass at least 5 bank bills?")
+    counts = [article(n, "Senate has passed 1 bank bill", f"2026-03-{n:02}") for n in (2, 9, 11)]
+    last = article(30, title or "", f"2026-03-{day}")
+    no = NO | (citing(last) if title else {"citations": []})
+    model = ScriptedModel(searching("Veltonia Senate bank bills"), no, no)
+    news = [*counts, last]
+    verdict = await run(model, found=news, on_subject=news, outside=True, crux=crux, closing=True)
+    assert (verdict.basis, verdict.failure) == (basis, None if basis else "no_coverage")
+    assert basis or "how things then stood" in model.said[1]
+
+
 async def test_a_state_is_settled_as_its_day_ends():
     replies = searching(), YES | {"decision": "yes_state"}
     assert await run(ScriptedModel(*replies)) is None

@@ -116,7 +116,7 @@ async def test_supporting_reports_do_not_pull_a_group_back():
 async def test_only_a_verdict_at_the_deadline_has_a_basis():
     searched = replace(DEADLINE_NO, verdict=replace(DEADLINE_NO.verdict, basis="search"))
     early = case(2, "No", "no_irreversible", WIRE)
-    for rule, bases in ("no_deadline", ["report", "search"]), ("no_irreversible", [None, None]):
+    for rule, bases in ("no_deadline", [None, "search"]), ("no_irreversible", [None, None]):
         model = ScriptedModel(rulings({}, {"rule": rule}, {"rule": rule}))
         verdicts = await verify(model, "Main?", [YESES[0], early, searched])
         assert [verdicts[each.crux.id].basis for each in (early, searched)] == bases

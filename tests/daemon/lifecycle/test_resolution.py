@@ -255,6 +255,33 @@ async def test_the_verifier_gives_one_event_one_time_and_a_bare_date_the_evidenc
     assert in_force == [{"precision": "date_only", "event_group": "the vote"}] * 2
 
 
+@pytest.mark.parametrize(
+    ("followed", "silent", "outcome"),
+    [
+        (True, range(0), ("final", "No", "report", None)),
+        (False, range(0), ("final", None, None, "no_coverage")),
+        (True, GAP, ("settling", "No", None, None)),
+    ],
+)
+async def test_an_early_no_moved_to_the_deadline_is_checked_as_silence(
+    judged, followed, silent, outcome
+):
+    def verifier(prompt):
+        rulings = [{"number": each["number"], "rule": "no_deadline"} for each in shown(prompt)]
+        return ModelResponse(json.dumps({"rulings": rulings}))
+
+    judged.host.add("judge", judge(verifier=verifier))
+    judged.questions["bo"], judged.silent = FUNDING, silent
+    async with judged.running():
+        await judged.open()
+        judged.report("Arden Senate rejects funding", START + 2 * DAY)
+        if followed:
+            judged.report("Arden Senate puts off funding", END - DAY)
+        await judged.go_to(CLOSING, FINAL)
+    crux = judged.crux()
+    assert (*judged.statuses(), crux["resolution"], crux["basis"], crux["failure"]) == outcome
+
+
 async def test_a_verifier_cannot_change_a_label_and_an_outage_uses_none_of_its_three_tries(judged):
     replies = []
 

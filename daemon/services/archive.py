@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from cruxd.agents import terms
 from cruxd.agents.embedding import Embedder
-from cruxd.agents.relevance import Scores, blend
+from cruxd.agents.relevance import Scores
 from cruxd.agents.resolver import Found
 from cruxd.agents.silence import descriptions
-from cruxd.daemon.services.matches import Match, match
+from cruxd.daemon.services.briefs import brief
+from cruxd.daemon.services.matches import FEWEST_TO_WEIGH, MAX_WORDS, Match, match, word_share
 from cruxd.state import articles as stored
 from cruxd.state import search
 from cruxd.state.database import Database
@@ -24,11 +25,7 @@ from cruxd.state.records.times import DAY, Instant, floor_day
 from cruxd.state.records.world import Article
 from cruxd.state.search import Ids, Span, Uses
 
-_MAX_WORDS = 24
 _CANDIDATES = 100
-_FEWEST_TO_WEIGH = 1_000  # that all of a handful of articles hold a word does not make it common
-_ON_SUBJECT_SHARE = 0.5  # of a question's words, by weight
-_ON_SUBJECT_COSINE = 0.35
 _RELATED_SHARE = 0.3
 _MOST_WORDS = 0.6
 _RELATED_COSINE = 0.45
@@ -44,32 +41,17 @@ class Archive:
         self._embedder = embedder
 
     async def relevant(
-        self, question: str, description: str, since: Instant, until: Instant, limit: int
+        self,
+        question: str,
+        description: str,
+        since: Instant,
+        until: Instant,
+        limit: int,
+        needed: int = 0,
     ) -> list[Article]:
-        """The best articles about a market's subject, first seen in `[since, until]`, in order.
-
-        A market counts as covered by how many there are, so a near miss is worse than none: each
-        article must hold the question's rarest name. "Russia captures Lyman" is not about Bilytske.
-        """
-        subject = terms.without_dates(question)
-        span = search.seen_between(self._db, since, until)
-        words = await self._uses(subject, span)
-        runs = [run for run in terms.names(subject) if all(word in words for word in run)]
-        names = [_shortened([words[word] for word in run]) for run in runs]
-        others = [uses for word, uses in words.items() if not any(word in run for run in runs)]
-        ids, shares = _shares(others, names, span)
-        keep = shares >= _ON_SUBJECT_SHARE
-        if names:
-            keep &= np.isin(ids, min((name.anywhere for name in names), key=len))
-        # The newest win a tie.
-        articles, shares = self._best(ids[keep][::-1], shares[keep][::-1], limit)
-        cosines = await self._cosines(articles, [subject, terms.without_dates(description)])
-        ranked = [
-            articles[i]
-            for i in np.argsort(-blend(shares, cosines), kind="stable")
-            if cosines is None or cosines[i] >= _ON_SUBJECT_COSINE
-        ]
-        return sorted(_folded(ranked)[:limit], key=lambda article: article.id)
+        """A market's brief. `needed` is how many articles it must have for a window to open."""
+        subject = question, description
+        return await brief(self._db, self._embedder, *subject, since, until, limit, needed)
 
     async def search(self, query: str, since: Instant, until: Instant, limit: int = 10) -> Found:
         """The best matches for any text, seen or published in `[since, until]`, earliest first.
@@ -108,9 +90,9 @@ class Archive:
         subject = terms.without_dates(query)
         span = search.seen_between(self._db, since, moment)
         words = await self._uses(subject, span)
-        ids, shares = _shares(list(words.values()), [], span)
+        ids, shares = _shares(list(words.values()), span)
         articles, shares = self._best(ids[::-1], shares[::-1], limit)  # the newest win a tie
-        cosines = await self._cosines(articles, [subject])
+        cosines = await self._cosines(articles, subject)
         order = np.argsort(-(shares if cosines is None else cosines), kind="stable")
         # The span is one of ids, which a slow feed or a clock set back can put out of order.
         ranked = _folded(articles[i] for i in order if articles[i].seen_at <= moment)
@@ -118,7 +100,7 @@ class Archive:
 
     async def _uses(self, text: str, span: Span) -> dict[str, Uses]:
         found = {}
-        for word in terms.keywords(text)[:_MAX_WORDS]:
+        for word in terms.keywords(text)[:MAX_WORDS]:
             found[word] = search.uses(self._db, terms.spellings(word), span)
             await asyncio.sleep(0)
         return found
@@ -130,15 +112,13 @@ class Archive:
         articles = [each for each in stored.get(self._db, share_of) if each.origin != "page"]
         return articles, np.array([share_of[article.id] for article in articles], np.float32)
 
-    async def _cosines(self, articles: list[Article], texts: list[str]) -> Scores | None:
-        """How near each headline is to the nearest of the texts."""
+    async def _cosines(self, articles: list[Article], text: str) -> Scores | None:
         if not articles:
             return None
-        texts = [text for text in texts if text]
-        vectors = await self._embedder.embed([*texts, *(article.title for article in articles)])
+        vectors = await self._embedder.embed([text, *(article.title for article in articles)])
         if vectors is None:
             return None
-        nearest: Scores = (vectors[len(texts) :] @ vectors[: len(texts)].T).max(axis=1)
+        nearest: Scores = vectors[1:] @ vectors[0]
         return nearest
 
 
@@ -170,35 +150,11 @@ def _rank(found: Match) -> tuple[float, int]:
     return -score, found.article.id
 
 
-def _shortened(name: list[Uses]) -> Uses:
-    """Headlines shorten a name to its most telling word, and a person's to the surname."""
-    used = (word for word in name if len(word.anywhere))
-    telling = min(used, key=lambda word: len(word.anywhere), default=name[-1])
-    last = name[-1] if len(name) == 2 else telling
-    return Uses(
-        np.union1d(last.anywhere, telling.anywhere), np.union1d(last.in_title, telling.in_title)
-    )
-
-
-def _shares(words: list[Uses], names: list[Uses], span: Span) -> tuple[Ids, Scores]:
-    """The articles that hold any word or name, and the share of them all that each one holds.
-
-    Rare words weigh more, and names more again: they are the subject, while the other words tell
-    of an event that may not have happened. A word that is only in a summary counts for half.
-    """
-    total = max(span.size, _FEWEST_TO_WEIGH)
-    weighted = [
-        (uses, emphasis * terms.rarity(len(uses.anywhere), total))
-        for group, emphasis in ((words, 1), (names, terms.NAME_EMPHASIS))
-        for uses in group
-    ]
-    ids = np.unique(np.concatenate([np.empty(0, np.int64), *(u.anywhere for u, _ in weighted)]))
-    whole = sum(weight for _, weight in weighted)
-    shares = np.zeros(len(ids), np.float32)
-    for uses, weight in weighted:
-        for holding in (uses.anywhere, uses.in_title):
-            shares[np.searchsorted(ids, holding)] += weight / whole / 2
-    return ids, shares
+def _shares(words: list[Uses], span: Span) -> tuple[Ids, Scores]:
+    """The articles that hold any word, and the share of them all that each one holds."""
+    total = max(span.size, FEWEST_TO_WEIGH)
+    ids = np.unique(np.concatenate([np.empty(0, np.int64), *(uses.anywhere for uses in words)]))
+    return ids, word_share(ids, words, [terms.rarity(len(u.anywhere), total) for u in words])
 
 
 def _folded(ranked: Iterable[Article]) -> list[Article]:

@@ -15,9 +15,9 @@ from cruxd.state.database import Database
 from cruxd.state.records.world import Article
 from cruxd.state.search import Ids, Span, Uses
 
-_MAX_WORDS = 24
+MAX_WORDS = 24
 _CANDIDATES = 200
-_FEWEST_TO_WEIGH = 1_000  # that all of a handful of articles hold a word does not make it common
+FEWEST_TO_WEIGH = 1_000  # that all of a handful of articles hold a word does not make it common
 _RARE_SHARE = 0.02  # of the articles; a name that more of them hold fills the news
 _TEXT_CHARACTERS = 6_000  # in which the best sentence is sought
 _SENTENCE_END = re.compile(r"(?<=[a-z\d)\"\u201d]{2}[.!?])\s+|\n")
@@ -51,7 +51,7 @@ class Matches(Struct, frozen=True):
 async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> Matches:
     """The articles that share most with `subject`, in title, summary, address or full text."""
     words = {}
-    for word in terms.keywords(subject)[:_MAX_WORDS]:
+    for word in terms.keywords(subject)[:MAX_WORDS]:
         words[word] = search.uses(db, terms.spellings(word), span, texts=True)
         await asyncio.sleep(0)
     written = {token.lower(): token for token in terms.tokens(subject)}
@@ -61,24 +61,24 @@ async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> M
     runs = [run for run in dict.fromkeys(map(tuple, terms.names(subject))) if others >= set(run)]
     for run in runs:
         others -= set(run)
-        if short := _short_forms(run):
+        if short := short_forms(run):
             uses = search.uses(db, short, span, texts=True)
-            words |= {word: _either(words[word], uses) for word in run}
+            words |= {word: either(words[word], uses) for word in run}
         named.append(_holding_name([words[word].anywhere for word in run]))
         if not len(words[run[-1]].anywhere):
             missing = (written[word] for word in run if not len(words[word].anywhere))
             unmentioned.append(" ".join(missing))
 
-    total = max(span.size, _FEWEST_TO_WEIGH)
+    total = max(span.size, FEWEST_TO_WEIGH)
     weights = [
         terms.rarity(len(uses.anywhere), total) * (1 if word in others else terms.NAME_EMPHASIS)
         for word, uses in words.items()
     ]
     ids = reduce(np.union1d, (uses.anywhere for uses in words.values()), np.empty(0, np.int64))
-    held = _share(ids, [uses.anywhere for uses in words.values()], weights)
-    shares = (held + _share(ids, [uses.in_title for uses in words.values()], weights)) / 2
-    names = _share(ids, named, [terms.rarity(len(name), total) for name in named])
-    beyond = _share(ids, [words[word].anywhere for word in others], [1] * len(others))
+    held = share(ids, [uses.anywhere for uses in words.values()], weights)
+    shares = word_share(ids, list(words.values()), weights)
+    names = share(ids, named, [terms.rarity(len(name), total) for name in named])
+    beyond = share(ids, [words[word].anywhere for word in others], [1] * len(others))
     place = {int(ids[i]): i for i in np.argsort(-shares, kind="stable")[:_CANDIDATES]}
     found = articles.get(db, place)  # less any that were pruned meanwhile
     rare = _holding_rare_name({run[-1]: words[run[-1]].anywhere for run in runs}, found, total)
@@ -103,7 +103,7 @@ async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> M
     )
 
 
-def _short_forms(run: Sequence[str]) -> list[str]:
+def short_forms(run: Sequence[str]) -> list[str]:
     """Such as "US" and "ECB". Two initials mostly spell another word, so few pairs count."""
     name = " ".join(run)
     forms = [short for long, short in _SHORT_NAMES.items() if long in name]
@@ -112,7 +112,7 @@ def _short_forms(run: Sequence[str]) -> list[str]:
     return forms
 
 
-def _either(one: Uses, other: Uses) -> Uses:
+def either(one: Uses, other: Uses) -> Uses:
     return Uses(np.union1d(one.anywhere, other.anywhere), np.union1d(one.in_title, other.in_title))
 
 
@@ -128,12 +128,18 @@ def _holding_rare_name(names: Mapping[str, Ids], found: list[Article], total: in
     return {each for ids in rare if len(ids) <= _RARE_SHARE * total for each in ids.tolist()}
 
 
-def _share(ids: Ids, groups: Sequence[Ids], weights: Sequence[float]) -> np.ndarray:
+def share(ids: Ids, groups: Sequence[Ids], weights: Sequence[float]) -> np.ndarray:
     """For each id, the weight of the groups that it is in, as a share. Of no groups it has all."""
     shares = np.full(len(ids), float(not groups))
     for group, weight in zip(groups, weights, strict=True):
         shares[np.searchsorted(ids, group)] += weight / sum(weights)
     return shares
+
+
+def word_share(ids: Ids, words: Sequence[Uses], weights: Sequence[float]) -> np.ndarray:
+    """The same for words, of which one outside the title counts for half."""
+    groups = [group for uses in words for group in (uses.anywhere, uses.in_title)]
+    return share(ids, groups, [weight for weight in weights for _ in range(2)])
 
 
 async def _cosines(

@@ -60,6 +60,61 @@ async def test_the_brief_goes_by_when_we_saw_an_article_and_counts_a_story_once(
     assert found == [first]
 
 
+async def brief_of(archive, question, until=END, **options):
+    return titles(await archive.relevant(question, "", START, until, 10, **options))
+
+
+async def test_a_running_series_is_in_a_brief_once_by_its_latest(stored, archive):
+    stored.publish(*(f"Eastby siege: key events, day {day:,}" for day in range(995, 1_015)))
+    stored.publish("Eastby siege eases")
+    assert await brief_of(archive, "Will the Eastby siege end?") == [
+        "Eastby siege: key events, day 1,014",
+        "Eastby siege eases",
+    ]
+
+
+async def test_a_brief_has_a_story_as_it_stood_at_the_opening(stored, archive):
+    [first] = stored.publish("Eastby dam to open soon")
+    rewritten = ["Crowds gather as the mayor opens Eastby dam", "Eastby dam shuts, just opened"]
+    for days, title in enumerate(rewritten, 1):
+        articles.add(stored.db, [replace(first, title=title, seen_at=START + days * DAY)])
+    for days, title in enumerate([first.title, *rewritten]):
+        assert await brief_of(archive, "Will Eastby open a dam?", START + days * DAY) == [title]
+
+
+async def test_a_brief_holds_nothing_later_though_the_clock_was_set_back(stored, archive):
+    stored.time = START + 3 * DAY
+    stored.publish("Eastby dam opens to crowds")
+    stored.time = START + 2 * DAY
+    stored.publish("Local team rests")
+    assert await brief_of(archive, "Will the Eastby dam open?", START + DAY) == []
+
+
+@pytest.mark.parametrize(
+    ("question", "wanted", "other"),
+    [
+        ("Will Norland take Kupiansk?", "Norland takes Kupyansk", "Norland takes Kupino"),
+        ("Will Ames and Birk meet in Sudland?", "Ames may meet Birk", "Ames may meet bankers"),
+        ("Ames out as Chancellor?", "Ames is on his way out", "A chancellor for all seasons"),
+        ("Will ships cross the Grey Sea?", "Ships cross Grey Sea", "Ships cross a calm sea"),
+    ],
+)
+async def test_a_brief_finds_names_as_headlines_write_them(
+    stored, archive, question, wanted, other
+):
+    stored.publish(wanted, other)
+    assert await brief_of(archive, question) == [wanted]
+
+
+async def test_a_brief_is_not_filled_up_with_names_unless_a_window_needs_it(stored, tmp_path):
+    about = [f"Norland and Sudland {word} truce" for word in ("sign", "doubt", "weigh")]
+    stored.publish("Norland and Sudland trade", *about)
+    groups = ["norland", "sudland", "truce", "sign", "doubt", "weigh", "trade"]
+    archive = Archive(stored.db, Embedder(tiny_model(tmp_path / "m", groups)))
+    assert await brief_of(archive, "Norland x Sudland truce?") == about
+    assert len(await brief_of(archive, "Norland x Sudland truce?", needed=4)) == 4
+
+
 async def test_search_finds_what_was_published_in_range_but_stored_later(stored, archive):
     stored.time = END + DAY
     stored.publish("Eastby dam opens to visitors")

@@ -16,6 +16,7 @@ from cruxd.daemon.lifecycle.generation import seal
 from cruxd.daemon.lifecycle.news_search import relevant_articles
 from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.lifecycle.settlement import void
+from cruxd.offline.tape_forecasts import seal_forecasts
 from cruxd.state import cruxes, markets, models, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import to_json
@@ -32,9 +33,11 @@ def check_script(tape: Tape, config: Config) -> None:
     """Refuse, before anything is written, a tape that does not go with this configuration."""
     for window in tape.windows or ():
         _scoring(tape, window, config)
-    for name in {crux.model for crux in tape.cruxes} & {model.name for model in config.models}:
+    names = {each.forecaster for window in tape.windows or () for each in window.forecasts}
+    names |= {crux.model for crux in tape.cruxes}
+    for name in names & {model.name for model in config.models}:
         raise UserError(
-            f"{tape.folder / 'cruxes.jsonl'} records answers by {name}, which is also a configured "
+            f"{tape.folder} records answers by {name}, which is also a configured "
             "model; give the configured one another name"
         )
 
@@ -60,14 +63,19 @@ class Script:
         recorded = {(window.market_id, window.start): window for window in tape.windows or ()}
         for window in recorded.values():
             yield window.start, partial(self._open, window)
+        answers: dict[tuple[str, Instant], dict[str, TapeCrux]] = {key: {} for key in recorded}
         for crux in tape.cruxes:
+            answers[crux.market_id, crux.window_start][crux.model] = crux
             yield crux.sealed_at, partial(self._seal, crux)
             if crux.recorded:
                 end = recorded[crux.market_id, crux.window_start].end
                 span = Window(market_id="", question="", start=crux.window_start, end=end)
                 arrives_at = crux.resolved_at or deadline_of(crux.end_date, span)
                 yield max(arrives_at, crux.sealed_at), partial(self._rule, crux)
-        for window in recorded.values():
+        for key, window in recorded.items():
+            if window.forecasts:
+                sealed_at = max([window.start, *(crux.sealed_at for crux in answers[key].values())])
+                yield sealed_at, partial(seal_forecasts, self._ctx, window, answers[key])
             if window.void_reason:
                 final_at = _scoring(tape, window, self._ctx.config).final_at(window.end)
                 yield max(min(final_at, tape.last), window.start), partial(self._void, window)

@@ -150,5 +150,36 @@ def seal(db: Database, task: Task, sealed: Sealed, now: Instant) -> None:
             drop(db, task)
 
 
+def record(
+    db: Database,
+    window_id: int,
+    model_id: int,
+    crux_id: int | None,
+    sealed: Sealed,
+    now: Instant,
+) -> None:
+    """Store a tape's forecast, unless it is there. Its window's plan asks nobody."""
+    with db.transaction():
+        db.execute(
+            """INSERT OR IGNORE INTO forecast_plans
+                (window_id, model_ids, settings, noted_at, dollars, calls)
+            VALUES (?, '[]', '{"cruxes":true,"recorded":true}', ?, 0, 0)""",
+            window_id,
+            now,
+        )
+        there = "SELECT 1 FROM forecasts WHERE window_id = ? AND model_id = ? AND crux_id IS ?"
+        if not db.value(there, window_id, model_id, crux_id):
+            forecast_id = db.insert(
+                "forecasts",
+                window_id=window_id,
+                model_id=model_id,
+                mode="crux" if crux_id else "brief",
+                crux_id=crux_id,
+                moment=db.value("SELECT start FROM windows WHERE id = ?", window_id),
+                **asdict(sealed),
+            )
+            ledger.append(db, "forecast", forecast_id, now)
+
+
 def drop(db: Database, task: Task) -> None:
     db.execute("DELETE FROM forecast_tasks WHERE id = ?", task.id)

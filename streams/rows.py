@@ -166,7 +166,7 @@ class Row:
     def exact_text(self, name: str) -> str:
         """Text with its spaces and accents as they were written, for a prompt to repeat."""
         value = self._value(name)
-        return value if isinstance(value, str) else self.optional_text(name) or ""
+        return value.replace("\0", "") if isinstance(value, str) else self.optional_text(name) or ""
 
     def _value(self, name: str) -> Any:
         if self._fault:

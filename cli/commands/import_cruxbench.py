@@ -6,7 +6,9 @@ from pathlib import Path
 
 import click
 
+from cruxd.results.authors_table import authors_table
 from cruxd.results.output.atomic_path import new_output
+from cruxd.results.output.table_formats import as_csv, print_table
 from cruxd.results.output.terminal import say, say_table
 from cruxd.results.output.wording import counted
 from cruxd.streams.tapes import writer
@@ -24,7 +26,12 @@ _DIFFERENCES: dict[Difference, str] = {
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--out", metavar="TAPE", type=click.Path(path_type=Path), required=True)
-def import_cruxbench(folder: Path, out: Path) -> None:
+@click.option(
+    "--authors-rules",
+    is_flag=True,
+    help="Also print Table 1 by the authors' exact rules, and save it as table1.csv in the tape.",
+)
+def import_cruxbench(folder: Path, out: Path, authors_rules: bool) -> None:
     """Turn the CruxBench authors' release into a tape."""
     release = Release(folder)
     with new_output(out, folder=True) as draft:
@@ -35,12 +42,17 @@ def import_cruxbench(folder: Path, out: Path) -> None:
         writer.write_cruxes(draft, tape.cruxes)
         if tape.news:
             writer.write_news(draft, tape.news)
+        if table := authors_rules and authors_table(tape, release.originals):
+            (draft / "table1.csv").write_text(as_csv(table.records(), table.fields), "utf-8")
         found = {text: release.differences[name] for name, text in _DIFFERENCES.items()}
         manifest = {"source": "the CruxBench authors' release", "differences": found}
         (draft / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
     models = counted(len({crux.model for crux in tape.cruxes}), "model")
     cruxes = counted(len(tape.cruxes), "crux", "cruxes")
-    say(f"Wrote {out}: {counted(len(tape.markets), 'market')}, {models}, {cruxes}.")
+    given = (each.probability for window in tape.windows or () for each in window.forecasts)
+    forecasts = counted(sum(each is not None for each in given), "forecast")
+    say(f"Wrote {out}: {counted(len(tape.markets), 'market')}, {models}, {cruxes}, {forecasts}.")
     say_table(("Where the method differs from the authors'", "cases"), found.items())
-    say("No market closes on this tape, so no window is void and no outcome is revealed.")
+    if table:
+        print_table(table)
     say(f"Next: cruxd replay {shlex.quote(str(out))} --db cruxbench.db", "dim")

@@ -21,18 +21,27 @@ MAX_ROWS = 10_000
 _TITLE = "Capability"
 _LARGEST = 1e12
 _MEASURES = {"voi_kl": "VOI", "adjusted_kl": "adjusted VOI"}
+# The paper's models that Epoch AI names otherwise. A looser match could take another version's row.
+_EPOCH_NAMES = {
+    "Gemini 3.1 Pro": "gemini-3.1-pro-preview",
+    "Qwen3-235B-A22B-Instruct (Jul 2025)": "Qwen3-235B-A22B-Instruct-2507-tput",
+    "Llama 3.3 70B": "Llama-3.3-70B-Instruct-Turbo",
+    "Llama 3.1-8B": "Llama-3.1-8B-Instruct",
+    "GPT-3.5 Turbo (Nov 2023)": "gpt-3.5-turbo-1106",
+}
 
 
 def read_capability(path: Path, models: Sequence[str]) -> dict[str, float]:
     """The scores of those of `models` that the file names, whatever its case and punctuation."""
-    found: dict[str, tuple[float, int]] = {}
+    named: dict[str, tuple[float, int]] = {}
+    renamed: dict[str, tuple[float, int]] = {}  # a row under the board's own name comes first
     for place, (row, column) in enumerate(_rows(path)):
         if place >= MAX_ROWS:
             raise UserError(f"{path} has over {MAX_ROWS:,} rows; keep those of your own models")
         name = row.optional_text("model") or ""
-        alike = [model for model in models if _words(model) == _words(name) != []]
-        if name in models:
-            alike = [name]
+        found, alike = named, _alike(name, models)
+        if not alike and name in _EPOCH_NAMES:
+            found, alike = renamed, _alike(_EPOCH_NAMES[name], models)
         if len(alike) > 1:
             raise row.error(f"{name} could be {' or '.join(alike)}; spell it as the board does")
         if not alike or (score := row.optional_number(column)) is None:
@@ -42,6 +51,7 @@ def read_capability(path: Path, models: Sequence[str]) -> dict[str, float]:
         earlier, line = found.setdefault(alike[0], (score, row.line))
         if earlier != score:
             raise row.error(f"{alike[0]} has another score on line {line}; remove one")
+    found = renamed | named
     if models and not found:
         raise UserError(
             f"{path} gives no score to a model on the board; name them as it does: "
@@ -116,6 +126,12 @@ def _rows(path: Path) -> Iterator[tuple[Row, str]]:
         has_eci = False
     for row in read_rows(path, ("model", "eci" if has_eci else "score")):
         yield row, "eci" if has_eci and "score" not in row else "score"
+
+
+def _alike(name: str, models: Sequence[str]) -> list[str]:
+    if name in models:
+        return [name]
+    return [model for model in models if _words(model) == _words(name) != []]
 
 
 def _words(name: str) -> list[str]:

@@ -1,9 +1,10 @@
 """Reads the release of CruxBench's authors as a tape, and counts where our rules differ."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import UTC
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
@@ -25,7 +26,7 @@ from cruxd.state.records.times import (
     parse_time,
 )
 from cruxd.state.records.world import Article, Market
-from cruxd.streams.tapes.tape import Reading, Tape, TapeCrux, TapeMarket, TapeWindow
+from cruxd.streams.tapes.tape import Reading, Tape, TapeCrux, TapeForecast, TapeMarket, TapeWindow
 
 Difference: TypeAlias = Literal["early", "late_no", "late_yes", "untimed", "carried"]
 
@@ -59,6 +60,7 @@ class _Article(Struct):
 class _Window(Struct):
     start: str
     end: str
+    period_idx: int = 0
     subquestions: list[Any] | None = None  # only the first counts, so only it must be well formed
     as_dicts: list[_Article] | None = None
 
@@ -67,7 +69,7 @@ class _Event(Struct):
     id: int | str
 
 
-class _Market(Struct, rename={"start": "startDate", "end": "endDate"}):
+class _Market(Struct, rename={"start": "startDate", "end": "endDate", "closed_at": "closedTime"}):
     id: int
     question: str
     active_windows: list[_Window]
@@ -75,6 +77,7 @@ class _Market(Struct, rename={"start": "startDate", "end": "endDate"}):
     resolution: str | None = None
     start: str | None = None
     end: str | None = None
+    closed_at: str | None = None
     tags: list[str] | None = None
     events: list[_Event] | None = None
 
@@ -88,11 +91,27 @@ class _Activity(Struct):
     vol: list[Annotated[float, Meta(ge=0)]]
 
 
+class _Forecast(Struct):
+    ultimate_question: str
+    period_idx: int = 0
+    p_u: Annotated[float, Meta(ge=0, le=1)] | None = None
+
+
+class Original(Struct):
+    """A window as the authors score it, with no price carried and no time moved."""
+
+    first_hour: Instant = 0
+    prices: list[float] = []
+    volumes: list[float] = []
+    times: dict[str, Instant | None] = {}  # by model, for the cruxes that they count as resolved
+
+
 class Release:
     """Raises UserError, naming the file, for whatever is missing or malformed."""
 
     def __init__(self, folder: Path) -> None:
         self.differences: Counter[Difference] = Counter()
+        self.originals: defaultdict[str, Original] = defaultdict(Original)  # by market
         self._folder = folder
         self._path = folder  # the file being read
 
@@ -106,19 +125,23 @@ class Release:
 
     def _read(self) -> Tape:
         listed = self._load("data/ultimates.json", list[_Market])
-        markets = {str(each.id): _market(each) for each in listed}
         windows = [_window(each, span) for each in listed for span in each.active_windows]
-        if not windows or not len(markets) == len(listed) == len(windows):
+        if not windows or not len({w.market_id for w in windows}) == len(listed) == len(windows):
             raise ValueError("it should list each market once, with one window")
         cruxes = [crux for path in self._generators() for crux in self._cruxes(path, windows)]
         readings = [reading for window in windows for reading in self._readings(window)]
         last = max(reading.time for reading in readings if not reading.gap)
+        ends = {window.market_id: window.end for window in windows}
+        briefs, forecasts = self._briefs(), self._forecasts(listed)
         return Tape(
             folder=self._folder,
-            markets=markets,
+            markets={str(each.id): _market(each, ends[str(each.id)], last) for each in listed},
             readings=[reading for reading in readings if reading.time <= last],
-            news=list({article.url: article for article in self._news()}.values()),
-            windows=windows,
+            news=list({article.url: article for article in chain(*briefs.values())}.values()),
+            windows=[
+                replace(w, brief=briefs.get(w.market_id), forecasts=tuple(forecasts[w.market_id]))
+                for w in windows
+            ],
             cruxes=cruxes,
         )
 
@@ -142,11 +165,35 @@ class Release:
             )
         return [path.relative_to(self._folder) for path in found]
 
+    def _name(self, path: Path) -> str:
+        """A generator is named after its folder, or after its whole path if that is not enough."""
+        alike = sum(other.parent.name == path.parent.name for other in self._generators())
+        return path.parent.relative_to("outputs").as_posix() if alike > 1 else path.parent.name
+
+    def _forecasts(self, listed: list[_Market]) -> dict[str, list[TapeForecast]]:
+        """Their files name a market by its question, and a model by its path with no slashes."""
+        names = {"_".join(path.parent.parts[1:]): self._name(path) for path in self._generators()}
+        found: dict[str, list[TapeForecast]] = {str(market.id): [] for market in listed}
+        asked = {(m.question, m.active_windows[0].period_idx): str(m.id) for m in listed}
+        top = self._folder / "outputs_forecast"
+        for path in sorted([*top.glob("*/**/baseline_pu.json"), *top.glob("*/**/subq_pu__*.json")]):
+            forecaster = names.get("_".join(path.parent.relative_to(top).parts), path.parent.name)
+            rows = self._load(path.relative_to(self._folder), list[_Forecast])
+            given = {(row.ultimate_question, row.period_idx): row.p_u for row in rows}
+            if strays := given.keys() - asked.keys():
+                raise ValueError(f"data/ultimates.json lacks its question {min(strays)[0][:80]!r}")
+            shown = path.stem.partition("__")[2]
+            if shown and shown not in names:
+                raise ValueError(f"outputs/ lacks its generator {shown}")
+            for key, market_id in asked.items():
+                if shown or key in given:  # where a crux was skipped, the baseline stands in
+                    forecast = TapeForecast(forecaster, given.get(key), names.get(shown))
+                    found[market_id].append(forecast)
+        return found
+
     def _cruxes(self, path: Path, windows: list[TapeWindow]) -> Iterator[TapeCrux]:
         """The authors count every market for every model, so a missing answer scores 0."""
-        model = path.parent.name
-        if sum(other.parent.name == model for other in self._generators()) > 1:
-            model = path.parent.relative_to("outputs").as_posix()
+        model = self._name(path)
         answers = {
             (str(market.id), parse_time(span.start)): span.subquestions
             for market in self._load(path, list[_Market])
@@ -179,6 +226,8 @@ class Release:
         latest = end_of_day(window.end - DAY)
         resolution = _RESOLUTIONS.get(_text(given.resolution).lower())
         resolved_at = _optional_time(given.resolution_datetime)
+        if given.resolvable:
+            self.originals[window.market_id].times[model] = resolved_at
         if not (given.resolvable and resolution and resolved_at):
             self.differences["untimed"] += bool(given.resolvable)
             resolution = resolved_at = None
@@ -216,31 +265,43 @@ class Release:
             raise ValueError("it has no price by the first hour of the market's activity")
         volumes = dict(zip(range(first, last + 1, HOUR), activity.vol, strict=False))
         self.differences["carried"] += window.end + _POSTERIOR - HOUR not in volumes
+        original = self.originals[market_id]
+        original.first_hour, original.volumes = first, list(volumes.values())
         for hour in range(first, last + 1, HOUR):
             price = by_hour.get(hour, price)
+            if hour in volumes:
+                original.prices.append(price)
             yield Reading(market_id, hour, price, volumes.get(hour, 0.0))
         yield Reading(market_id, last + HOUR, None, 0.0, "unwatched")
 
-    def _news(self) -> Iterator[Article]:
+    def _briefs(self) -> dict[str, tuple[Article, ...]]:
         name = "data/ultimates_w_news.json"
-        for market in self._load(name, list[_Market]) if (self._folder / name).exists() else ():
-            for span in market.active_windows:
-                start = parse_time(span.start)
-                for article in span.as_dicts or ():
-                    published_at = _optional_time(article.pub_date)
-                    if _text(article.url) and _text(article.title):
-                        yield Article(
-                            url=_text(article.url),
-                            source=_text(article.source),
-                            title=_text(article.title),
-                            summary=_text(article.summary),
-                            published_at=published_at,
-                            seen_at=min(published_at or start, start),
-                        )
+        listed = self._load(name, list[_Market]) if (self._folder / name).exists() else ()
+        return {
+            str(market.id): tuple(
+                _article(each, parse_time(span.start))
+                for each in span.as_dicts or ()
+                if _text(each.url) and _text(each.title)
+            )
+            for market in listed
+            for span in market.active_windows
+        }
 
 
-def _market(given: _Market) -> TapeMarket:
-    """With no closure, which would void a window that the authors kept."""
+def _article(given: _Article, start: Instant) -> Article:
+    published_at = _optional_time(given.pub_date)
+    return Article(
+        url=_text(given.url),
+        source=_text(given.source),
+        title=_text(given.title),
+        summary=_text(given.summary),
+        published_at=published_at,
+        seen_at=min(published_at or start, start),
+    )
+
+
+def _market(given: _Market, window_end: Instant, last: Instant) -> TapeMarket:
+    """It closes by the tape's end, to reveal its outcome, but not so soon as to void its window."""
     return TapeMarket(
         Market(
             id=str(given.id),
@@ -250,6 +311,7 @@ def _market(given: _Market) -> TapeMarket:
             tags=tuple(given.tags or ()),
             start=_optional_time(given.start),
             end=_optional_time(given.end),
+            closed_at=min(max(_optional_time(given.closed_at) or 0, window_end + _TAIL), last),
             outcome=_RESOLUTIONS.get(_text(given.resolution).lower()),
         )
     )

@@ -33,7 +33,15 @@ from cruxd.state.records.times import (
 )
 from cruxd.state.records.world import Article, Market, Outcome
 from cruxd.streams.rows import AmbiguousRow, BadRow, Row, read_rows
-from cruxd.streams.tapes.tape import Gap, Reading, Tape, TapeCrux, TapeMarket, TapeWindow
+from cruxd.streams.tapes.tape import (
+    Gap,
+    Reading,
+    Tape,
+    TapeCrux,
+    TapeForecast,
+    TapeMarket,
+    TapeWindow,
+)
 
 __all__ = ["Reading", "Tape", "TapeCrux", "TapeMarket", "TapeWindow", "read_news", "read_tape"]
 
@@ -59,6 +67,7 @@ def read_tape(folder: Path) -> Tape:
     markets = _read_markets(markets_file)
     windows = _read_windows(windows_file, markets) if windows_file else None
     cruxes = _read_cruxes(cruxes_file, markets, windows or []) if cruxes_file else []
+    _refuse_stray_forecasts(windows_file, windows or [], cruxes)
     readings, skipped_readings = _read_prices(prices_file, markets)
     _refuse_stray_windows(windows_file, windows or [], readings)
     news, skipped_news = _read_news(news_file) if news_file else ([], 0)
@@ -147,6 +156,7 @@ def _read_windows(path: Path, markets: dict[str, TapeMarket]) -> list[TapeWindow
             unfinished=row.optional_choice("unfinished", ("true", "false")) == "true",
             alternatives=_alternatives(row, markets),
             brief=_brief(row),
+            forecasts=_forecasts(row),
             question=row.optional_text("question"),
             description=row.optional_text("description"),
             event_id=row.optional_text("event_id"),
@@ -196,6 +206,35 @@ def _brief(window: Row) -> tuple[Article, ...] | None:
     return brief
 
 
+def _forecasts(window: Row) -> tuple[TapeForecast, ...]:
+    found = tuple(
+        TapeForecast(
+            row.text("forecaster"),
+            row.optional_number("probability"),
+            row.optional_text("generator"),
+        )
+        for row in window.optional_rows("forecasts") or ()
+    )
+    if not all(0 <= (each.probability or 0) <= 1 for each in found):
+        raise window.error("a forecast's probability is not between 0 and 1; correct it")
+    if len({(each.forecaster, each.generator) for each in found}) < len(found):
+        raise window.error("two forecasts have the same forecaster and generator; remove one")
+    return found
+
+
+def _refuse_stray_forecasts(
+    path: Path | None, windows: list[TapeWindow], cruxes: list[TapeCrux]
+) -> None:
+    answered = {(crux.market_id, crux.window_start, crux.model) for crux in cruxes}
+    for window in windows:
+        for name in filter(None, (each.generator for each in window.forecasts)):
+            if (window.market_id, window.start, name) not in answered:
+                raise UserError(
+                    f"{path}, line {window.line}: a forecast needs the crux of {name}; "
+                    "add it to cruxes.jsonl, or remove the forecast"
+                )
+
+
 def _read_cruxes(
     path: Path, markets: dict[str, TapeMarket], windows: list[TapeWindow]
 ) -> list[TapeCrux]:
@@ -228,10 +267,10 @@ def _refuse_second_meaning(
         return
     first, line = meanings.setdefault(crux.model, (crux.identity, row.line))
     for key in sorted(first | crux.identity):
-        if first.get(key) != crux.identity.get(key):
+        if (was := first.get(key)) != (now := crux.identity.get(key)):
             raise row.error(
-                f"{crux.model} has another {key} than on line {line}, so they are two models; "
-                "rename one"
+                f"{crux.model} has another {key} than on line {line} ({now!r:.70}, not "
+                f"{was!r:.70}); rename one if they are two models"
             )
 
 

@@ -36,6 +36,14 @@ class Reading(Struct, frozen=True, gc=False):
     gap: Gap | None = None
 
 
+class TapeForecast(Struct, frozen=True, omit_defaults=True):
+    """The chance that a window's market resolves Yes, judged from its brief."""
+
+    forecaster: str
+    probability: float | None  # None: the forecaster gave none
+    generator: str | None = None  # whose crux it was also told, with the verdict
+
+
 class TapeWindow(Struct, frozen=True, kw_only=True):
     market_id: str
     start: Instant
@@ -45,6 +53,7 @@ class TapeWindow(Struct, frozen=True, kw_only=True):
     unfinished: bool = False  # it was not final when the tape was made, so it does not become so
     alternatives: tuple[Alternative, ...] = ()
     brief: tuple[Article, ...] | None = None  # None: it is chosen from the news
+    forecasts: tuple[TapeForecast, ...] = ()
     # As frozen at the opening, where that is not what the market says now.
     question: str | None = None
     description: str | None = None

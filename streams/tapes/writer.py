@@ -55,7 +55,7 @@ def _window(window: TapeWindow) -> dict[str, Any]:
     row = _fields(
         window,
         "market_id start end void_reason unfinished question description event_id planned_end "
-        "settings",
+        "settings forecasts",
     )
     if window.alternatives:
         row["alternatives"] = [each.market_id for each in window.alternatives]

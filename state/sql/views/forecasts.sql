@@ -30,7 +30,9 @@ FROM (
     SELECT *,
         CASE
             WHEN sealed_at IS NULL THEN 'missed'
-            WHEN probability IS NULL THEN 'failed'
+            -- A tape's forecaster was told the verdict, so it gave only that branch, if any.
+            WHEN told AND belief IS NULL THEN 'no_branch'
+            WHEN probability IS NULL AND NOT told THEN 'failed'
             WHEN sealed_at >= closed_at OR sealed_at >= resolved_at THEN 'late'
             WHEN mode = 'crux' AND (crux_status = 'unresolvable' OR resolved_at >= closed_at
                 OR belief IS NULL AND window_status = 'void') THEN 'no_branch'
@@ -41,7 +43,7 @@ FROM (
     FROM (
         SELECT f.*, w.market_id, w.start, w.event_id, w.status AS window_status, p.settings,
             m.name AS forecaster, g.name AS generator, k.outcome, c.status AS crux_status,
-            v.resolved_at,
+            v.resolved_at, f.mode = 'crux' AND json_extract(p.settings, '$.recorded') IS 1 AS told,
             CASE WHEN f.mode != 'crux' THEN f.probability
                 WHEN v.resolution = 'Yes' THEN f.if_yes
                 WHEN v.resolution = 'No' THEN f.if_no END AS belief,
@@ -105,4 +107,5 @@ FROM (
     LEFT JOIN forecasts f ON f.id = s.forecast_id
     WHERE b.forecast_mode = 'brief' AND json_extract(p.settings, '$.cruxes')
         AND c.board = 'closed' AND c.sealed_at IS NOT NULL
+        AND (s.forecast_id IS NOT NULL OR json_extract(p.settings, '$.recorded') IS NULL)
 );

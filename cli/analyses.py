@@ -1,7 +1,7 @@
 """Opens a board for analysis and prints the result, for the commands that publish figures."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,7 +26,12 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_study(
-    db: Path | None, config: Path | None, board: Board | None, capability: Path | None, scope: Scope
+    db: Path | None,
+    config: Path | None,
+    board: Board | None,
+    capability: Path | None,
+    scope: Scope,
+    live: Path | None = None,
 ) -> Iterator["Study"]:
     from cruxd.results.analysis.study import Study  # slow to import
 
@@ -35,8 +40,11 @@ def open_study(
 
         return load_config(find_config(config)).news.embedding_model
 
-    with open_snapshot(database_path(db, config), scope) as database:
-        study = Study(database, board or "closed", scope, embedding_model=embedding_model)
+    with (
+        open_snapshot(database_path(db, config), scope) as database,
+        open_snapshot(live, Scope()) if live else nullcontext() as later,
+    ):
+        study = Study(database, board or "closed", scope, None, embedding_model, later)
         if capability:
             from cruxd.results.analysis.capability import read_capability
 

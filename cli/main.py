@@ -20,7 +20,7 @@ _COMMANDS = (
     *("analyse", "forecasts", "inferability", "report", "export", "verify"),  # research
     *("review", "override", "re-resolve"),  # corrections
     *("backup", "restore", "check", "repair", "prune"),  # upkeep
-    *("history", "replay", "import-cruxbench", "eval-resolver"),  # tapes
+    *("backtest", "history", "replay", "import-cruxbench", "eval-resolver"),  # the past
 )
 # The other commands have modules of their own.
 _SHARED_MODULES = {"override": "corrections", "re-resolve": "corrections", "repair": "restore"}

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterable
 from msgspec import Struct
 
 from cruxd.results.output.wording import counted
-from cruxd.state import scores
+from cruxd.state import backtests, scores
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board
+from cruxd.state.records.times import format_day
 
 
 class Caveat(Struct, frozen=True):
@@ -41,4 +42,19 @@ def _feeds_only(db: Database, board: Board | None, provisional: bool) -> Caveat 
     )
 
 
-_CHECKS: tuple[Callable[[Database, Board | None, bool], Caveat | None], ...] = (_feeds_only,)
+def _stated_cutoff(db: Database, board: Board | None, provisional: bool) -> Caveat | None:
+    if not (tested := backtests.every(db)):
+        return None
+    stated = ", ".join(f"{format_day(each.knowledge_cutoff)} for {each.model}" for each in tested)
+    text = f"Stated cutoff: {stated}. A model that knows of later events can score by hindsight."
+    if tested[0].source_mode == "demo":
+        return Caveat("stated cutoff, simulated", f"{text} The windows are SIMULATED.")
+    if tested[0].source_mode == "replay":
+        text += " The windows are a tape's, whose dates may have let later news into a brief."
+    return Caveat("stated cutoff", text)
+
+
+_CHECKS: tuple[Callable[[Database, Board | None, bool], Caveat | None], ...] = (
+    _stated_cutoff,
+    _feeds_only,
+)

@@ -29,7 +29,11 @@ RULES = {
             AND NOT {_SALVAGED}""",
     "belongs to a model that was no generator at the opening": f"""
         {_CRUXES} JOIN models m ON m.id = c.model_id
-        WHERE m.provider != 'recorded' AND NOT {_WAS_GENERATOR}""",
+        WHERE m.provider != 'recorded' AND NOT {_WAS_GENERATOR}
+            AND m.id NOT IN (SELECT id FROM backtests)""",
+    "was back-tested on a window that did not open after its model's cutoff": f"""
+        {_CRUXES} JOIN backtests b ON b.id = c.model_id
+        WHERE w.start < b.knowledge_cutoff + 86400""",
     "has a brief with an article first seen after its start": f"""
         {_WINDOWS} WHERE EXISTS (SELECT 1 FROM briefs b JOIN articles a ON a.id = b.article_id
             WHERE b.window_id = w.id AND a.seen_at > w.start)""",

@@ -22,6 +22,7 @@ from cruxd.state.records.errors import UserError
 @options.config_option
 @options.board_option
 @options.capability_option
+@click.option("--live", type=options.FILE, help="For contamination: the live run, as it is now.")
 @options.scope_options
 @options.json_option
 @options.csv_option

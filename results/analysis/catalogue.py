@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 ANALYSES = {
     "scoreboard": "scoreboard",
     "pairs": "pairs",
+    "contamination": "contamination",
     "metrics": "metrics",
     "sweep": "sweep",
     "capability": "capability",

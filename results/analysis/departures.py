@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from cruxd.results.analysis.study import Study
 from cruxd.results.output.tables import Section
 from cruxd.results.output.wording import counted
-from cruxd.state import meta, windows
+from cruxd.state import backtests, meta, windows
 from cruxd.state.records.rules import ScoringSettings
 
 _METHOD = (
@@ -41,7 +41,7 @@ _REPLAY = (
 
 
 def section(study: Study) -> Section:
-    mode = meta.mode(study.db)
+    mode = next((each.source_mode for each in backtests.every(study.db)), meta.mode(study.db))
     usual = asdict(ScoringSettings().in_mode(mode))
     changed = Counter(
         (name, value)

@@ -31,6 +31,7 @@ class Study:
     scope: Scope = Scope()  # noqa: RUF009 (frozen)
     capability: Mapping[str, float] | None = None  # by the board's names; None without a file
     embedding_model: Callable[[], str] = str  # called late, since it reads the configuration
+    live: Database | None = None  # the run to compare a back-test with
 
     @cached_property
     def analysis(self) -> Analysis:

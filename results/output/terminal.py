@@ -18,6 +18,7 @@ MODE_LABELS: dict[Mode, str] = {
     "live": "Live run.",
     "demo": "SIMULATED: a made-up world with stand-in models. It says nothing of any real model.",
     "replay": "REPLAY of a recorded tape. It proves nothing about contamination.",
+    "backtest": "BACK-TEST: asked after the events, so it rests on a stated knowledge cutoff.",
 }
 
 _PIPE_WIDTH = 200  # so that a table in a file or a pipe is never folded

@@ -1,0 +1,247 @@
+"""Back-tests of a week that stand-in models ran, through the real command."""
+
+import hashlib
+from pathlib import Path
+
+import pytest
+
+from cruxd.daemon.lifecycle.draw import open_window
+from cruxd.results.integrity import problems
+from cruxd.sandbox.model_host import ModelResponse
+from cruxd.state import articles
+from cruxd.state.files import open_for_reading
+from cruxd.state.records.times import DAY, HOUR, format_time
+from tests.support import dam_tape, tapes
+from tests.support.judged_week import (
+    APPROVED,
+    CLOSING,
+    EVENT,
+    FUNDING,
+    PETITION,
+    after_a_search,
+    judge,
+)
+from tests.support.shell import cruxd, query, write_config
+from tests.support.tapes import END, FINAL, START
+
+OUT = "out.db"
+SCORES = "SELECT window_id, model, status, resolution, resolved_at, kl, flags FROM crux_scores"
+
+
+def configure(judged, cutoff="2031-02-28", **tables):
+    """`new` answers as `ada` did."""
+    judged.host.add("new", lambda _: tapes.answer(FUNDING))
+    tables = judged.tables(**tables)
+    tables["models"].append(tables["models"][0] | {"name": "new", "model": "new"})
+    for model in tables["models"] if cutoff else ():
+        model["knowledge_cutoff"] = cutoff
+    write_config(judged.path.with_name("cruxd.toml"), tables)
+
+
+async def backtest(judged, *arguments, models=("new",)):
+    named = (word for name in models for word in ("--model", name))
+    return await judged.cruxd("backtest", "--out", OUT, *named, *arguments)
+
+
+def scores(path, model):
+    rows = query(path, f"{SCORES} WHERE model = '{model}' ORDER BY window_id")
+    return [row | {"model": None} for row in rows]
+
+
+def own_calls(judged):
+    last = max(judged.column("SELECT id FROM calls"))
+    return query(OUT, f"SELECT * FROM model_calls WHERE call_id > {last}")
+
+
+def assert_sound():
+    with open_for_reading(Path(OUT)) as db:
+        assert problems(db) == []
+
+
+async def test_a_model_gets_its_live_scores_from_the_same_prompts(judged):
+    await judged.run_week(windows=2)
+    configure(judged)
+    before = hashlib.sha256(judged.path.read_bytes()).digest()
+    ran = await backtest(judged, models=("ada", "bo"))
+    assert ran.status == 0, ran.err
+    assert hashlib.sha256(judged.path.read_bytes()).digest() == before
+    for name in ("ada", "bo"):
+        live = scores(judged.path, name)
+        assert [row["status"] for row in live] == ["resolved"] * 2
+        assert scores(OUT, f"{name} (backtest)") == live == scores(OUT, name)
+        asked = "SELECT request FROM model_calls WHERE purpose = 'generate' AND model = '{}'"
+        again = query(OUT, asked.format(f"{name} (backtest)") + " ORDER BY window_id")
+        assert again == judged.rows(asked.format(name) + " ORDER BY window_id")
+    board = {row.pop("model"): row for row in query(OUT, "SELECT * FROM scoreboard")}
+    assert board["ada (backtest)"] == board["ada"] and board["ada"]["voi_kl"] > 0.01
+    assert_sound()
+
+
+async def test_every_command_reads_it_and_says_what_it_rests_on(judged):
+    await judged.run_week()
+    configure(judged)
+    assert (await backtest(judged)).status == 0
+    for command in (
+        ["scoreboard"],
+        ["check"],
+        ["verify"],
+        ["status"],
+        ["costs"],
+        ["explain", "--market", "m0", "--model", "new"],
+        ["analyse", "departures"],
+        ["export", "--out", "exported"],
+        ["publish", "--out", "site"],
+    ):
+        ran = await judged.cruxd(*command, "--db", OUT)
+        assert ran.status == 0 and "stated knowledge cutoff" in ran.out, (command, ran)
+    assert "stated knowledge cutoff" in (judged.path.parent / "site/index.html").read_text()
+    (caveat, _) = (await judged.cruxd("scoreboard", "--json", "--db", OUT)).json()["caveats"]
+    assert "2031-02-28 for new" in caveat["text"] and "SIMULATED" in caveat["text"]
+    configure(judged, database=OUT, feeds=[{"url": f"{judged.url}/feed"}])
+    assert "holds a backtest run" in cruxd("run").mistake()
+
+
+async def test_nothing_later_is_shown_and_no_earlier_window_is_asked(judged):
+    async with judged.running():
+        await judged.open(0)
+        (early,) = articles.add(judged.db, [judged.article("Arden Senate meets", START + HOUR)])
+        await judged.go_to(START + DAY)
+        market, rules = judged.list_market(1), judged.ctx.config.scoring
+        open_window(judged.ctx, market, START + DAY, END, [early], rules)
+        await judged.service.step()
+        (sitting,) = articles.add(judged.db, [judged.article("Arden Senate sits", START + DAY + 1)])
+        await judged.go_to(CLOSING)
+        # After the closing runs come a report that is dated before them, and an old one's text.
+        judged.report(APPROVED, CLOSING + HOUR, published_at=EVENT)
+        articles.save_text(judged.db, sitting.id, f"Since then: {APPROVED}.", CLOSING + HOUR)
+        await judged.go_to(FINAL)
+    configure(judged, cutoff="2031-03-01")
+    assert (await backtest(judged)).status == 0
+    asked, *judging = own_calls(judged)
+    assert asked["window_id"] == 2 and asked["request"].count("news.example") == 1
+    assert early.title in asked["request"] and sitting.title in judging[-1]["request"]
+    assert sitting.title not in asked["request"]
+    assert not any(APPROVED in call["request"] for call in (asked, *judging))
+    assert [row["market_id"] for row in query(OUT, "SELECT * FROM window_scores")] == ["m1"]
+    assert scores(OUT, "new") == scores(OUT, "ada")
+    assert (await judged.cruxd("verify", "--db", OUT)).status == 0
+    assert_sound()
+
+
+async def test_one_event_keeps_its_recorded_time(judged):
+    await judged.run_week()
+
+    def an_hour_early(respond):
+        def responder(prompt):
+            response = respond(prompt)
+            text = response.text.replace(format_time(EVENT), format_time(EVENT - HOUR))
+            return ModelResponse(text) if response.text else response
+
+        return responder
+
+    judged.host.add("judge", an_hour_early(judge()))
+    configure(judged)
+    assert (await backtest(judged)).status == 0
+    assert format_time(EVENT - HOUR) in own_calls(judged)[-1]["response"]
+    assert scores(OUT, "new") == scores(OUT, "ada") == scores(judged.path, "ada")
+
+
+async def test_a_failing_resolver_decides_nothing_and_no_reply_is_bought_twice(judged):
+    await judged.run_week()
+    judged.host.add("judge", judge(after_a_search(lambda _: ModelResponse(failure="no_model"))))
+    configure(judged)
+    ran = await backtest(judged)
+    assert ran.status == 1 and "1 window left undecided" in ran.err
+    assert [(row["status"], row["kl"]) for row in scores(OUT, "new")] == [("open", None)]
+    assert query(OUT, "SELECT * FROM scoreboard") == []
+    assert scores(OUT, "ada") == scores(judged.path, "ada")
+    assert_sound()
+    judged.host.add("judge", judge())
+    assert (await backtest(judged)).status == 0
+    answered = [call["purpose"] for call in own_calls(judged) if not call["error"]]
+    assert answered == ["generate", "close", "close", "verify"]
+    assert scores(OUT, "new") == scores(judged.path, "ada")
+    assert "is finished" in (await backtest(judged)).mistake()
+
+
+@pytest.mark.parametrize(("unit", "limit"), [("calls", 6), ("dollars", 0.02)])
+async def test_the_budget_is_a_hard_cap_that_buys_whole_windows(judged, unit, limit):
+    await judged.run_week(windows=4)
+    configure(judged, price=1, budget={unit: limit})
+    ran = await backtest(judged)
+    assert ran.status == 1 and "raise it under [budget]" in ran.err
+    calls = own_calls(judged)
+    assert {"calls": len(calls), "dollars": sum(call["dollars"] for call in calls)}[unit] <= limit
+    assert query(OUT, "SELECT n FROM scoreboard WHERE model = 'new'")[0]["n"] >= 1
+    configure(judged, price=1)
+    assert (await backtest(judged)).status == 0
+    assert len(own_calls(judged)) == 4 * 4
+
+
+async def test_a_mistake_or_a_dry_run_spends_nothing(judged):
+    await judged.run_week()
+    requests, out = judged.host.requests, judged.path.with_name(OUT)
+    configure(judged, cutoff=None)
+    assert "new has no knowledge_cutoff" in (await backtest(judged)).mistake()
+    configure(judged, cutoff="March")
+    assert "a date, such as" in (await backtest(judged)).mistake()
+    configure(judged, cutoff="2031-03-01")
+    assert "no final window opened after 2031-03-01" in (await backtest(judged)).mistake()
+    configure(judged, resolvers=())
+    assert "no model could settle" in (await backtest(judged)).mistake()
+    configure(judged, price=1)
+    assert "is named old" in (await backtest(judged, models=["old"])).mistake()
+    dry = await backtest(judged, "--dry-run")
+    assert "1 window, with 1 crux" in dry.out and "about $0.06 and 8 calls" in dry.out
+    assert not out.exists()
+    out.write_text("notes")
+    assert "exists already" in (await backtest(judged)).mistake()
+    assert "exists already" in (await backtest(judged, "--out", judged.path)).mistake()
+    assert (out.read_text(), judged.host.requests) == ("notes", requests)
+
+
+async def test_an_outside_search_shows_only_what_was_published_by_the_closing_run(judged):
+    async with judged.running():
+        await judged.open()
+        await judged.go_to(CLOSING, FINAL)
+    judged.publisher.publish("elsewhere", judged.article(APPROVED, EVENT, published_at=EVENT))
+    later = judged.article("Arden Senate funding is undone", FINAL, published_at=CLOSING + HOUR)
+    judged.publisher.publish("elsewhere", later)
+    configure(judged, asknews=judged.outside())
+    ran = await backtest(judged)
+    assert "No outside search is recorded for the other models" in ran.out, ran
+    assert scores(OUT, "new")[0]["resolved_at"] == format_time(EVENT)
+    assert scores(OUT, "ada") == scores(judged.path, "ada")
+    assert not any(later.title in call["request"] for call in own_calls(judged))
+    assert_sound()
+
+
+async def test_a_tape_is_backtested_with_a_brief_from_its_news(judged):
+    tape = dam_tape.write_tape(judged.path.with_name("tape"))
+    judged.host.add("judge", judge(after_a_search(lambda _: ModelResponse(failure="no_model"))))
+    configure(judged, cutoff="2026-01-04")
+    assert (await backtest(judged, tape)).status == 1
+    (asked,) = query(OUT, "SELECT request FROM model_calls WHERE purpose = 'generate'")
+    assert dam_tape.HEADLINE in asked["request"]
+    judged.host.add("judge", judge())
+    ran = await backtest(judged, tape)
+    assert ran.status == 1 and "news is missing" in ran.err  # the tape has none after the opening
+    assert scores(OUT, "timely")[0]["kl"] == pytest.approx(dam_tape.JUMP_KL)
+    other = dam_tape.write_tape(judged.path.with_name("other"), recorded=False)
+    assert "another run or tape" in (await backtest(judged, other)).mistake()
+    assert_sound()
+
+
+async def test_the_live_run_is_named_once_the_model_has_windows_there(judged):
+    await judged.run_week()
+    configure(judged)
+    await backtest(judged)
+    analyse = "analyse", "contamination", "--db", OUT, "--json"
+    assert "no live final window" in str((await judged.cruxd(*analyse)).json())
+    judged.path, judged.clock.time = judged.path.with_name("later.db"), START
+    judged.questions["new"] = PETITION
+    judged.host.add("new", lambda _: tapes.answer(PETITION))
+    await judged.run_week()
+    (row,) = (await judged.cruxd(*analyse, "--live", judged.path)).json()["tables"]["contamination"]
+    assert row["repeated_gap"] == pytest.approx(judged.crux("ada")["kl"] - judged.crux("new")["kl"])
+    assert row["repeated_gap"] > 0.01

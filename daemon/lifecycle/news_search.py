@@ -50,7 +50,9 @@ async def relevant_articles(
     since = (until or ctx.now()) - settings.article_days * DAY
     await search_outside(ctx, Attribution("search"), question, since, until or ctx.now())
     limit = max(settings.brief_articles, settings.min_articles)
-    return await ctx.archive.relevant(question, description, since, until or ctx.now(), limit)
+    return await ctx.archive.relevant(
+        question, description, since, until or ctx.now(), limit, settings.min_articles
+    )
 
 
 class Searches:

@@ -28,6 +28,7 @@ from cruxd.state.database import Database, StorageError
 from cruxd.state.leases import Lease
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.times import Instant
 from cruxd.streams.nats.connection import NatsConnection
 
 log = structlog.get_logger()
@@ -64,6 +65,7 @@ class _Job:
 class _Held:
     lease: Lease
     silent_beats: int = 0
+    delivered_at: Instant | None = None  # to the broker, while a full disk kept us from reading
 
 
 @dataclass
@@ -136,6 +138,18 @@ class Dispatch:
             if held := self._held.get(attempt):
                 held.silent_beats = 0
 
+    def note_deliveries(self, hello: Hello, now: Instant) -> None:
+        """Date the replies that queue behind one that waits for room on the disk.
+
+        A worker stops listing an attempt once the broker has its reply.
+        """
+        for attempt, held in self._held.items():
+            if held.lease.worker == hello.worker:
+                held.delivered_at = None if attempt in hello.attempts else held.delivered_at or now
+
+    def delivered_calls(self) -> set[int]:
+        return {held.lease.call_id for held in self._held.values() if held.delivered_at}
+
     async def grant(self, claim: Claim) -> Grant:
         job = self._jobs.get(claim.job)
         if job is None or job.outcome.done():
@@ -173,7 +187,8 @@ class Dispatch:
             exchange = replace(exchange, text=None, error="another worker's reply came first")
         elif taken.reply and job and len(job.attempts) > 1:
             leases.supersede(self._db, set(job.attempts) - {attempt})
-        await models.meter(lease.model, lease.attribution).settle(lease.call_id, exchange)
+        at = self._held[attempt].delivered_at if attempt in self._held else None
+        await models.meter(lease.model, lease.attribution).settle(lease.call_id, exchange, at)
         self._held.pop(attempt, None)
         # A worker that was given up on may still be first with a reply, but cannot fail the job.
         if job and (taken.reply or job.holder == attempt):

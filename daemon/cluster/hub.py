@@ -36,6 +36,7 @@ class Hub:
         self._ctx = ctx
         self._clock = clock
         self._link = link_for(ctx.config, "daemon")
+        self._queued: set[int] = set()  # the calls whose replies wait with the broker
         self._held_up = 0  # how many streams' messages are waiting for the disk or the clock
         settings = self._link.settings
         self.dispatch = dispatch
@@ -52,6 +53,7 @@ class Hub:
                 await asyncio.sleep(messages.BEAT_SECONDS)
                 self.dispatch.beat(self._link.error, listening=not self._held_up)
                 self.prices.beat(self._link.error)
+                self._await_replies()
 
     def obstacle(self) -> str | None:
         """A draw that no generator can answer, or that has stale news, is better made later."""
@@ -89,7 +91,7 @@ class Hub:
             tasks.create_task(connection.read_all(stream, subject, keep, refuse))
 
         async with asyncio.TaskGroup() as tasks:
-            await listen(messages.HELLO, Hello, self.dispatch.hear)
+            await listen(messages.HELLO, Hello, self._hear)
             await listen(messages.CLAIM, Claim, self.dispatch.grant)
             settle = partial(self.dispatch.settle, self._ctx.models)
             read(messages.REPLIES, messages.REPLIES_SUBJECT, messages.WorkerReply, settle)
@@ -97,6 +99,19 @@ class Hub:
                 await listen(messages.CHECK_IN, CheckIn, self._check_in)
                 read(messages.COLLECTED, messages.COLLECTED_SUBJECT, Bars | Poll, self._store)
             await self.dispatch.post_tickets(connection, self._ctx.models)
+
+    async def _hear(self, hello: Hello) -> None:
+        await self.dispatch.hear(hello)
+        if self._ctx.models.storing and not self._clock.obstacle():
+            self.dispatch.note_deliveries(hello, self._ctx.now())
+            self._await_replies()
+
+    def _await_replies(self) -> None:
+        """No crux is missed while its reply is queued with a broker that we can reach."""
+        storing = self._ctx.models.storing
+        storing -= self._queued
+        self._queued = set() if self._link.error else self.dispatch.delivered_calls() - storing
+        storing |= self._queued
 
     async def _check_in(self, news: CheckIn) -> Assignment:
         return self.prices.check_in(news, None if self._clock.obstacle() else self._ctx.now())

@@ -17,7 +17,7 @@ from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.errors import OutsideError, OverBudget
-from cruxd.state.records.times import Now
+from cruxd.state.records.times import Instant, Now
 
 log = structlog.get_logger()
 
@@ -42,8 +42,8 @@ class CallMeter:
         self.budget.allow(self.attribution, dollars)
         return calls.begin(self.db, self.name, self.attribution, template, dollars, self.now())
 
-    async def settle(self, call_id: int, exchange: Exchange) -> None:
-        arrived_at, repair = self.now(), None
+    async def settle(self, call_id: int, exchange: Exchange, at: Instant | None = None) -> None:
+        arrived_at, repair = at or self.now(), None
         if exchange.text and self.attribution.purpose != "generate":  # whose seal notes its own
             repair = repair_of(Reply(exchange.text, finish_reason=exchange.finish_reason))
         # Entrants and searches never name a model, so that query would read all of their calls.

@@ -15,6 +15,7 @@ from cruxd.daemon.cluster import messages
 from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import calls, cruxes
 from cruxd.state.calls import Attribution
+from cruxd.state.database import StorageError
 from cruxd.state.records.benchmark import Template
 from cruxd.state.records.errors import OutsideError, OverBudget
 from cruxd.state.records.times import HOUR
@@ -303,3 +304,19 @@ async def test_unusable_messages_are_set_aside_and_block_nothing(cluster):
         "got `array`",
     ):
         assert cause in reasons
+
+
+async def test_every_reply_that_waits_for_a_full_disk_keeps_its_time(cluster, monkeypatch):
+    def refuse(*_):
+        raise StorageError("database or disk is full")
+
+    async with cluster.daemon() as daemon, cluster.worker():
+        arrived_at, storing = cluster.clock.time, daemon.ctx.models.storing
+        with monkeypatch.context() as full_disk:
+            full_disk.setattr(calls, "finish", refuse)
+            replies = asyncio.gather(*(cluster.say(daemon, text) for text in "abc"))
+            await until(lambda: len(storing) == 3)
+            cluster.clock.time += 2 * HOUR
+        await replies
+        await until(lambda: not storing)
+    assert cluster.db.column("SELECT finished_at FROM calls") == [arrived_at] * 3

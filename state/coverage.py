@@ -78,11 +78,13 @@ def add_carried(db: Database, source_id: int, article_ids: Iterable[int]) -> Non
 
 
 def carriers(db: Database, article_ids: Iterable[int]) -> list[tuple[Instant, set[int]]]:
-    """For each article that any source carried, when it was public and the sources' ids."""
+    """For each headline that any source carried, when it was public and the sources' ids."""
     rows = db.rows(
-        """SELECT min(coalesce(a.published_at, a.seen_at), a.seen_at), group_concat(c.source_id)
+        """SELECT min(min(coalesce(a.published_at, a.seen_at), a.seen_at)) AS public_at,
+            group_concat(c.source_id)
         FROM json_each(?) wanted CROSS JOIN carried c ON c.article_id = wanted.value
-        JOIN articles a ON a.id = c.article_id GROUP BY a.id""",
+        JOIN articles a ON a.id = c.article_id
+        GROUP BY lower(a.title), coalesce(a.published_at, a.seen_at) / 86400""",
         to_json(list(article_ids)),
     )
     return [(public_at, set(map(int, ids.split(",")))) for public_at, ids in rows]

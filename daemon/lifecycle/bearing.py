@@ -84,7 +84,7 @@ class _Evidence:
         reports, mentions = self._on_subject
         brief = coverage.carriers(self._db, (a.id for a in self._brief))
         for carriers, enough in ((reports, _FEWEST_TO_COVER), (brief, None), (mentions, None)):
-            if self._leads(lost, whole, carriers):
+            if self._adds_much(lost, whole, carriers):
                 return True
             if enough and len(_carried_by(whole, carriers)) >= enough:
                 return False
@@ -92,15 +92,17 @@ class _Evidence:
             return False
         return lost_rate * _MUCH_BUSIER > whole_rate
 
-    def _leads(self, lost: Source, whole: Collection[Source], carriers: _Carriers) -> bool:
-        """Whether it carried more of these than the others: while it was read, and by the day."""
-        own, others = _carried_by([lost], carriers), _carried_by(whole, carriers)
-        read = self._read(lost, own)
+    def _adds_much(self, lost: Source, whole: Collection[Source], carriers: _Carriers) -> bool:
+        """Whether it alone carried a real share of these: while it was read, and by the day."""
+        whole_ids, others = {source.id for source in whole}, _carried_by(whole, carriers)
+        own = _carried_by([lost], [each for each in carriers if whole_ids.isdisjoint(each[1])])
+        read = self._read(lost, _carried_by([lost], carriers))
         alongside = sum(any(since <= at <= until for since, until in read) for at in others)
         longest = max(
             length(self._read(source, _carried_by([source], carriers))) for source in whole
         )
-        return len(own) > max(alongside, len(others) * length(read) / max(longest, DAY))
+        expected = max(alongside, len(others) * length(read) / max(longest, DAY))
+        return len(own) * _MUCH_BUSIER > expected
 
     def _read(self, source: Source, carried: list[Instant]) -> list[Period]:
         since, until = self._span

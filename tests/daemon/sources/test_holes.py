@@ -152,6 +152,7 @@ ENVOY = [story(-12 * n, TRUCE) for n in range(20)]
         (BANK, last_ten(0), False),
         (BANK, general(TRUCE), False),
         (general(TRUCE), general(TRUCE), False),
+        (general(TRUCE), general("Ceasefire talks of Arden and Borovia stall"), True),
         (general(TRUCE), last_ten(0, title="Team wins"), True),
         (last_ten(0), last_ten(0, title="Team wins"), True),
         (last_ten(0), BANK, True),

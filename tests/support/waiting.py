@@ -3,7 +3,7 @@
 import asyncio
 
 
-async def until(condition, seconds=90):
+async def until(condition, seconds=90, every=0.005):
     async with asyncio.timeout(seconds):
         while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.005)
+            await asyncio.sleep(every)

@@ -95,18 +95,18 @@ def unseen_hours(
     return sorted(set(range(first_hour, last_hour + 1, HOUR)).difference(seen))
 
 
-def streamed_volumes(
+def streamed_bars(
     db: Database, market_id: str, first_hour: Instant, last_hour: Instant
-) -> dict[Instant, float]:
+) -> dict[Instant, Bar]:
     """The whole hours that rest on the socket's word alone, and that no final score has used."""
     rows = db.rows(
-        """SELECT hour, volume FROM bars WHERE market_id = ? AND hour BETWEEN ? AND ?
-        AND complete AND source IN ('stream', 'carried')""",
+        """SELECT hour, price, volume, source FROM bars WHERE market_id = ? AND hour BETWEEN ? AND ?
+        AND complete AND source IN ('stream', 'carried') ORDER BY hour""",
         market_id,
         max(first_hour, frozen_through(db, market_id) + HOUR),
         last_hour,
     )
-    return {row[0]: row[1] for row in rows}
+    return {row[0]: Bar(market_id, *row) for row in rows}
 
 
 def save_quotes(db: Database, quotes: Iterable[Quote]) -> None:

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -80,6 +81,7 @@ class History:
         self._legacy_url = f"{settings.clob_url.rstrip('/')}/prices-history"
         self._now = now
         self._status_error: OutsideError | None = None
+        self._last_traded = 0, ""  # the newest trade's time, and its market's condition
         self.lag_seconds = 0  # of the index of trades, when it last said
         self.unreadable = 0
 
@@ -234,6 +236,8 @@ class History:
             "taker_only": "true",
             "limit": 1000,
         }
+        # With no report, the index is known to have reached the newest trade that it lists.
+        reached = await self._newest_elsewhere(market) if indexed is None else indexed
         unreadable, exhausted = 0, False
         async for page in self._pages(self._trades_url, params):
             counted, skipped = len(walk.counted), 0
@@ -248,11 +252,26 @@ class History:
             if walk.has_passed(hours[0]):
                 break
         self._count_unreadable(market, unreadable)
-        # With no report, the index is known to have reached this market's newest trade.
-        reached = walk.newest if indexed is None else indexed
+        self._last_traded = max(self._last_traded, (walk.newest, market.condition_id))
+        if indexed is None:
+            reached = max(reached, walk.newest)
         running = floor_hour(asked_at) if reached >= asked_at - USUAL_LAG else None
         volumes = walk.volumes(hours, exhausted)
         return {h: cash for h, cash in volumes.items() if h + HOUR <= reached or h == running}
+
+    async def _newest_elsewhere(self, market: Market) -> Instant:
+        """The newest trade of the market that traded last, which vouches for a quiet one's hours.
+
+        It is asked for each time, since an index that is being rebuilt goes backwards.
+        """
+        _, other = self._last_traded
+        walk = TradeWalk(other, self._now())
+        if other not in ("", market.condition_id):
+            with suppress(OutsideError):
+                params: dict[str, str | int] = {"condition": other, "limit": 1}
+                for row in (await self._requests.get(self._trades_url, params, _Page)).data:
+                    walk.add(row)
+        return min(walk.newest, self._now())
 
     async def prices_by_either_route(
         self, market: Market, first_hour: Instant, last_hour: Instant

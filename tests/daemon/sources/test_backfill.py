@@ -5,7 +5,7 @@ import pytest
 from cruxd.offline.demo import START
 from cruxd.results import status
 from cruxd.results.integrity import problems
-from cruxd.state.records.times import DAY, HOUR
+from cruxd.state.records.times import DAY, HOUR, MINUTE
 from tests.support.one_window import END, FINAL, MARKET, one_window
 
 
@@ -45,6 +45,24 @@ async def test_a_trade_that_the_socket_missed_is_found_before_the_window_is_fina
         [hour] = s.hours(START + DAY + 2 * HOUR, START + DAY + 3 * HOUR)
         assert hour["volume"] == pytest.approx(s.truth.volume(MARKET, START + DAY + 2 * HOUR) + 50)
         assert [entry["hours"] for entry in s.events("trades_missed")] == [2]
+        assert s.window()["status"] == "final"
+
+
+@pytest.mark.parametrize(("spread", "found"), [(0.02, [3]), (0.6, [])])
+async def test_a_price_that_the_socket_dropped_and_then_replaced_is_found(tmp_path, spread, found):
+    async with one_window(tmp_path) as s:
+        at, exchange = START + DAY + 10 * MINUTE, s.sim.exchange
+        await s.sim.run_until(at)
+        usual = s.truth.price(MARKET, at)
+        exchange.faults.frozen.add(MARKET)
+        await exchange.quote(MARKET, 0.31 - spread / 2, 0.31 + spread / 2)
+        exchange.faults.frozen.clear()
+        await s.sim.simulation.pass_time(at + 3 * HOUR, s.sim.daemon)
+        await exchange.quote(MARKET, usual - 0.005, usual + 0.005)
+        await s.sim.run_until(FINAL)
+        prices = [hour["price"] for hour in s.hours(START + DAY + HOUR, START + DAY + 4 * HOUR)]
+        assert prices == [0.31 if found else usual] * 3
+        assert [entry["hours"] for entry in s.events("trades_missed")] == found
         assert s.window()["status"] == "final"
 
 

@@ -38,6 +38,22 @@ async def test_bars_stop_at_the_running_hour_and_take_no_price_from_later(setup)
     ]
 
 
+@pytest.mark.parametrize(("lag", "known"), [(0, 5), (3 * HOUR, 2)])
+async def test_without_a_status_a_busy_market_vouches_for_a_quiet_one(setup, lag, known):
+    quiet, busy = setup.listed(2)
+    setup.time = at(6)
+    await setup.exchange.trade(quiet.id, 0.4, 10, at=at(0.5))
+    for hour in (2.5, 5.5):
+        await setup.exchange.trade(busy.id, 0.4, 10, at=at(hour))
+    setup.exchange.faults.statuses["/v2/status"] = 404
+    assert not await setup.history.volumes(quiet, NOON, at(5))
+    await setup.history.volumes(busy, NOON, at(5))
+    setup.exchange.faults.trades_lag = lag
+    assert (
+        list((await setup.history.volumes(quiet, NOON, at(5))).values()) == [4, 0, 0, 0, 0][:known]
+    )
+
+
 async def test_a_settlement_is_not_a_price(setup):
     setup.listed()
     setup.time = at(1) - MINUTE

@@ -1,6 +1,9 @@
 """Real windows to draw from, and simulated ways of timing a crux in them."""
 
-from collections.abc import Callable
+import csv
+import gzip
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -8,15 +11,18 @@ from typing import TypeAlias
 import numpy as np
 from numpy.random import Generator
 
+from cruxd.daemon.config.settings import Config
 from cruxd.results.window_scores import WindowPrices
 from cruxd.scoring.contests import Entrant, Ints, Windows
-from cruxd.scoring.voi import Floats
+from cruxd.scoring.shares import oracle_share
+from cruxd.scoring.voi import Floats, kl_bits
 from cruxd.state import meta, windows
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import HOUR, floor_hour
 
 MONTH = 720  # hours in a full window
 WEEK = 168
+_DAYS = MONTH // 24
 FIRST_AUDITED = 23  # an earlier pivot's prior includes an hour before the seal
 YEAR = 3650  # windows
 _PASSES = 3  # of the tape's calendar, to make about a year
@@ -54,6 +60,31 @@ def read_pool(path: Path) -> Pool:
             stir.append(before.mean() if len(before) else 0.0)
     labels = np.unique(events, return_inverse=True)[1]
     return Pool(np.array(rows), np.array(starts), labels, np.array(stir))
+
+
+def read_daily_pool(path: Path, half: int) -> Pool:
+    """Thirty-day windows of the even or the odd markets, in which each hour scores its day's move.
+
+    A market's windows follow each other. As at the draw, each needs a day's history and a price
+    that is undecided.
+    """
+    series, draw = defaultdict(list), Config().windows
+    with gzip.open(path, "rt") as file:
+        for market, day, price in list(csv.reader(file))[1:]:
+            if int(market) % 2 == half:
+                series[int(market)].append((day, float(price)))
+    rows, starts, events, stir = [], [], [], []
+    for event, readings in enumerate(series.values()):
+        days, prices = zip(*readings, strict=True)
+        moves = kl_bits(prices[:-1], prices[1:])
+        for at in range(1, len(moves) - _DAYS + 1, _DAYS):
+            if draw.min_price < prices[at] < draw.max_price:
+                rows.append(moves[at : at + _DAYS])
+                starts.append(days[at])
+                events.append(event)
+                stir.append(moves[max(at - 3, 0) : at].mean())
+    hours = np.array(starts, dtype="datetime64[h]").astype(np.int64)
+    return Pool(np.repeat(rows, 24, axis=1), hours, np.array(events), np.array(stir))
 
 
 class Sampler:

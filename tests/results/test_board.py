@@ -89,7 +89,7 @@ def test_the_board_fits_100_columns(known_db, monkeypatch):
     monkeypatch.setattr(terminal, "_PIPE_WIDTH", 100)
     lines = cruxd("scoreboard", "--db", known_db, "--details").out.splitlines()
     assert max(map(len, lines)) <= 100
-    paper, daily, share, _ = (line for line in lines if line.startswith("sharp"))
+    _, paper, daily, share, _ = (line for line in lines if line.startswith("sharp"))
     assert f"{fmean(SCORES):.4f}" in paper
     assert daily.endswith("beats") and share.endswith("beats")
 

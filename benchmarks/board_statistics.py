@@ -1,143 +1,216 @@
-"""Coverage, false winners and power, for simulated models on the windows of a replayed tape.
+"""Coverage, false winners and power, for simulated models on real prices.
 
-cruxd replay TAPE --db FILE; python -m benchmarks.board_statistics FILE [SECTION...]
+python -m benchmarks.board_statistics FILE [SECTION...]
+
+FILE is the database of a replayed tape, or daily prices (.csv.gz), of which the odd markets are
+used. Constants may be tuned on the even ones only: name `tuning` among the sections to use those.
 """
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import permutations
+from itertools import chain, combinations, permutations
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.statistics_pool import YEAR, Draw, Sampler, read_pool, skill_free
+from benchmarks.statistics_pool import (
+    FLAT,
+    SCORES,
+    YEAR,
+    Draw,
+    Sampler,
+    read_daily_pool,
+    read_pool,
+    skill_free,
+)
 from benchmarks.statistics_watch import (
-    bet_wins,
     first,
     first_pair_win,
     first_timing_win,
     head,
     t_test_wins,
 )
-from cruxd.scoring.contests import Entrant, contest, judge_board
+from cruxd.scoring.contests import SHARE_TIMING_MARGIN, TIMING_MARGIN, Entrant, contest, judge_board
 from cruxd.scoring.correlation import spearman
 from cruxd.scoring.evidence import ALPHA, detectable_gap, pair_threshold
 from cruxd.scoring.fixed_effects import adjusted_scores
-from cruxd.scoring.means import best_five_share, clustered_interval
+from cruxd.scoring.means import best_five_share, clustered_interval, share_interval
 from cruxd.scoring.monte_carlo import estimator_study
+from cruxd.scoring.paired import Gap, paired_gap
+from cruxd.scoring.shares import oracle_share
 from cruxd.scoring.t_test import t_interval
+from cruxd.scoring.voi import Floats
 
-SAMPLES = 4000  # for each row on coverage
-YEARS = 1000  # for each row on false winners between models
+SAMPLES = 1000  # for each row on one look
+YEARS = 400  # for each row on false winners between models
 FEWER_YEARS = 200  # for the other rows
-_STRONGEST = (
-    "the first hour that passes the audit",
-    "the best weekday",
-    "the best hour of the week",
-    "the best delay after the opening",
-)
+_POWER = 0.8
 
 
 def coverage(sampler: Sampler) -> None:
-    designs = {
-        "window": sampler.single_windows,
-        "event": sampler.whole_events,
-        "25 events": sampler.few_events,
-    }
-    heading("Model", "Drawn by", "n", "t covers", "Clustered covers", "Width over t's", "Too few")
+    designs = [("event", sampler.whole_events, n) for n in (100, 300, 1000)]
+    designs.append(("25 events", sampler.few_events, 1000))
+    truths = {"bits": sampler.random, "share": oracle_share(sampler.random, sampler.oracle)}
+    bests = {"bits": sampler.oracle, "share": oracle_share(sampler.oracle, sampler.oracle)}
+    columns = (f"{score}: {name}" for score in SCORES for name in ("t", "clustered", "width"))
+    heading("Model", "Drawn by", "n", *columns, "Too few")
     for name, multiple, resolved in (("random", 1, 1), ("skilled", 2, 1), ("70% zeros", 1, 0.3)):
-        truth = multiple * resolved * sampler.random.mean()
-        for unit, sample in designs.items():
-            for n in (60, 100, 293, 1000):
-                plain, clustered = [], []
-                for _ in range(SAMPLES):
-                    draw = sample(n)
-                    kl = draw.skilled(sampler.hit_rate(multiple)).scores * draw.chance(resolved)
-                    if interval := clustered_interval(kl, draw.windows.events):
-                        clustered.append(interval)
-                        plain.append(t_interval(kl))
-                few = f"{1 - len(clustered) / SAMPLES:.0%}"
-                if len(clustered) < 100:
-                    row(name, unit, n, "", "", "", few)
-                    continue
-                both = np.array([plain, clustered])
-                covered = ((both[..., 0] <= truth) & (truth <= both[..., 1])).mean(axis=1)
-                widths = np.median(both[..., 1] - both[..., 0], axis=1)
-                shares = (f"{share:.1%}" for share in covered)
-                row(name, unit, n, *shares, f"{widths[1] / widths[0]:.1f}", few)
+        hit_rate = sampler.hit_rate(multiple)
+        for unit, sample, n in designs:
+            found: dict[str, list[object]] = {score: [] for score in SCORES}
+            for _ in range(SAMPLES):
+                draw = sample(n)
+                kl = draw.skilled(hit_rate).scores * draw.chance(resolved)
+                for score, interval, values in (
+                    ("bits", clustered_interval, kl),
+                    ("share", share_interval, oracle_share(kl, draw.windows.oracle_kl)),
+                ):
+                    if clustered := interval(values, draw.windows.events):
+                        found[score].append((t_interval(values), clustered))
+            cells = []
+            for score in SCORES:
+                truth = resolved * np.mean(truths[score] * (1 - hit_rate) + bests[score] * hit_rate)
+                lows, highs = np.array(found[score]).reshape(-1, 2, 2).T
+                covered = ((lows <= truth) & (truth <= highs)).mean(axis=1)
+                widths = np.median(highs - lows, axis=1)
+                cells += [*_percent(covered), f"{widths[1] / widths[0]:.1f}"]
+            row(name, unit, n, *cells, f"{1 - len(found['bits']) / SAMPLES:.0%}")
 
 
-def false_winners(sampler: Sampler) -> None:
+def _equal_models(sampler: Sampler) -> dict[str, Callable[[Draw], Sequence[Entrant]]]:
+    """Those that are equal on both scores."""
     hit_rate = sampler.hit_rate(2)
 
     def specialists(draw: Draw) -> Sequence[Entrant]:
         suits = sampler.rng.integers(2, size=draw.windows.events.max() + 1)[draw.windows.events]
         return [draw.skilled(2 * hit_rate * side) for side in (suits, 1 - suits)]
 
-    publisher, quiet = sampler.oracle - sampler.random, sampler.oracle < np.median(sampler.oracle)
+    return {
+        "equally skilled": lambda d: [d.skilled(hit_rate), d.skilled(hit_rate)],
+        "skilled, 1 sample and 3": lambda d: [d.skilled(hit_rate), d.sampled(hit_rate, 3)],
+        "random timing, 1 sample and 5": lambda d: [d.skilled(0), d.sampled(0, 5)],
+        "random timing, and all or nothing": lambda d: [d.skilled(0), d.all_or_nothing()],
+        "each skilled on a random half of the events": specialists,
+    }
+
+
+def fixed_tests(sampler: Sampler) -> None:
+    """False winners at one look, without the allowance for an unseen event and with it."""
+    heading("Equal models", "n", *(f"{s}: {test}" for s in SCORES for test in ("t", "compare")))
+    for name, board in _equal_models(sampler).items():
+        for n in (100, 1000):
+            wrong = []
+            for _ in range(SAMPLES):
+                draw = sampler.whole_events(n)
+                entrants = board(draw)
+                for score in SCORES:
+                    ours, theirs = draw.scored(score, *entrants)[1]
+                    gaps, events = ours.scores - theirs.scores, draw.windows.events
+                    plain = _is_found(paired_gap(gaps, events, unseen=0))
+                    wrong.append((plain, plain and _is_found(paired_gap(gaps, events))))
+            row(name, n, *_percent(np.reshape(wrong, (SAMPLES, -1)).mean(axis=0)))
+
+
+def false_winners(sampler: Sampler) -> None:
+    hit_rate = sampler.hit_rate(2)
+    room, quiet = sampler.oracle - sampler.random, sampler.oracle < np.median(sampler.oracle)
 
     def quiet_and_lively(draw: Draw) -> Sequence[Entrant]:
-        """Equal in bits, though the first leads in many more windows."""
-        rates = 0.3 * quiet, 0.3 * ~quiet * publisher[quiet].sum() / publisher[~quiet].sum()
+        """Equal in bits only, since the first leads in many more windows."""
+        rates = 0.3 * quiet, 0.3 * ~quiet * room[quiet].sum() / room[~quiet].sum()
         return [draw.skilled(rate[draw.rows]) for rate in rates]
 
-    boards: dict[str, Callable[[Draw], Sequence[Entrant]]] = {
-        "two, with random timing": lambda d: [d.skilled(0), d.skilled(0)],
-        "two, equally skilled": lambda d: [d.skilled(hit_rate), d.skilled(hit_rate)],
-        "random timing, and all or nothing": lambda d: [d.skilled(0), d.all_or_nothing()],
-        "two, each skilled on a random half of the events": specialists,
-        "two, skilled on quiet and on lively windows": quiet_and_lively,
-        "two, each settled by one instant a month": lambda d: [d.one_story(), d.one_story()],
+    boards = _equal_models(sampler) | {
+        "skilled on quiet and on lively windows": quiet_and_lively,
+        "each settled by one instant a month": lambda d: [d.one_story(), d.one_story()],
         "eight, equally skilled": lambda d: [d.skilled(hit_rate) for _ in range(8)],
     }
-    heading("Equal models", "Daily t-test", "The bet alone", "Verdict")
+    heading("Equal models", "Daily t-test", "Verdict: bits", "Verdict: share")
     for name, board in boards.items():
         wrong = []
         for _ in range(YEARS):
-            draw = sampler.year()
-            windows, entrants = draw.windows, board(draw)
-            threshold, pairs = pair_threshold(len(entrants)), list(permutations(entrants, 2))
-            gaps = [a.scores - b.scores for a, b in pairs]
-            tested = any(t_test_wins(draw, gap) for gap in gaps)
-            bet = any(len(bet_wins(draw, gap / windows.oracle_kl, threshold)) for gap in gaps)
-            verdict = bet and any(first_pair_win(draw, a, b, threshold) for a, b in pairs)
-            wrong.append((tested, bet, verdict))
-        row(name, *(f"{share:.1%}" for share in np.mean(wrong, axis=0)))
+            entrants = board(draw := sampler.year())
+            found = [
+                any(t_test_wins(draw, a.scores - b.scores) for a, b in combinations(entrants, 2))
+            ]
+            for score in SCORES[:1] if board is quiet_and_lively else SCORES:
+                seen, scored = draw.scored(score, *entrants)
+                threshold, pairs = pair_threshold(len(scored)), permutations(scored, 2)
+                found.append(any(first_pair_win(seen, a, b, threshold) for a, b in pairs))
+            wrong.append(found)
+        row(name, *_percent(np.mean(wrong, axis=0)))
 
 
 def without_skill(sampler: Sampler) -> None:
-    heading("Strategy", "kl / random_kl", "Bet on that ratio", "Verdict", "Verdict, unrelated")
-    for name, strategy in skill_free(sampler).items():
-        results = []
-        for _ in range(FEWER_YEARS):
-            draw, unrelated = sampler.year(), sampler.unrelated_year()
-            ratios = strategy(draw).scores / draw.windows.random_kl
-            # A fifth of each stake, since a ratio ranges further than a lead.
-            naive = len(bet_wins(draw, (ratios - 1) / 5, 1 / ALPHA)) > 0
-            wins = (first_timing_win(d, strategy(d), 1 / ALPHA) for d in (draw, unrelated))
-            results.append((ratios.mean(), naive, *(win is not None for win in wins)))
-        ratio, *shares = np.mean(results, axis=0)
-        row(name, f"{ratio:.2f}", *(f"{share:.1%}" for share in shares))
-
-
-def margins(sampler: Sampler) -> None:
-    """What the margin over random timing keeps out and what it costs, where wins come soonest."""
-    tried = 1, 1.25, 1.5
-    heading("Wins against timing, with a margin of", *map(str, tried))
-    strategies = {name: each for name, each in skill_free(sampler).items() if name in _STRONGEST}
-    for multiple in (1.5, 2):
-        hit_rate = sampler.hit_rate(multiple)
-        strategies[f"skill worth {multiple} times random"] = partial(
-            Draw.skilled, hit_rate=hit_rate
+    """Years in which a lone model beats timing. An unrelated year is where wins come soonest."""
+    tried = ("bits", TIMING_MARGIN), ("share", TIMING_MARGIN), ("share", SHARE_TIMING_MARGIN)
+    years = {"real calendar": sampler.year, "unrelated": sampler.unrelated_year}
+    strategies = skill_free(sampler) | {
+        f"skill worth {multiple} times random": partial(
+            Draw.skilled, hit_rate=sampler.hit_rate(multiple)
         )
+        for multiple in (1.5, 2)
+    }
+    columns = (f"{year}: {score} at {margin}" for year in years for score, margin in tried)
+    heading("Strategy", "Times random: bits", "share", *columns)
+    draws = [[year() for year in years.values()] for _ in range(FEWER_YEARS // 2)]
     for name, strategy in strategies.items():
-        wins = []
-        for _ in range(FEWER_YEARS // 2):
-            entrant = strategy(draw := sampler.unrelated_year())
-            wins.append([bool(first_timing_win(draw, entrant, 1 / ALPHA, m)) for m in tried])
-        row(name, *(f"{share:.0%}" for share in np.mean(wins, axis=0)))
+        ratios, wins = [], []
+        for draw in chain.from_iterable(draws):
+            entrant = strategy(draw)
+            for score, margin in tried:
+                seen, (scored,) = draw.scored(score, entrant)
+                wins.append(first_timing_win(seen, scored, 1 / ALPHA, margin) is not None)
+                ratios.append(scored.scores.mean() / seen.windows.random_kl.mean())
+        times = np.reshape(ratios, (-1, len(tried))).mean(axis=0)[:2]
+        shares = np.reshape(wins, (len(draws), -1)).mean(axis=0)
+        row(name, *(f"{each:.2f}" for each in times), *(f"{share:.0%}" for share in shares))
+
+
+def windows_needed(sampler: Sampler) -> None:
+    """To tell a model at twice random from one at 1.3 times, four times in five."""
+    rates = sampler.hit_rate(2), sampler.hit_rate(1.3)
+    heading("Test", "Score", "Samples", "Coinciding", "Windows")
+    for score, longest in zip(SCORES, (8 * YEAR, 2 * YEAR), strict=True):
+        waits = []
+        for _ in range(FEWER_YEARS):
+            draw = sampler.unrelated_year(longest)
+            seen, (ours, theirs) = draw.scored(score, *map(draw.skilled, rates))
+            waits.append(first_pair_win(seen, ours, theirs, pair_threshold(2)) or np.inf)
+        row("the board, daily", score, 1, "", f"{np.quantile(waits, _POWER, method='higher'):,.0f}")
+    for score, samples, coincide in (
+        *(("bits", 1, 0.0), ("bits", 3, 0.0), ("share", 1, 0.0)),
+        *(("share", 3, coincide) for coincide in (0.0, 0.5, 0.8)),
+    ):
+        gaps = partial(_gaps, score=score, rates=rates, samples=samples, coincide=coincide)
+        row("compare, once", score, samples, f"{coincide:.0%}", f"{_needed(sampler, gaps):,.0f}")
+
+
+def _gaps(draw: Draw, score: str, rates: Sequence[float], samples: int, coincide: float) -> Floats:
+    ours, theirs = draw.scored(score, *(draw.sampled(rate, samples, coincide) for rate in rates))[1]
+    return ours.scores - theirs.scores
+
+
+def _needed(sampler: Sampler, gaps_in: Callable[[Draw], Floats]) -> float:
+    """Measures the power at sizes around the normal approximation's, and reads between them."""
+    large = gaps_in(sampler.single_windows(200_000))
+    guess = (detectable_gap(1, float(large.std())).one_look / large.mean()) ** 2
+    sizes, found = (guess * np.array([0.8, 1.05, 1.35, 1.8])).astype(int), []
+    for _ in range(SAMPLES):
+        gaps = gaps_in(draw := sampler.whole_events(sizes[-1]))
+        tests = (paired_gap(gaps[:n], draw.windows.events[:n]) for n in sizes)
+        found.append([_is_found(test) and (test.gap or 0) > 0 for test in tests])
+    return float(np.interp(_POWER, np.mean(found, axis=0), sizes, left=np.nan, right=np.nan))
+
+
+def _is_found(test: Gap) -> bool:
+    return test.p_value is not None and test.p_value < ALPHA
+
+
+def _percent(shares: Iterable[float]) -> list[str]:
+    return [f"{share:.1%}" for share in shares]
 
 
 def power(sampler: Sampler) -> None:
@@ -216,7 +289,7 @@ def spreads(sampler: Sampler) -> None:
             np.median([best_five_share(part) or 0 for part in ours.reshape(-1, n)])
             for n in (100, 1000)
         )
-        spread = np.std((ours - theirs) / draw.windows.oracle_kl)
+        spread = np.std((ours - theirs) / np.maximum(draw.windows.oracle_kl, FLAT))
         row(multiple, f"{spread:.2f}", *(f"{share:.0%}" for share in shares))
 
 
@@ -261,14 +334,15 @@ def _wins_and_wait(waits: Sequence[float]) -> str:
 # A section's seed is its place here.
 SECTIONS = (
     *(coverage, false_winners, without_skill, power, forecasts),
-    *(late_joiners, spreads, speed, margins),
+    *(late_joiners, spreads, speed, fixed_tests, windows_needed),
 )
 
 
-def main(database: Path, wanted: Sequence[str]) -> None:
-    pool = read_pool(database)
+def main(path: Path, wanted: Sequence[str]) -> None:
+    daily = path.name.endswith(".csv.gz")
+    pool = read_daily_pool(path, half=int("tuning" not in wanted)) if daily else read_pool(path)
     whole = Sampler(pool, np.random.default_rng(0))
-    print(f"{len(pool.kl)} final windows on {len(whole.members)} events")
+    print(f"{len(pool.kl)} final windows on {len(whole.sizes)} events")
     print(f"mean random_kl {whole.random.mean():.5f}, oracle_kl {whole.oracle.mean():.5f}")
     for seed, section in enumerate(SECTIONS):
         if section.__name__ in wanted or not wanted:

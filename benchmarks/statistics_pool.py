@@ -24,6 +24,8 @@ MONTH = 720  # hours in a full window
 WEEK = 168
 _DAYS = MONTH // 24
 FIRST_AUDITED = 23  # an earlier pivot's prior includes an hour before the seal
+SCORES = "bits", "share"
+FLAT = 1e-12  # stands for 0 as a divisor, in a window where nothing moved
 YEAR = 3650  # windows
 _PASSES = 3  # of the tape's calendar, to make about a year
 _COPIES = 8  # of each event in a pass, to make about ten windows a day
@@ -74,17 +76,18 @@ def read_daily_pool(path: Path, half: int) -> Pool:
             if int(market) % 2 == half:
                 series[int(market)].append((day, float(price)))
     rows, starts, events, stir = [], [], [], []
-    for event, readings in enumerate(series.values()):
+    for market, readings in series.items():
         days, prices = zip(*readings, strict=True)
         moves = kl_bits(prices[:-1], prices[1:])
         for at in range(1, len(moves) - _DAYS + 1, _DAYS):
             if draw.min_price < prices[at] < draw.max_price:
                 rows.append(moves[at : at + _DAYS])
                 starts.append(days[at])
-                events.append(event)
+                events.append(market)
                 stir.append(moves[max(at - 3, 0) : at].mean())
     hours = np.array(starts, dtype="datetime64[h]").astype(np.int64)
-    return Pool(np.repeat(rows, 24, axis=1), hours, np.array(events), np.array(stir))
+    labels = np.unique(events, return_inverse=True)[1]
+    return Pool(np.repeat(rows, 24, axis=1), hours, labels, np.array(stir))
 
 
 class Sampler:
@@ -94,7 +97,8 @@ class Sampler:
         self.best: Ints = np.nanargmax(pool.kl, axis=1)
         self.random: Floats = np.nanmean(pool.kl, axis=1)
         self.oracle: Floats = np.nanmax(pool.kl, axis=1)
-        self.members = [np.flatnonzero(pool.events == e) for e in np.unique(pool.events)]
+        self.sizes: Ints = np.bincount(pool.events)
+        self._by_event: Ints = np.argsort(pool.events, kind="stable")
 
     def draw(self, rows: Ints, events: Ints, shifts: Ints | int = 0) -> "Draw":
         starts, hours = self.pool.starts[rows] + shifts, self.hours[rows]
@@ -126,19 +130,21 @@ class Sampler:
         order = np.argsort(self.pool.starts[rows] + shifts + self.hours[rows], kind="stable")
         return self.draw(rows[order], events[order], shifts[order])
 
-    def unrelated_year(self) -> "Draw":
+    def unrelated_year(self, n: int = YEAR) -> "Draw":
         """Ten windows a day, which share no event or shock: wins, true or false, come soonest."""
-        rows = self.rng.integers(len(self.hours), size=YEAR)
-        draw = self.draw(rows, np.arange(YEAR), np.arange(YEAR) * 100 * WEEK)
-        return replace(draw, looks=np.arange(10, YEAR + 1, 10))
+        rows = self.rng.integers(len(self.hours), size=n)
+        draw = self.draw(rows, np.arange(n), np.arange(n) * 1000 * WEEK)
+        return replace(draw, looks=np.arange(10, n + 1, 10))
 
     def hit_rate(self, multiple: float) -> float:
         """How often a model must find the best hour to score this multiple of random timing."""
         return float((multiple - 1) / (self.oracle.mean() / self.random.mean() - 1))
 
     def _events(self, count: int) -> tuple[Ints, Ints]:
-        picked = [self.members[e] for e in self.rng.integers(len(self.members), size=count)]
-        return np.concatenate(picked), np.repeat(np.arange(count), [len(rows) for rows in picked])
+        picked = self.rng.integers(len(self.sizes), size=count)
+        events = np.repeat(np.arange(count), self.sizes[picked])
+        shifts = self.sizes.cumsum()[picked] - self.sizes[picked].cumsum()
+        return self._by_event[np.arange(len(events)) + shifts[events]], events
 
 
 @dataclass(frozen=True)
@@ -149,6 +155,14 @@ class Draw:
     hours: Ints
     windows: Windows
     looks: Ints  # how many windows are final on each day that adds some
+
+    def scored(self, score: str, *entrants: Entrant) -> tuple["Draw", Sequence[Entrant]]:
+        """These windows and entrants, by one of `SCORES`."""
+        if score == "bits":
+            return self, entrants
+        oracle = self.windows.oracle_kl
+        shares = [Entrant(oracle_share(each.scores, oracle), each.days) for each in entrants]
+        return replace(self, windows=self.windows.in_shares()), shares
 
     def at(self, pivots: Ints | int) -> Entrant:
         within = np.minimum(pivots, self.hours - 1)
@@ -169,9 +183,15 @@ class Draw:
         hits = self.chance(hit_rate)
         return self.at(np.where(hits, self.sampler.best[self.rows], self.any_hour()))
 
+    def sampled(self, hit_rate: float, samples: int, coincide: float = 0) -> Entrant:
+        """The mean of several skilled cruxes, which are all one crux with the chance `coincide`."""
+        cruxes = [self.skilled(hit_rate) for _ in range(samples)]
+        mean = np.mean([each.scores for each in cruxes], axis=0)
+        return Entrant(np.where(self.chance(coincide), cruxes[0].scores, mean), cruxes[0].days)
+
     def all_or_nothing(self) -> Entrant:
         """Expects the same as random timing in every window, from rare hits and many zeros."""
-        hits = self.chance(self.windows.random_kl / self.windows.oracle_kl)
+        hits = self.chance(self.windows.random_kl / np.maximum(self.windows.oracle_kl, FLAT))
         best = self.at(self.sampler.best[self.rows])
         return Entrant(best.scores * hits, np.where(hits, best.days, self.windows.last_days))
 
@@ -195,16 +215,18 @@ def skill_free(sampler: Sampler) -> dict[str, Strategy]:
     """Each "best" is picked with hindsight on this same pool, which flatters it."""
     pool = sampler.pool
     whole = sampler.draw(np.arange(len(pool.kl)), pool.events)
-    ratios = pool.kl / sampler.random[:, None]
+    random = np.maximum(sampler.random, FLAT)
+    ratios = pool.kl / random[:, None]
     clock = pool.starts[:, None] + np.arange(MONTH)
+    usable = ~np.isnan(ratios) & (np.arange(MONTH) >= FIRST_AUDITED)
 
     def best_phase(period: int, width: int = 1) -> int:
-        phases = (clock % period // width)[:, FIRST_AUDITED:]
-        means = [np.nanmean(ratios[:, FIRST_AUDITED:][phases == p]) for p in range(period // width)]
+        phases = clock[usable] % period // width
+        means = np.bincount(phases, ratios[usable]) / np.bincount(phases)
         return int(np.argmax(means)) * width
 
     hour, weekday, hour_of_week = best_phase(24), best_phase(WEEK, 24), best_phase(WEEK)
-    by_offset = np.array([whole.audited(hour).scores / sampler.random for hour in range(MONTH)])
+    by_offset = np.array([whole.audited(hour).scores / random for hour in range(MONTH)])
     offset = int(by_offset.sum(axis=1).argmax())
     # One hour in 700 is bound to have been lucky. Other months show what choosing it is worth.
     apart = np.abs(pool.starts[:, None] - pool.starts) >= MONTH

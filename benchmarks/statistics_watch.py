@@ -1,9 +1,11 @@
 """Look at a simulated board every day, and note when each kind of test first names a winner."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import stdtrit
 
-from benchmarks.statistics_pool import Draw
+from benchmarks.statistics_pool import FLAT, Draw
 from cruxd.scoring.contests import TIMING_MARGIN, Entrant, Ints, Windows, against_timing, contest
 from cruxd.scoring.evidence import STAKES, log_mixture
 from cruxd.scoring.voi import Floats
@@ -24,7 +26,9 @@ def first_timing_win(
 ) -> int | None:
     windows = draw.windows
     bar = np.minimum(margin * windows.random_kl, windows.oracle_kl)
-    for n in _possible_wins(draw, entrant.scores - bar, threshold):
+    looks = _possible_wins(draw, entrant.scores - bar, threshold)
+    over_deadline = entrant.scores - windows.deadline_kl
+    for n in _possible_wins(replace(draw, looks=looks), over_deadline, threshold):
         result = against_timing(head(windows, n), first(entrant, n), threshold, margin)
         if result and result.won:
             return int(n)
@@ -34,7 +38,9 @@ def first_timing_win(
 def _possible_wins(draw: Draw, gaps: Floats, threshold: float) -> Ints:
     """A win needs both the bet and the gaps in bits, so only those days need the whole verdict."""
     oracle, events = draw.windows.oracle_kl, draw.windows.events
-    looks = bet_wins(draw, gaps / oracle, threshold)
+    looks = bet_wins(draw, gaps / np.maximum(oracle, FLAT), threshold)
+    if not len(looks):
+        return looks
     order = np.argsort(events, kind="stable")
     running = gaps[order].cumsum() - gaps[order]
     earlier = np.empty_like(gaps)  # the sum of each window's event before it
@@ -47,7 +53,8 @@ def _possible_wins(draw: Draw, gaps: Floats, threshold: float) -> Ints:
 
 
 def bet_wins(draw: Draw, leads: Floats, threshold: float) -> Ints:
-    looks = draw.looks
+    if not len(looks := draw.looks):
+        return looks
     wealth = np.log1p(np.outer(STAKES, leads)).cumsum(axis=1)[:, looks - 1]
     wins: Ints = looks[np.logaddexp.reduce(wealth) >= np.log(threshold * len(STAKES))]
     return wins

@@ -17,7 +17,7 @@ _COMMANDS = (
     *("demo", "init", "doctor", "try-model", "ask", "plan"),  # starting out
     *("run", "worker", "collect", "status", "costs"),  # running
     *("scoreboard", "explain", "serve", "publish"),  # reading the results
-    *("analyse", "forecasts", "inferability", "report", "export", "verify"),  # research
+    *("analyse", "compare", "forecasts", "inferability", "report", "export", "verify"),  # research
     *("review", "override", "re-resolve"),  # corrections
     *("backup", "restore", "check", "repair", "prune"),  # upkeep
     *("backtest", "history", "replay", "import-cruxbench", "eval-resolver"),  # the past

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
+from msgspec.structs import replace
 
 from cruxd.results.snapshot import Scope
 from cruxd.state import cruxes
@@ -131,6 +132,19 @@ def scope_options(command: Callable[..., None]) -> Callable[..., None]:
         command(*args, scope=Scope(since, until, as_of), **others)
 
     return scoped
+
+
+def models_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds `--models` to the `scope` of `scope_options`, below which it goes."""
+
+    @click.option(
+        "--models", metavar="A,B", multiple=True, help="Only these models, as if no other had run."
+    )
+    @wraps(command)
+    def narrowed(*args: Any, scope: Scope, models: tuple[str, ...], **others: Any) -> None:
+        command(*args, scope=replace(scope, models=models), **others)
+
+    return narrowed
 
 
 def refuse_both(as_json: bool, as_csv: bool) -> None:

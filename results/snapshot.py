@@ -1,13 +1,14 @@
 """Reads a database as it stood at a head of its ledger, or for the windows of one period."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cruxd.state import ledger, reader_scope, windows
+from cruxd.state import analysis, ledger, reader_scope, windows
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.errors import UserError
@@ -20,6 +21,7 @@ class Scope(Struct, frozen=True):
     since: Instant | None = None
     until: Instant | None = None
     as_of: str | None = None  # a ledger hash, or the start of one
+    models: tuple[str, ...] = ()  # as `named_models` reads them; none means all
 
     def __bool__(self) -> bool:
         return self != Scope()
@@ -42,7 +44,8 @@ def open_snapshot(path: Path, scope: Scope) -> Iterator[Database]:
             from cruxd.results.window_scores import rescore
 
             head = _find_head(db, scope.as_of) if scope.as_of else None
-            for window_id in reader_scope.narrow(db, scope.since, scope.until, head):
+            names = named_models(db, scope.models)
+            for window_id in reader_scope.narrow(db, scope.since, scope.until, head, names):
                 assert head is not None
                 rescore(db, windows.get(db, window_id), head.at)
             rank(db)
@@ -62,6 +65,12 @@ def scope_note(db: Database, scope: Scope) -> ScopeNote:
             period.append(f"{words} {format_time(time)}")
     if period:
         notes.append(f"Only windows that opened {' and '.join(period)}.")
+    if scope.models:
+        options += [f"--models {shlex.quote(given)}" for given in scope.models]
+        notes.append(
+            f"Only these models: {', '.join(scope.models)}. Verdicts among fewer models need less "
+            "evidence, so they hold only if the models were chosen before the results were seen."
+        )
     if head:
         options.append(f"--as-of {head.hash}")
     if head and scope.as_of:
@@ -75,6 +84,20 @@ def scope_note(db: Database, scope: Scope) -> ScopeNote:
         if tables := reader_scope.not_rolled_back(db):
             notes.append(f"Not rolled back, for want of a time: {', '.join(tables)}.")
     return ScopeNote(head.hash if head else None, " ".join(options), notes)
+
+
+def named_models(db: Database, given: Iterable[str]) -> list[str]:
+    """Each of `given` is a model's name, or else several with commas between them."""
+    known, names = analysis.models_with_cruxes(db), []
+    for text in given:
+        parts = [text] if text in known else list(filter(None, map(str.strip, text.split(","))))
+        if not parts:
+            raise UserError(f"{text!r} names no model; give names, with commas between them")
+        names += parts
+    if unknown := [name for name in names if name not in known]:
+        choice = f"choose from {', '.join(known)}" if known else "none has a crux yet"
+        raise UserError(f"{db.path} has no model named {unknown[0]}; {choice}")
+    return names
 
 
 def _find_head(db: Database, hash_start: str) -> ledger.Entry:

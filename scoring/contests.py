@@ -19,7 +19,7 @@ Ints: TypeAlias = NDArray[np.int64]
 # Markets move more on some weekdays, at some hours and soon after a window opens. Picking such
 # times takes no skill and beats a random hour, so a model must beat it by more than they do.
 TIMING_MARGIN = 1.25
-SHARE_TIMING_MARGIN = 1.25
+SHARE_TIMING_MARGIN = 1.5  # such times gain more in quiet windows, which a share weighs more
 
 _FLAT = 1e-12  # an oracle score below this is rounding error, and its window favours nobody
 

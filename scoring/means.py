@@ -8,11 +8,13 @@ from scipy.special import gammaincinv, ndtr, stdtrit
 MIN_WINDOWS = 60
 MIN_SCORING_EVENTS = 20
 
-_UNSEEN_EVENT = 2.5  # chosen by simulation, between too little coverage and too much width
+UNSEEN_EVENT = 2.5  # chosen by simulation, between too little coverage and too much width
 _NOTHING = 1e-14  # a flat market scores about this much by rounding alone
 
 
-def clustered_interval(scores: ArrayLike, events: ArrayLike) -> tuple[float, float] | None:
+def clustered_interval(
+    scores: ArrayLike, events: ArrayLike, unseen_event: float = UNSEEN_EVENT
+) -> tuple[float, float] | None:
     """The 95% interval of the mean, given each score's event; None means "too few".
 
     A skewed sample usually lacks its rare large scores, so its mean and its variance are too low
@@ -34,7 +36,7 @@ def clustered_interval(scores: ArrayLike, events: ArrayLike) -> tuple[float, flo
     if variance < _NOTHING**2:
         return None
     tail = float(ndtr(stdtrit(len(pulls) - 1, 0.025)))  # Student's allowance for few events
-    unseen = _UNSEEN_EVENT * float(pulls.max())
+    unseen = unseen_event * float(pulls.max())
     return (
         _gamma_quantile(tail, mean, variance),
         _gamma_quantile(1 - tail, mean + unseen, variance + unseen**2),

@@ -51,6 +51,15 @@ def boards_in_use(db: Database) -> list[Board]:
     return db.column("SELECT DISTINCT board FROM cruxes ORDER BY board != 'closed', board DESC")
 
 
+def models_with_cruxes(db: Database, board: Board | None = None) -> list[str]:
+    """In the whole file, whatever the reader's scope."""
+    return db.column(
+        """SELECT name FROM main.models m WHERE EXISTS (SELECT 1 FROM main.cruxes
+            WHERE model_id = m.id AND board = coalesce(?, board)) ORDER BY name""",
+        board,
+    )
+
+
 def baseline_means(db: Database, board: Board) -> dict[str, float | None]:
     (row,) = db.rows(
         """SELECT count(*) AS windows, avg(random_kl) AS random_kl,

@@ -7,10 +7,11 @@ which are most of a file, are never copied, and the file itself is not touched.
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from graphlib import TopologicalSorter
 
 from cruxd.state import ledger, meta
-from cruxd.state.database import Database
+from cruxd.state.database import Database, to_json
 from cruxd.state.records.times import Instant
 
 _COPIED = (
@@ -39,12 +40,23 @@ VOID_REASON = f"(SELECT void_reason {_LAST_CHANGE})"
 
 
 def narrow(
-    db: Database, since: Instant | None, until: Instant | None, head: ledger.Entry | None
+    db: Database,
+    since: Instant | None,
+    until: Instant | None,
+    head: ledger.Entry | None,
+    models: Sequence[str] = (),
 ) -> list[int]:
-    """Keep windows that opened in `[since, until)`. Returns those that must be scored again."""
+    """Keep windows that opened in `[since, until)`, and with any `models` only their cruxes.
+
+    Returns the windows that must be scored again.
+    """
     conditions: dict[str, list[str]] = defaultdict(list)
     if since is not None or until is not None:
         _add_period(conditions, since or 0, 2**62 if until is None else until)
+    if models:
+        named = "SELECT id FROM models WHERE name IN (SELECT value FROM json_each(?))"
+        ids = ", ".join(map(str, db.column(named, to_json(models))))
+        conditions["cruxes"].append(f"model_id IN ({ids})")
     if head:
         _add_head(db, conditions, head)
     references = {table: _references(db, table) for table in _tables(db)}

@@ -24,6 +24,7 @@ from cruxd.state.records.errors import UserError
 @options.capability_option
 @click.option("--live", type=options.FILE, help="For contamination: the live run, as it is now.")
 @options.scope_options
+@options.models_option
 @options.json_option
 @options.csv_option
 @click.option("--table", metavar="NAME", help="The table for --csv. By default the first.")

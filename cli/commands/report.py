@@ -20,6 +20,7 @@ from cruxd.state import meta
 @options.board_option
 @options.capability_option
 @options.scope_options
+@options.models_option
 def report(out: Path, **chosen: Any) -> None:
     """Write every analysis, with figures and tables."""
     from cruxd.results.analysis.report import PAGE, build, write  # slow to import

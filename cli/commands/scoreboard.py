@@ -38,6 +38,7 @@ _RELEASED = (
 @click.option("--details", is_flag=True, help="The paper's Table 1, and every other statistic.")
 @options.board_option
 @options.scope_options
+@options.models_option
 @options.json_option
 @options.csv_option
 def scoreboard(

@@ -10,7 +10,7 @@ from msgspec import to_builtins
 
 from cruxd.results.board import Analysis, analyse
 from cruxd.results.caveats import Caveat, caveats
-from cruxd.results.snapshot import Scope
+from cruxd.results.snapshot import Scope, named_models
 from cruxd.state import analysis, ledger, meta
 from cruxd.state.analysis import Cell
 from cruxd.state.database import Database
@@ -59,6 +59,7 @@ class Study:
             "board": self.board,
             **{key: format_time(time) if time else None for key, time in times.items()},
             "ledger_head": head.hash if head else None,
+            "only_models": named_models(self.db, self.scope.models) or None,
             "caveats": to_builtins(self.caveats),
         }
 

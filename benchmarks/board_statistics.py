@@ -36,7 +36,7 @@ from cruxd.scoring.contests import SHARE_TIMING_MARGIN, TIMING_MARGIN, Entrant, 
 from cruxd.scoring.correlation import spearman
 from cruxd.scoring.evidence import ALPHA, detectable_gap, pair_threshold
 from cruxd.scoring.fixed_effects import adjusted_scores
-from cruxd.scoring.means import best_five_share, clustered_interval, share_interval
+from cruxd.scoring.means import best_five_share, clustered_interval, scoring_part, share_interval
 from cruxd.scoring.monte_carlo import estimator_study
 from cruxd.scoring.paired import Gap, paired_gap
 from cruxd.scoring.shares import oracle_share
@@ -51,32 +51,42 @@ _POWER = 0.8
 
 def coverage(sampler: Sampler) -> None:
     designs = [("event", sampler.whole_events, n) for n in (100, 300, 1000)]
-    designs.append(("25 events", sampler.few_events, 1000))
-    truths = {"bits": sampler.random, "share": oracle_share(sampler.random, sampler.oracle)}
-    bests = {"bits": sampler.oracle, "share": oracle_share(sampler.oracle, sampler.oracle)}
-    columns = (f"{score}: {name}" for score in SCORES for name in ("t", "clustered", "width"))
-    heading("Model", "Drawn by", "n", *columns, "Too few")
+    designs += [("window", sampler.single_windows, 100), ("25 events", sampler.few_events, 1000)]
+    methods = {
+        "bits: t": lambda values, _: t_interval(values),
+        "bits: clustered, at a flat 2.5": lambda values, events: clustered_interval(
+            values, events, 2.5 * np.sqrt(scoring_part(values))
+        ),
+        "bits: clustered": clustered_interval,
+        "share: t": lambda values, _: t_interval(values),
+        "share: clustered": share_interval,
+    }
+    heading("Model", "Drawn by", "n", *methods, "Width over t's: bits", "share", "Too few")
     for name, multiple, resolved in (("random", 1, 1), ("skilled", 2, 1), ("70% zeros", 1, 0.3)):
         hit_rate = sampler.hit_rate(multiple)
+        expected = resolved * (sampler.random * (1 - hit_rate) + sampler.oracle * hit_rate)
+        truths = np.repeat([expected.mean(), oracle_share(expected, sampler.oracle).mean()], [3, 2])
         for unit, sample, n in designs:
-            found: dict[str, list[object]] = {score: [] for score in SCORES}
+            found = []
             for _ in range(SAMPLES):
                 draw = sample(n)
                 kl = draw.skilled(hit_rate).scores * draw.chance(resolved)
-                for score, interval, values in (
-                    ("bits", clustered_interval, kl),
-                    ("share", share_interval, oracle_share(kl, draw.windows.oracle_kl)),
-                ):
-                    if clustered := interval(values, draw.windows.events):
-                        found[score].append((t_interval(values), clustered))
-            cells = []
-            for score in SCORES:
-                truth = resolved * np.mean(truths[score] * (1 - hit_rate) + bests[score] * hit_rate)
-                lows, highs = np.array(found[score]).reshape(-1, 2, 2).T
-                covered = ((lows <= truth) & (truth <= highs)).mean(axis=1)
-                widths = np.median(highs - lows, axis=1)
-                cells += [*_percent(covered), f"{widths[1] / widths[0]:.1f}"]
-            row(name, unit, n, *cells, f"{1 - len(found['bits']) / SAMPLES:.0%}")
+                scores = {"bits": kl, "share": oracle_share(kl, draw.windows.oracle_kl)}
+                intervals = [
+                    method(scores[key.partition(":")[0]], draw.windows.events)
+                    for key, method in methods.items()
+                ]
+                if all(intervals):
+                    found.append(intervals)
+            few = f"{1 - len(found) / SAMPLES:.0%}"
+            if len(found) < 100:
+                row(name, unit, n, *[""] * (len(methods) + 2), few)
+                continue
+            lows, highs = np.moveaxis(found, 2, 0)
+            covered = ((lows <= truths) & (truths <= highs)).mean(axis=0)
+            widths = np.median(highs - lows, axis=0)
+            ratios = f"{widths[2] / widths[0]:.1f}", f"{widths[4] / widths[3]:.1f}"
+            row(name, unit, n, *_percent(covered), *ratios, few)
 
 
 def _equal_models(sampler: Sampler) -> dict[str, Callable[[Draw], Sequence[Entrant]]]:

@@ -8,7 +8,9 @@ from scipy.special import gammaincinv, ndtr, stdtrit
 MIN_WINDOWS = 60
 MIN_SCORING_EVENTS = 20
 
-UNSEEN_EVENT = 2.5  # chosen by simulation, between too little coverage and too much width
+# Chosen by simulation, between too little coverage and too much width. Shares are less skewed.
+UNSEEN_EVENT = 3.0
+_UNSEEN_SHARE = 1.5
 _NOTHING = 1e-14  # a flat market scores about this much by rounding alone
 
 
@@ -36,16 +38,21 @@ def clustered_interval(
     if variance < _NOTHING**2:
         return None
     tail = float(ndtr(stdtrit(len(pulls) - 1, 0.025)))  # Student's allowance for few events
-    unseen = unseen_event * float(pulls.max())
+    # A sample with many zeros has had fewer chances to meet a large score.
+    unseen = unseen_event * float(pulls.max() / np.sqrt(scoring_part(sample)))
     return (
         _gamma_quantile(tail, mean, variance),
         _gamma_quantile(1 - tail, mean + unseen, variance + unseen**2),
     )
 
 
+def scoring_part(scores: ArrayLike) -> float:
+    return float(np.mean(np.asarray(scores, dtype=float) > _NOTHING))
+
+
 def share_interval(shares: ArrayLike, events: ArrayLike) -> tuple[float, float] | None:
     """The same for shares of the oracle, whose mean cannot pass 1."""
-    interval = clustered_interval(shares, events)
+    interval = clustered_interval(shares, events, _UNSEEN_SHARE)
     return interval and (interval[0], min(interval[1], 1.0))
 
 

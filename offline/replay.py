@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import msgspec
@@ -32,6 +32,9 @@ from cruxd.streams.tapes.tape import Tape
 
 _LONGEST_REAL_WAIT = 2 * MINUTE
 _ROWS_HASHED_AT_ONCE = 10_000
+# The fields that a tape's records have gained since the first release, with their defaults.
+_LATER: dict[str, object] = {"brief": None, "forecasts": (), "identity": {}, "basis": None}
+_LATER |= {"origin": "feed", "revises": None}
 _EVER = 36_500  # days
 
 
@@ -175,11 +178,20 @@ def _reached(db: Database, digest: str, last: Instant) -> Instant:
 
 def digest_of(tape: Tape) -> str:
     """Of every row, or a corrected tape would be answered with the old one's scores."""
-    digest = hashlib.sha256(msgspec.msgpack.encode((tape.markets, tape.windows, tape.cruxes)))
-    for rows in (tape.readings, tape.news):
-        for first in range(0, len(rows), _ROWS_HASHED_AT_ONCE):
-            digest.update(msgspec.msgpack.encode(rows[first : first + _ROWS_HASHED_AT_ONCE]))
+    encode = msgspec.msgpack.encode
+    script = tape.windows and _as_first_hashed(tape.windows), _as_first_hashed(tape.cruxes)
+    digest = hashlib.sha256(encode((tape.markets, *script)))
+    for first in range(0, len(tape.readings), _ROWS_HASHED_AT_ONCE):
+        digest.update(encode(tape.readings[first : first + _ROWS_HASHED_AT_ONCE]))
+    for first in range(0, len(tape.news), _ROWS_HASHED_AT_ONCE):
+        digest.update(encode(_as_first_hashed(tape.news[first : first + _ROWS_HASHED_AT_ONCE])))
     return digest.hexdigest()
+
+
+def _as_first_hashed(rows: Sequence[msgspec.Struct]) -> list[dict[str, object]]:
+    """Leave out later fields that are not in use, so that a release's replay can be continued."""
+    fields = (msgspec.structs.asdict(row).items() for row in rows)
+    return [{k: v for k, v in row if k not in _LATER or v != _LATER[k]} for row in fields]
 
 
 async def _honour_retry_after(db: Database, now: Instant) -> None:

@@ -5,6 +5,8 @@ from cruxd.offline import replay
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_time
+from cruxd.streams.tapes.reader import read_tape
+from tests.support.dam_tape import write_tape
 from tests.support.tapes import (
     START,
     answer,
@@ -77,3 +79,11 @@ async def test_the_budget_caps_a_whole_replay_and_costs_no_model_a_window(db, ju
     expected = ["open"] * (2 if windows else 1)
     assert [row["status"] for row in view(db, "crux_scores")] == expected
     assert judged.host.requests == len(expected)
+
+
+def test_a_tape_keeps_the_digest_that_the_first_release_stored(tmp_path):
+    recorded = read_tape(write_tape(tmp_path / "tape"))
+    stored = "01607c596cf4c25d1b8408c53ccec649016b3c19d935e00c9da7428116bf71b0"
+    assert replay.digest_of(recorded) == stored
+    briefed = [replace(each, brief=()) for each in recorded.windows]
+    assert replay.digest_of(replace(recorded, windows=briefed)) != stored

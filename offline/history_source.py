@@ -73,7 +73,8 @@ class PastSource:
         self._config, self._answers = config, answers
         self._gamma = Gamma(http, config.polymarket, now)
         self._history = History(http, config.polymarket, now)
-        self._services = [each.connect(http, now, _no_model) for each in dated_searches(config)]
+        tables = dated_searches(config)
+        self._services = [each.connect(http, now, _unused, _unused) for each in tables]
         self._period = since, until
         self._first_hour = config.scoring.first_hour(since)
         self._last_hour = config.scoring.final_at(until - DAY + config.windows.days * DAY)
@@ -152,5 +153,5 @@ class PastSource:
         return await self._answers.get((service.name, search), list[Article], ask)
 
 
-def _no_model(name: str) -> NoReturn:
-    raise AssertionError(f"a dated search has no use for the model {name}")
+def _unused(name: str) -> NoReturn:
+    raise AssertionError(f"a dated search needs no model and no page, but asked for {name}")

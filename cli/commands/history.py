@@ -55,4 +55,8 @@ def history(
         say(f"Marked blind, since Polymarket lacks them: {counted(made.blind_hours, 'hour')}.")
     for note in made.notes:
         say(note, "yellow")
-    say(f"Next: `cruxd backtest` asks a model about {shlex.quote(str(out))}.", "dim")
+    if not (settings.asknews or settings.exa or settings.gdelt):
+        say("Add [gdelt] or [exa] to the configuration, or a back-test can settle no crux.")
+    given = ["--config", str(config)] if config else []
+    command = shlex.join(["cruxd", "backtest", str(out), *given])
+    say(f"Next: {command} --model NAME --out first.db", "dim")

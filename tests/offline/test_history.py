@@ -3,6 +3,9 @@ import asyncio
 import pytest
 
 from cruxd.offline.history import build
+from cruxd.sandbox import stand_ins
+from cruxd.sandbox.model_host import ModelHost, ModelResponse
+from cruxd.sandbox.server import serve
 from cruxd.state import windows
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.clock import system_time
@@ -12,8 +15,9 @@ from cruxd.streams.polymarket import requests
 from cruxd.streams.tapes.reader import read_tape
 from cruxd.streams.tapes.tape import Reading
 from tests.support import tapes
+from tests.support.dam_tape import JUMP_KL
 from tests.support.past_exchange import serving
-from tests.support.shell import cruxd, write_config
+from tests.support.shell import cruxd, query, write_config
 from tests.support.tapes import FINAL, START
 
 RULES = {"days": 7, "per_day": 2, "min_articles": 0}
@@ -152,5 +156,47 @@ async def test_the_command_opens_no_window_that_is_unfinished_and_names_each_mis
             ("soon", last, "--from"),
         ]:
             assert cause in (await history(since, until)).mistake()
-    ran = await asyncio.to_thread(cruxd, "replay", tmp_path / "tape", "--db", tmp_path / "a.db")
+
+
+async def test_a_model_is_back_tested_on_the_tape_with_no_search_but_gdelt(tmp_path):
+    jump, prompts = START + 3 * DAY, []
+    report = tapes.article("Arden approves the toll", jump, published_at=jump)
+
+    def generator(prompt):
+        prompts.append(prompt.said[0])
+        place = "Arden" if "Arden" in prompt.said[0] else "Belmar"
+        return tapes.answer(f"Will {place} approve the toll?")
+
+    def judge(prompt):
+        if "search_news" not in prompt.tools:
+            return stand_ins.verifier(prompt)
+        place = "Belmar" if "Belmar" in stand_ins.field_of(prompt, "Crux") else "Arden"
+        if not prompt.tool_results:
+            return ModelResponse(tool_calls=[("search_news", {"query": f"{place} toll"})])
+        if place == "Belmar":
+            return stand_ins._finding("no_deadline", "The search found no approval.")
+        (row,) = (r for r in stand_ins.rows_of(*prompt.tool_results) if r["title"] == report.title)
+        timed = {"time": row["published"], "precision": "stated"}
+        return stand_ins._finding("yes", "It is so.", citations=stand_ins._citing(row), **timed)
+
+    (host := ModelHost()).add("new", generator)
+    host.add("judge", judge)
+    source = tapes.tape(
+        [tapes.market(0), tapes.market(1)],
+        tapes.readings(price=tapes.step(jump)) + tapes.readings("m1"),
+    )
+    async with past(source) as (_, publisher, tables), serve(host) as url:
+        publisher.publish("news", report)
+        publisher.publish(
+            "news", tapes.article("Belmar puts off the toll", jump, published_at=jump)
+        )
+        await built(tmp_path / "tape", tables)
+        new = tapes.model("new", url) | {"knowledge_cutoff": "2031-01-01"}
+        tables |= {"models": [new, tapes.model("judge", url, "resolver")]}
+        config = write_config(tmp_path / "cruxd.toml", tables | {"news": {"embedding_model": ""}})
+        options = "--config", config, "--model", "new", "--out", tmp_path / "first.db"
+        ran = await asyncio.to_thread(cruxd, "backtest", tmp_path / "tape", *options)
     assert ran.status == 0, ran.err
+    assert "weighs a toll" in "".join(prompts) and "approves" not in "".join(prompts)
+    (row,) = query(tmp_path / "first.db", "SELECT n, resolved, voi_kl FROM scoreboard")
+    assert row == {"n": 2, "resolved": 2, "voi_kl": pytest.approx(JUMP_KL / 2)}

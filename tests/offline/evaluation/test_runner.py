@@ -120,7 +120,7 @@ async def test_a_day_without_news_leaves_a_case_undecided():
     report = await by_oracle(DEADLINE_NO, YES, news=sorted({*silent, APPROVAL}, key=NEWS.index))
     assert [each.label for each in report.results] == ["undecided", "Yes"]
     assert (report.correct, report.undecided) == (1, 1)
-    assert "no news is stored from" in report.results[0].reason
+    assert "news is missing from" in report.results[0].reason
 
 
 async def test_embeddings_are_used_and_named(tmp_path):

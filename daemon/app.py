@@ -17,6 +17,7 @@ from cruxd.daemon.corrections.override import Override, apply_override
 from cruxd.daemon.corrections.re_resolve import Reruns, StartRerun, StopRerun
 from cruxd.daemon.forecasts.collection import ForecastCollection, plan_forecasts
 from cruxd.daemon.inferability.queue import Assess, AssessmentQueue, StopAssessing, queue
+from cruxd.daemon.lifecycle import study
 from cruxd.daemon.lifecycle.closing_run import ClosingRuns
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.lifecycle.generation import Generation
@@ -124,6 +125,7 @@ class Lifecycle:
         self.forecasting = ForecastCollection(ctx)
         self._resolving = resolution_loops(ctx)
         self.settling = Settlement(ctx, source, rescore_every)
+        self._end_study = partial(study.end_when_due, ctx)
 
     def loops(self) -> list[Loop]:
         return [
@@ -132,6 +134,7 @@ class Lifecycle:
             *self._resolving,
             Loop("settling", self.settling.settle, 5),
             Loop("scoring", self.settling.rescore_stale, 2),
+            Loop("study", self._end_study, 10),
         ]
 
     def next_stop(self) -> Instant | None:
@@ -242,7 +245,9 @@ async def live_daemon(
         from cruxd.daemon.cluster.hub import Hub
 
         dispatch = Dispatch(db, config.nats.patience_seconds)
+    study.check(db, config, clock.now())
     models = Models(db, config, roster, clock.now, dispatch, pausing=True)
+    study.seal(db, config, clock.now())
     async with _http(config, clock.now) as http, open_context(models, http=http) as ctx:
         hub = Hub(ctx, http, clock, dispatch) if dispatch else None
         daemon = Daemon(ctx, http, clock, hub, rescore_every)

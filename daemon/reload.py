@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle import study
 from cruxd.daemon.ops.webhook import Webhook
 from cruxd.daemon.services.roster import Roster
 from cruxd.state import schedule
@@ -25,6 +26,7 @@ RELOADED = (
     "forecasts",
     "inferability",
     "budget",
+    "study",
     "alerts",
 )
 
@@ -39,6 +41,9 @@ def reload(ctx: Context, path: Path | None) -> None:
         Webhook.of(config)
         # Even if the models are the same, since a key may be new.
         roster = Roster(config, has_workers=True)
+        study.check(ctx.db, config, ctx.now())
+        roster.changes(ctx.db)  # a file that is refused must amend nothing
+        study.seal(ctx.db, config, ctx.now())
         # The cause of a failure may be what the operator has just mended.
         schedule.hasten_kinds(
             ctx.db, "generate", "forecast", "inferability", "close", "verify", "draw"

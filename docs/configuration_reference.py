@@ -40,6 +40,8 @@ def _section(title: str, table: inspect.StructType, prefix: str, note: str = "")
             name, listed = prefix + field.name, bare(field.type) is not subtable
             title = f"`[[{name}]]`" if listed else f"`[{name}]`"
             note = "Off unless this table is present, even empty." if field.default is None else ""
+            if any(each.required for each in subtable.fields):
+                note = note.replace(", even empty", "")
             yield from _section(title, subtable, f"{name}.", note)
 
 

@@ -13,7 +13,7 @@ from cruxd.daemon.config.settings import BudgetSettings, Config
 from cruxd.daemon.lifecycle import eligibility, topics
 from cruxd.daemon.services.budget import Estimate, covers, period_start, search_cost
 from cruxd.scoring.means import MIN_WINDOWS
-from cruxd.state import cruxes, scores
+from cruxd.state import scores
 from cruxd.state.database import Database
 from cruxd.state.records.times import DAY, Instant, floor_day
 from cruxd.state.records.world import Market
@@ -92,11 +92,10 @@ def outlook(
 
 def measured_spread(db: Database) -> float | None:
     """Averaged over the pairs of models that share enough final windows; None if no pair does."""
-    window_of = {crux.id: crux.window_id for crux in cruxes.matching(db)}
     by_model: dict[str, dict[int, float]] = defaultdict(dict)
     for result in scores.final_results(db):
         if result.status != "missed":
-            by_model[result.model][window_of[result.crux_id]] = result.kl
+            by_model[result.model][result.window_id] = result.kl
     variances = [
         variance(one[window] - other[window] for window in shared)
         for one, other in combinations(by_model.values(), 2)

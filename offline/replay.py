@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from cruxd.daemon.app import Lifecycle, open_context
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle import study
 from cruxd.daemon.lifecycle.draw import Draw
 from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.daemon.services.budget import Budget
@@ -42,6 +43,7 @@ class _ReplayCap(Cap):
     """Below the cap, the daemon's rules still keep optional calls from starving a window."""
 
     def allow(self, attribution: Attribution, dollars: float | None) -> None:
+        self.keep_to_study(attribution, dollars)
         super().allow(attribution, dollars)
         if attribution.purpose not in ("generate", "close", "verify"):
             Budget.allow(self, attribution, dollars)
@@ -110,7 +112,9 @@ async def replay(
         playback.advance(reached)
     # With one period for the whole tape, the draw opens only what the budget can finish.
     capped = replace(config.without_outside_search(), budget=replace(config.budget, days=_EVER))
+    study.check(db, capped, clock.time, {crux.model for crux in tape.cruxes})
     models = _CappedModels(db, capped, roster, clock)
+    study.seal(db, capped, clock.time)
     async with open_context(models) as ctx:
         meta.put(db, "tape", digest)
         source = TapeSource(ctx, playback)

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from cruxd.results.study_progress import Progress, progress
 from cruxd.state import (
     activity,
     articles,
@@ -76,6 +77,7 @@ class Overview(Counts, frozen=True, kw_only=True):
     coming: list[NextStep]
     ranked: bool
     first_ranked_at: Instant | None  # None once ranked, or while no window holds a crux
+    study: Progress | None
 
 
 def counts(db: Database, now: Instant) -> Counts:
@@ -103,6 +105,10 @@ def gather(db: Database) -> Overview:
         failing = [*_failing_jobs(attempts), *_failing_feeds(feeds)]
         if beat and beat.stream_error:
             failing.insert(0, FailureGroup(subject="the price stream", error=beat.stream_error))
+        study = progress(db)
+        coming = _coming(db, unfinished, beat, now)
+        if study and not _draws_again(db, study, now):
+            coming = (each for each in coming if each.step != "draw")
         return Overview(
             **asdict(counts(db, now)),
             mode=meta.mode(db),
@@ -114,9 +120,10 @@ def gather(db: Database) -> Overview:
             feeds_answering=sum(not feed.failures for feed in feeds),
             draw=draws.latest(db),
             failing=failing,
-            coming=sorted(_coming(db, unfinished, beat, now), key=lambda each: each.at),
+            coming=sorted(coming, key=lambda each: each.at),
             ranked=ranked,
             first_ranked_at=None if ranked else min(due, default=None),
+            study=study,
         )
 
 
@@ -172,6 +179,14 @@ def _coming(
     for step, times in steps.items():
         if times:
             yield NextStep(step, min(times), times.count(min(times)))
+
+
+def _draws_again(db: Database, study: Progress, now: Instant) -> bool:
+    """After a study's end, only a later draw shows that its table has been removed."""
+    if study.end:
+        last = draws.latest(db)
+        return bool(last and last.day > study.end.at)
+    return now + DAY * draws.is_finished(db, floor_day(now)) < study.terms.closes_at
 
 
 def _final_at(window: Window) -> Instant:

@@ -74,6 +74,7 @@ def convert(db: Database, window_ids: Sequence[int]) -> None:
         db.execute("DELETE FROM meta WHERE key IN (SELECT value FROM json_each(?))", keys)
         kept = to_json(window_ids)
         db.execute("DELETE FROM windows WHERE id NOT IN (SELECT value FROM json_each(?))", kept)
+        db.execute("DELETE FROM study_records")  # its tests are the source's to give
         while _delete_orphans(db):
             pass
         meta.put(db, "mode", "backtest")

@@ -44,6 +44,15 @@ KINDS = {
         "the back-tested model's stated cutoff or its source",
         ("SELECT entry, knowledge_cutoff, source_mode, source_head FROM backtests WHERE id = ?1",),
     ),
+    "study": Kind(
+        "study_records",
+        "the study's terms, an amendment or its end",
+        (
+            """SELECT name, event, terms, conditions, changes, seen, final_windows, spent_dollars,
+                at
+            FROM study_records WHERE id = ?1""",
+        ),
+    ),
     "window": Kind(
         "windows",
         "the window or its brief",

@@ -1,12 +1,15 @@
 """What windows were expected to cost, and what they did."""
 
-from typing import Self
+import math
+from collections.abc import Mapping
+from typing import Self, TypeAlias
 
 from msgspec import Struct
 
 from cruxd.state.calls import Attribution, Purpose, reservations_for
 from cruxd.state.database import Database
-from cruxd.state.records.times import Instant
+from cruxd.state.records.rules import WINDOW_DAYS
+from cruxd.state.records.times import DAY, Instant
 
 _COLUMNS = "window_id, dollars, calls, spent_dollars, spent_calls"
 # A window has one for its cruxes, and may have another for its forecasts.
@@ -30,11 +33,17 @@ class Cost(Struct, frozen=True):
 
 
 class Usage(Struct, frozen=True):
-    """For one crux and purpose, or for one forecast: how many calls, and the size of each."""
+    """For one crux and purpose, or for one forecast: how many calls, and the size of each.
+
+    Screening and interim runs grow with the news, and are counted for a window of the usual length.
+    """
 
     calls: float
     input_tokens: float
     output_tokens: float
+
+
+Measured: TypeAlias = Mapping[tuple[str, str], Usage]  # by purpose or forecast mode, and by model
 
 
 class Bill(Struct, frozen=True):
@@ -104,28 +113,48 @@ def answered_calls(db: Database, attribution: Attribution) -> int:
     return int(db.value(sql, attribution.crux_id, attribution.purpose))
 
 
-def measured_usage(db: Database, windows: int) -> dict[str, Usage]:
-    """By purpose and by forecast mode, over the latest so many final windows, or else nothing."""
+def screened_as(shared: int, alone: int) -> float:
+    """How many lone cruxes a window's screening costs as much as. All but entrants share calls."""
+    return max(1, math.sqrt(shared) + alone)
+
+
+def measured_usage(db: Database, windows: int) -> Measured:
+    """Over the latest so many final windows, or else nothing."""
     recent = "(SELECT id FROM windows WHERE status = 'final' ORDER BY end DESC LIMIT ?1)"
-    found, cruxes = db.rows(
-        f"""SELECT count(DISTINCT window_id), count(*) FROM cruxes
-        WHERE window_id IN {recent} AND call_id IS NOT NULL""",
+    sizes = db.rows(
+        f"""SELECT sum(board != 'open'), sum(board = 'open'), (w.end - w.start) * 1.0 / ?2
+        FROM cruxes c JOIN windows w ON w.id = window_id
+        WHERE window_id IN {recent} AND call_id IS NOT NULL GROUP BY window_id""",
         windows,
-    )[0]
-    if found < windows:
+        WINDOW_DAYS * DAY,
+    )
+    if len(sizes) < windows:
         return {}
+    cruxes = sum(shared + alone for shared, alone, _ in sizes)
+    units = {
+        "screen": sum(screened_as(shared, alone) * length for shared, alone, length in sizes),
+        "resolve": sum((shared + alone) * length for shared, alone, length in sizes),
+    }
+    # A judge that took over midway is credited with its predecessor's calls too.
     rows = db.rows(
-        f"""SELECT purpose, count(*) * 1.0 / ?2, avg(input_tokens), avg(output_tokens) FROM calls
-        WHERE window_id IN {recent} AND input_tokens > 0 AND purpose != 'forecast' GROUP BY purpose
+        f"""SELECT purpose, name,
+            iif(purpose = 'generate', count(*), sum(count(*)) OVER (PARTITION BY purpose)),
+            iif(purpose = 'generate', count(DISTINCT crux_id), NULL),
+            avg(input_tokens), avg(output_tokens)
+        FROM calls WHERE window_id IN {recent} AND input_tokens > 0 AND purpose != 'forecast'
+            AND template IS NOT NULL
+        GROUP BY purpose, name
         UNION ALL
-        SELECT mode, count(*) * 1.0 / count(DISTINCT f.id), avg(input_tokens), avg(output_tokens)
+        SELECT mode, name, count(*), count(DISTINCT f.id), avg(input_tokens), avg(output_tokens)
         FROM forecasts f JOIN forecast_calls k ON k.forecast_id = f.id
         JOIN calls c ON c.id = k.call_id
-        WHERE f.window_id IN {recent} AND input_tokens > 0 GROUP BY mode""",
+        WHERE f.window_id IN {recent} AND input_tokens > 0 GROUP BY mode, name""",
         windows,
-        cruxes,
     )
-    return {purpose: Usage(*figures) for purpose, *figures in rows}
+    return {
+        (purpose, name): Usage(calls / (tasks or units.get(purpose, cruxes)), *tokens)
+        for purpose, name, calls, tasks, *tokens in rows
+    }
 
 
 def bills(db: Database, since: Instant = 0) -> list[Bill]:

@@ -25,6 +25,7 @@ SLOW = (
     "daemon/forecasts",
     "daemon/inferability",
     "daemon/lifecycle/test_pages.py",
+    "daemon/lifecycle/test_study.py",
     "daemon/ops",
     "daemon/reliability",
     "daemon/runtime",

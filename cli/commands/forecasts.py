@@ -49,10 +49,11 @@ def _dry_run(db: Path | None, path: Path | None, as_json: bool) -> None:
     config = replace(written, forecasts=written.forecasts or ForecastSettings())
     if not config.forecasters():
         raise UserError('no model would make the forecasts; add "forecaster" to the roles of one')
-    roster, measured, mode = Roster(config, needs_keys=False), {}, None
+    roster, mode = Roster(config, needs_keys=False), None
+    measured: spending.Measured = {}
     if db:
         with open_for_reading(db) as database:
-            measured = spending.measured_usage(database, budget.MEASURED_OVER_WINDOWS)
+            measured = budget.measure(database, config)
             mode = meta.mode(database)
     lines = [
         {"forecaster": work.model, "forecast_mode": work.mode, "forecasts": work.count}
@@ -65,7 +66,7 @@ def _dry_run(db: Path | None, path: Path | None, as_json: bool) -> None:
             line["dollars"] = None
     per_day = config.windows.per_day
     daily = None if per_day == "all" else estimate.total * per_day
-    is_measured = any(line["forecast_mode"] in measured for line in lines)
+    is_measured = estimate.measured
     if as_json:
         report = {
             "mode": mode,

@@ -17,14 +17,14 @@ from cruxd.offline.plan import PAPER_SPREAD, Outlook, measured_spread, outlook
 from cruxd.results.output.terminal import print_json, say, say_fields, say_mode, say_table
 from cruxd.results.output.wording import counted, money, money_and_calls
 from cruxd.scoring.evidence import DetectableGap, detectable_gap
-from cruxd.state import markets, meta, spending
+from cruxd.state import markets, meta
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.clock import system_time
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, Instant, format_day, format_time
 from cruxd.state.records.world import Market
-from cruxd.state.spending import Usage
+from cruxd.state.spending import Measured
 from cruxd.streams.http import Http
 from cruxd.streams.polymarket.gamma import Gamma
 
@@ -42,7 +42,7 @@ class _Basis(Struct, frozen=True):
     mode: meta.Mode
     now: Instant
     catalogue: list[Market]
-    usage: dict[str, Usage] = {}
+    usage: Measured = {}
     spread: float | None = None
 
 
@@ -72,7 +72,7 @@ def plan(
             replace(settings.budget, dollars=None),
         ]
     roster = Roster(replace(settings, budget=limits[0]), needs_keys=False)
-    basis = _from_database(db) if db else asyncio.run(_from_gamma(settings))
+    basis = _from_database(db, settings) if db else asyncio.run(_from_gamma(settings))
     estimate = budget.estimate(settings, roster, basis.usage)
     found = outlook(settings, basis.catalogue, estimate, limits, basis.now, days)
     spread, models = basis.spread or PAPER_SPREAD, max(2, len(settings.models_in("generator")))
@@ -114,12 +114,12 @@ def plan(
         say(f"To keep to it, set dollars = {dollars:.15g} and days = {days} under [budget].")
 
 
-def _from_database(path: Path) -> _Basis:
+def _from_database(path: Path, config: Config) -> _Basis:
     with open_for_reading(path) as db, db.transaction():
         catalogue = list(markets.listed_since(db, meta.clock(db) - _LISTED_WITHIN))
         if not catalogue:
             raise UserError(f"{path} lists no recent markets; leave out --db to ask Gamma")
-        usage = spending.measured_usage(db, budget.MEASURED_OVER_WINDOWS)
+        usage = budget.measure(db, config)
         return _Basis(meta.mode(db), meta.now(db), catalogue, usage, measured_spread(db))
 
 

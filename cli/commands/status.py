@@ -68,6 +68,9 @@ def _facts(view: Overview) -> Iterator[tuple[str, object]]:
     voids = f" ({_tally(view.void)})" if view.windows["void"] else ""
     yield "Windows", (_tally(view.windows) or "none yet") + voids
     yield "Cruxes", _tally(view.cruxes) or "none yet"
+    if view.study:
+        tests = "; `cruxd analyse study` has its tests" if view.study.end else ""
+        yield "Study", view.study.summary() + tests
 
 
 def _state(view: Overview) -> str:
@@ -153,4 +156,5 @@ def _as_data(view: Overview) -> dict[str, Any]:
         "next": [asdict(each) | {"at": time_or_none(each.at)} for each in view.coming],
         "ranked": view.ranked,
         "first_ranked_at": time_or_none(view.first_ranked_at),
+        "study": view.study and view.study.as_data(),
     }

@@ -92,6 +92,10 @@ def _syntax_mistake(text: str, error: tomllib.TOMLDecodeError) -> str:
         cure = 'use straight quotes, as in "text"'
     elif odd := re.search(r"[^\S \t]|[\u200b\ufeff]", line):
         cure = f"retype the line, which holds the invisible character U+{ord(odd[0]):04X}"
+    elif re.match(r"\s*(last_day|knowledge_cutoff)\s*=", line) and "overwrite" not in cause:
+        cure = "write a date that exists, as in 2026-01-31"
+    elif re.search(r"=\s*(\$\d|\d+[, ]\d+\s*$)", line):
+        cure = "write a plain number, as in 2000 or 0.5"
     elif line.startswith("```"):
         cure = "remove the lines of backticks"
     elif "\\" in line:
@@ -168,7 +172,8 @@ def _check(value: Any, kind: inspect.Type, place: Place) -> None:
             message = f"{_name(inner)} must be {describe(fields[field.name].type)}"
             raise _Mistake(inner, message) from None
         if field.required and field.name not in value:
-            raise _Mistake(place, f"this [[{_name(place)}]] has no {field.name}; add one")
+            heading = f"[[{_name(place)}]]" if isinstance(place[-1], int) else f"[{_name(place)}]"
+            raise _Mistake(place, f"this {heading} has no {field.name}; add one")
     try:
         msgspec.convert(value, kind.cls)
     except msgspec.ValidationError as error:

@@ -20,6 +20,7 @@ from cruxd.daemon.config.search import (
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.rules import WINDOW_DAYS, ScoringSettings
 from cruxd.state.records.settings import SettingsTable, about
+from cruxd.state.records.study import StudySettings
 from cruxd.streams.mqtt.settings import MqttSettings
 from cruxd.streams.nats.settings import NatsSettings
 from cruxd.streams.news.identity import is_web_address
@@ -132,6 +133,7 @@ class Config(SettingsTable, frozen=True, kw_only=True):
     forecasts: ForecastSettings | None = None
     inferability: InferabilitySettings | None = None
     budget: BudgetSettings = BudgetSettings()
+    study: StudySettings | None = None
     proof: ProofSettings = ProofSettings()
     web: WebSettings = WebSettings()
     alerts: AlertSettings | None = None

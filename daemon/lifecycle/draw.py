@@ -14,7 +14,7 @@ import msgspec
 import structlog
 
 from cruxd.daemon.context import Context, MarketSource
-from cruxd.daemon.lifecycle import categorical, eligibility
+from cruxd.daemon.lifecycle import categorical, eligibility, study
 from cruxd.daemon.lifecycle.eligibility import Holds
 from cruxd.daemon.lifecycle.news_search import relevant_articles
 from cruxd.daemon.lifecycle.probes import check_generators
@@ -63,7 +63,7 @@ class Draw:
         """`obstacle` says why no window may open just now."""
         self._ctx = ctx
         self._source = source
-        self._obstacle = obstacle
+        self._obstacle = lambda: study.obstacle(ctx) or obstacle()
         self._waiting_for: str | None = None
         self._interrupted = False  # by an obstacle, so that this draw must be taken up again
 

@@ -1,8 +1,7 @@
 """Keeps spending to the budget by opening fewer windows, never by starving those that are open."""
 
-import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import structlog
 from msgspec import Struct
@@ -11,14 +10,17 @@ from msgspec.structs import replace
 from cruxd.agents.resolver import SPARE_REQUESTS
 from cruxd.daemon.config.forecasts import ForecastSettings
 from cruxd.daemon.config.settings import BudgetSettings, Config
+from cruxd.daemon.services import study_total
 from cruxd.daemon.services.roster import Roster
-from cruxd.state import spending
+from cruxd.daemon.services.study_total import WindowNeeds
+from cruxd.state import models, spending, studies
 from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.errors import OverBudget
+from cruxd.state.records.rules import WINDOW_DAYS
 from cruxd.state.records.times import DAY, Instant, Now, floor_day
-from cruxd.state.spending import Cost, Usage
+from cruxd.state.spending import Cost, Measured, Usage
 
 log = structlog.get_logger()
 
@@ -30,6 +32,19 @@ ASSUMED_USAGE = {
     "close": Usage(6, 7_000, 600),
     "verify": Usage(0.5, 3_000, 1_000),
 }
+# Guesses too: a reply's length at each effort, as a multiple of the above.
+_REASONING = {
+    "none": 0.3,
+    "minimal": 0.4,
+    "low": 0.6,
+    "medium": 1,
+    "high": 2,
+    "xhigh": 3.5,
+    "max": 5,
+}
+# With [pages]: a multiple of the calls, and further tokens in each. Reading a page is itself free.
+_WITH_PAGES = {"screen": (1.25, 0), "resolve": (1.25, 1_500), "close": (1.25, 1_500)}
+_SEARCHES_A_DAY = 2  # the most that a crux has scheduled with one service
 MEASURED_OVER_WINDOWS = 20
 _MARGIN = 1.25
 _ARTICLE_TOKENS = 150
@@ -57,6 +72,10 @@ class Work(Struct, frozen=True):
     count: float
     mode: str | None = None  # of a forecast
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.mode or self.purpose, self.model
+
 
 class Estimate(Struct, frozen=True):
     """The expected cost of one window, by purpose."""
@@ -66,6 +85,7 @@ class Estimate(Struct, frozen=True):
     unpriced: list[str]  # models whose calls are counted, but whose dollars are unknown
     # A call is made only if the most that it could cost is there, and a forecast may not overrun.
     forecast_headroom: Cost = Cost()
+    dearest_call: float = 0.0  # in dollars, at its most
 
     @property
     def total(self) -> Cost:
@@ -88,28 +108,42 @@ class Estimate(Struct, frozen=True):
     def to_finish(self) -> Cost:
         return sum((self.parts.get(purpose, Cost()) for purpose in ("close", "verify")), Cost())
 
+    @property
+    def needs(self) -> WindowNeeds:
+        finish = self.to_finish.dollars * _MARGIN
+        return WindowNeeds(self.reservation.dollars, finish, self.dearest_call)
 
-def estimate(config: Config, roster: Roster, measured: Mapping[str, Usage]) -> Estimate:
-    generators = [model.name for model in config.models_in("generator")]
-    cruxes = max(len(generators), 1)
-    work = [Work("generate", name, 1) for name in generators]
+
+def measure(db: Database, config: Config) -> Measured:
+    """What this file shows of the configured models. One model's usage says little of another's."""
+    known = {name: entry.identity for name, entry in models.registered(db).items()}
+    same = {
+        each.name
+        for each in config.models
+        if (was := known.get(each.name))
+        and (was.provider, was.model, was.reasoning) == (each.provider, each.model, each.reasoning)
+    }
+    found = spending.measured_usage(db, MEASURED_OVER_WINDOWS)
+    return {key: usage for key, usage in found.items() if key[1] in same}
+
+
+def estimate(config: Config, roster: Roster, measured: Measured) -> Estimate:
+    generators = config.models_in("generator")
+    cruxes, days = max(len(generators), 1), config.windows.days
+    work = [Work("generate", model.name, 1) for model in generators]
     if roster.judge("resolver"):
-        counts = {} if "screen" in measured else {"screen": _screened_as(config)}
+        alone, length = sum(model.is_entrant for model in generators), days / WINDOW_DAYS
+        screened = spending.screened_as(len(generators) - alone, alone)
+        counts = {"screen": screened * length, "resolve": cruxes * length}
         work += [
             Work(purpose, roster.judge(role) or "", counts.get(purpose, cruxes))
             for purpose, role in _JUDGES.items()
         ]
     expected = priced(config, roster, measured, work + forecast_work(config))
-    scheduled = search_cost(config, scheduled=True) * cruxes
+    scheduled = search_cost(config, scheduled_over=days) * cruxes
     if scheduled.calls and roster.judge("resolver"):
         expected.parts["search"] = scheduled
     return expected
-
-
-def _screened_as(config: Config) -> float:
-    """How many lone cruxes a window's screening costs as much as. All but entrants share calls."""
-    alone = [model.is_entrant for model in config.models_in("generator")]
-    return max(1, math.sqrt(alone.count(False)) + alone.count(True))
 
 
 def forecast_work(config: Config) -> list[Work]:
@@ -127,25 +161,38 @@ def forecast_work(config: Config) -> list[Work]:
     ]
 
 
-def priced(
-    config: Config, roster: Roster, measured: Mapping[str, Usage], work: Iterable[Work]
-) -> Estimate:
-    usage = ASSUMED_USAGE | _assumed_forecast_usage(config) | dict(measured)
+def priced(config: Config, roster: Roster, measured: Measured, work: Iterable[Work]) -> Estimate:
     parts: dict[str, Cost] = {}
-    unpriced, headroom = set(), 0.0
+    unpriced, is_measured, headroom, dearest = set(), False, 0.0, 0.0
     for job in work:
-        client, each = roster.clients[job.model], usage[job.mode or job.purpose]
+        client, each = roster.clients[job.model], usage_of(config, roster, measured, job)
+        is_measured |= job.key in measured
         price = client.price(round(each.input_tokens), round(each.output_tokens))
         if price is None:
             unpriced.add(job.model)
         cost = Cost(price or 0.0, 1)
         if job.purpose in ("resolve", "close"):
             cost += search_cost(config)  # about one search to a request
+        size = round(each.input_tokens) * _BYTES_A_TOKEN
+        most = client.price(size, client.settings.max_tokens) or 0.0
+        dearest = max(dearest, most)
         if job.purpose == "forecast":
-            size = round(each.input_tokens) * _BYTES_A_TOKEN
-            headroom = max(headroom, client.price(size, client.settings.max_tokens) or 0.0)
+            headroom = max(headroom, most)
         parts[job.purpose] = parts.get(job.purpose, Cost()) + cost * each.calls * job.count
-    return Estimate(parts, bool(measured), sorted(unpriced), Cost(headroom))
+    return Estimate(parts, is_measured, sorted(unpriced), Cost(headroom), dearest)
+
+
+def usage_of(config: Config, roster: Roster, measured: Measured, job: Work) -> Usage:
+    """As measured, or else the guess, fitted to the model's reasoning and to the pages read."""
+    if job.key in measured:
+        return measured[job.key]
+    model = roster.clients[job.model].settings
+    guess = (ASSUMED_USAGE | _assumed_forecast_usage(config))[job.key[0]]
+    more_calls, more_tokens = _WITH_PAGES.get(job.purpose, (1, 0)) if config.pages else (1, 0)
+    output = guess.output_tokens * _REASONING[model.reasoning or "medium"]
+    return Usage(
+        guess.calls * more_calls, guess.input_tokens + more_tokens, min(output, model.max_tokens)
+    )
 
 
 def _assumed_forecast_usage(config: Config) -> dict[str, Usage]:
@@ -165,10 +212,11 @@ def _assumed_forecast_usage(config: Config) -> dict[str, Usage]:
     }
 
 
-def search_cost(config: Config, *, scheduled: bool = False) -> Cost:
-    """Of one search, which goes to every outside service, or of all that a crux has scheduled."""
+def search_cost(config: Config, *, scheduled_over: int | None = None) -> Cost:
+    """Of one search, which goes to every outside service, or of a crux's in so many days."""
     costs = (
-        Cost(table.most_dollars(), 1) * (table.searches_per_crux if scheduled else 1)
+        Cost(table.most_dollars(), 1)
+        * (min(table.searches_per_crux, scheduled_over * _SEARCHES_A_DAY) if scheduled_over else 1)
         for table in config.searches().values()
     )
     return sum(costs, Cost())
@@ -203,20 +251,32 @@ class Budget:
     def estimate(self) -> Estimate:
         today = floor_day(self._now())
         if self._estimated is None or self._estimated[0] != today:
-            measured = spending.measured_usage(self._db, MEASURED_OVER_WINDOWS)
+            measured = measure(self._db, self._config)
             self._estimated = today, estimate(self._config, self._roster, measured)
         return self._estimated[1]
 
     def to_resolve_again(self, resolver: str, verifier: str, cruxes: int) -> Estimate:
-        measured = spending.measured_usage(self._db, MEASURED_OVER_WINDOWS)
+        measured = measure(self._db, self._config)
         work = Work("close", resolver, cruxes), Work("verify", verifier, cruxes)
         return priced(self._config, self._roster, measured, work)
 
     def can_open(self) -> bool:
-        return not self._limited or self._unreserved_covers(self.estimate().reservation)
+        if self._limited and not self._unreserved_covers(self.estimate().reservation):
+            return False
+        return self.study_can_open()
+
+    def study_can_open(self) -> bool:
+        """Whether the total of a study, if there is one, covers another window."""
+        study = studies.in_force(self._db, self._config.study)
+        return not study or study_total.can_open(self._db, study.terms, self.estimate().needs)
+
+    def keep_to_study(self, attribution: Attribution, dollars: float | None) -> None:
+        if dollars and (study := studies.in_force(self._db, self._config.study)):
+            study_total.allow(self._db, study.terms, self.estimate().needs, attribution, dollars)
 
     def allow(self, attribution: Attribution, dollars: float | None) -> None:
         """Raise OverBudget unless a call that can cost this much may be made."""
+        self.keep_to_study(attribution, dollars)
         if not self._limited:
             return
         cost = Cost(dollars or 0.0, 1)

@@ -34,8 +34,9 @@ class Roster:
             _check_holds_no_key(settings, config)
         self.clients = {m.name: Client(m, self._key(m, needs_keys)) for m in config.models}
         self.generators: dict[str, Registration] = {}
+        counts_dollars = config.budget.dollars is not None or config.study
         for name, client in self.clients.items():
-            if config.budget.dollars is not None and client.price(1, 1) is None:
+            if counts_dollars and client.price(1, 1) is None:
                 raise UserError(
                     f"the price of {name} is unknown, so the budget in dollars cannot be kept; "
                     "set its input_price and output_price (0 if it is free)"

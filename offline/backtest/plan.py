@@ -11,7 +11,7 @@ from cruxd.daemon.services import budget
 from cruxd.daemon.services.budget import Estimate, Work
 from cruxd.daemon.services.roster import Roster
 from cruxd.results.output.wording import counted
-from cruxd.state import backtests, cruxes, meta, spending, windows
+from cruxd.state import backtests, cruxes, meta, windows
 from cruxd.state.database import Database
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import Instant, format_day, parse_time
@@ -45,6 +45,7 @@ def settings_for(config: Config, names: Sequence[str]) -> Config:
         models=tuple(listed.values()),
         forecasts=None,
         inferability=None,
+        study=None,
         **{name: getattr(config, name) for name in _DATED_SEARCHES},
     )
 
@@ -87,14 +88,15 @@ def plan(db: Database, config: Config, roster: Roster) -> Plan:
         Work("verify", roster.judge("verifier") or "", len(left)),
     ]
     # A live window's cruxes share one call to the verifier, which a lone crux pays for whole.
-    usage = budget.ASSUMED_USAGE | spending.measured_usage(db, budget.MEASURED_OVER_WINDOWS)
-    measured = usage != budget.ASSUMED_USAGE
-    usage["verify"] = replace(usage["verify"], calls=1)
+    measured = budget.measure(db, config)
+    is_measured = any(each.key in measured for each in work)
+    usage = {each.key: budget.usage_of(config, roster, measured, each) for each in work}
+    usage[work[-1].key] = replace(usage[work[-1].key], calls=1)
     busy = dict.fromkeys(roster.clients, 0.0)
     for each in work:
-        seconds = each.count * usage[each.purpose].calls * _SECONDS_A_CALL[each.purpose]
+        seconds = each.count * usage[each.key].calls * _SECONDS_A_CALL[each.purpose]
         busy[each.model] += seconds / roster.clients[each.model].settings.concurrency
-    cost = replace(budget.priced(config, roster, usage, work), measured=measured)
+    cost = replace(budget.priced(config, roster, usage, work), measured=is_measured)
     return Plan(len(left), undecided, cost, max(busy.values()), _cautions(db, config, left))
 
 

@@ -62,7 +62,9 @@ async def test_a_plan_says_what_it_cannot_know(judged, gamma):
 
 
 async def test_a_plan_opens_what_the_daemon_opens(judged):
-    limit = BudgetSettings(dollars=3.5 * reservation(judged, price=10).dollars, days=2)
+    limit = BudgetSettings(
+        dollars=3.5 * reservation(judged, price=10, windows=WEEKS).dollars, days=2
+    )
     tables = {"price": 10, "budget": {"dollars": limit.dollars, "days": 2}}
     async with judged.running(windows=WEEKS | {"per_day": 2}, **tables):
         for day in range(4):

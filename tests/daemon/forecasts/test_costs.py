@@ -70,7 +70,9 @@ async def test_a_dry_run_states_the_calls_that_a_window_then_makes(forecasted):
 async def test_measured_forecasts_replace_the_guesses(forecasted):
     await forecasted.run_week()
     async with forecasted.running():
-        usage = spending.measured_usage(forecasted.db, 1)
+        usage = {
+            mode: each for (mode, _), each in spending.measured_usage(forecasted.db, 1).items()
+        }
     assert [usage[mode].calls for mode in (*MODES, "crux")] == [1, 1, 1, 2, 1]
     assert usage["crux"].input_tokens > usage["brief"].input_tokens
 

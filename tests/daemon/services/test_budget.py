@@ -12,7 +12,7 @@ from tests.support.tapes import END, FINAL, START
 
 @pytest.mark.parametrize("unit", ["dollars", "calls"])
 async def test_a_tight_budget_opens_fewer_windows_and_finishes_them_within_it(judged, unit):
-    limit = getattr(reservation(judged, price=10), unit) * 2.9
+    limit = getattr(reservation(judged, price=10, windows=WEEKS), unit) * 2.9
     limits = {unit: round(limit) if unit == "calls" else limit}
     async with judged.running(price=10, budget=limits, windows=WEEKS):
         await draw(judged)

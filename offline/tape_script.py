@@ -17,7 +17,7 @@ from cruxd.daemon.lifecycle.news_search import relevant_articles
 from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.lifecycle.settlement import void
 from cruxd.offline.tape_forecasts import seal_forecasts
-from cruxd.state import cruxes, markets, models, windows
+from cruxd.state import cruxes, markets, models, scores, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import to_json
 from cruxd.state.records.benchmark import Answer, Rule, Verdict, Window
@@ -143,7 +143,10 @@ class Script:
             event_group=recorded.event_group,
             reason=recorded.reason,
         )
-        rule(self._ctx.db, crux, verdict, "recorded", "tape", self._ctx.now())
+        with (db := self._ctx.db).transaction():
+            rule(db, crux, verdict, "recorded", "tape", self._ctx.now())
+            if recorded.evidence:
+                scores.record_evidence(db, crux.id, feeds_only=recorded.evidence == "feeds_only")
 
     async def _void(self, recorded: TapeWindow) -> None:
         window = windows.find(self._ctx.db, recorded.market_id, recorded.start)

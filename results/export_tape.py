@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from cruxd.state import cruxes, exports, markets, models, prices, verdicts, windows
+from cruxd.state import cruxes, exports, markets, models, prices, scores, verdicts, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Window
@@ -129,6 +129,8 @@ def _crux(db: Database, crux: StoredCrux, identity: dict[str, Any]) -> TapeCrux:
         return replace(answer, status=status, reason=crux.fault or "")
     if not (stored := verdicts.in_force(db, crux.id)):
         return answer
+    if (feeds_only := scores.is_feeds_only(db, crux.id)) is not None:
+        answer = replace(answer, evidence="feeds_only" if feeds_only else "search")
     copied = (
         "resolution",
         "resolved_at",

@@ -170,6 +170,12 @@ def evidence_counts(db: Database, board: Board | None, *, provisional: bool) -> 
     return int(feeds_only), int(searched)
 
 
+def record_evidence(db: Database, crux_id: int, *, feeds_only: bool) -> None:
+    """For a verdict that a tape has just given, whose searches this file does not hold."""
+    sql = "INSERT INTO recorded_evidence SELECT verdict_id, ? FROM cruxes WHERE id = ?"
+    db.execute(sql, feeds_only, crux_id)
+
+
 def is_feeds_only(db: Database, crux_id: int) -> bool | None:
     found = db.value("SELECT feeds_only FROM crux_evidence WHERE crux_id = ?", crux_id)
     return None if found is None else bool(found)

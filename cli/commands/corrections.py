@@ -30,6 +30,8 @@ from cruxd.daemon.runtime import inbox, logs
 from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import GuestRoster
+from cruxd.results.caveats import caveats
+from cruxd.results.output.table_formats import print_caveats
 from cruxd.results.output.terminal import plain, say, say_fields, say_mode, say_table
 from cruxd.results.output.wording import counted, estimate, figure, spent
 from cruxd.results.window_scores import pivot_of
@@ -112,6 +114,7 @@ def _print_override(db: Database, crux_id: int, result: Overridden) -> None:
     crux = cruxes.get(db, crux_id)
     window = windows.get(db, crux.window_id)
     say_mode(meta.mode(db))
+    print_caveats(caveats(db, crux.board, provisional=True))
     say_fields(
         (
             (f"Crux {crux.id}", plain(f"{crux.model}: {crux.question}")),
@@ -237,6 +240,7 @@ def _print_comparison(db: Database, rerun: Rerun, found: Comparison) -> None:
         _print_agreement(found)
         _print_changes([each for each in found.verdicts if not _same_hour(each)])
         for board, after in found.after.items():
+            print_caveats(caveats(db, board))
             _print_ranks(board, found.before.get(board, {}), after)
     say()
     say(spent(spending.bills_for(db, "re-resolve", rerun.after_call)))

@@ -2,6 +2,12 @@
 CREATE INDEX answered_searches ON calls (crux_id, purpose, started_at)
 WHERE template IS NULL AND error IS NULL AND finished_at IS NOT NULL;
 
+-- What a tape says of the search behind a verdict that it recorded.
+CREATE TABLE recorded_evidence (
+    id INTEGER PRIMARY KEY REFERENCES verdicts,
+    feeds_only INTEGER NOT NULL
+) STRICT;
+
 ALTER TABLE standings ADD COLUMN voi_share REAL;
 ALTER TABLE standings ADD COLUMN settled_share REAL;
 ALTER TABLE standings ADD COLUMN feeds_only INTEGER NOT NULL DEFAULT 0;

@@ -296,6 +296,7 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
         rationale=row.optional_text("rationale") or "",
         rule=row.optional_choice("rule", get_args(Rule)),
         basis=row.optional_choice("basis", get_args(Basis)),
+        evidence=row.optional_choice("evidence", ("feeds_only", "search")),
         precision=row.optional_choice("precision", get_args(Precision)),
         failure=row.optional_choice("failure", get_args(Failure)),
         event_group=row.optional_text("event_group"),

@@ -81,6 +81,7 @@ class TapeCrux(Struct, frozen=True, kw_only=True):
     rationale: str = ""
     rule: Rule | None = None
     basis: Basis | None = None
+    evidence: Literal["feeds_only", "search"] | None = None
     precision: Precision | None = None
     failure: Failure | None = None
     event_group: str | None = None

@@ -74,7 +74,9 @@ def _crux(crux: TapeCrux) -> dict[str, Any]:
         row["flags"] = crux.flags
     if crux.recorded:
         row["resolution"] = crux.resolution
-    return row | _fields(crux, "resolved_at rule basis precision failure event_group reason")
+    return row | _fields(
+        crux, "resolved_at rule basis evidence precision failure event_group reason"
+    )
 
 
 def _fields(record: object, names: str) -> dict[str, Any]:

@@ -18,6 +18,7 @@ SELECT c.id AS crux_id,
         AND (+purpose IN ('search', 'resolve', 'close') OR +purpose = 're-resolve'
             AND started_at <= (SELECT max(made_at) FROM verdicts
                 WHERE crux_id = c.id AND stage = 're-resolve')))
+    ELSE (SELECT feeds_only FROM verdicts JOIN recorded_evidence USING (id) WHERE crux_id = c.id)
     END AS feeds_only
 FROM cruxes c;
 

@@ -23,10 +23,8 @@ from tests.support.tapes import FINAL, START
 
 MARKS = {"mode": "demo", "caveats": "feeds only"}
 JUMP = START + 3 * DAY
-BOARDS = """SELECT board, model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl,
-    resolved, missed, voi_kl_audited, no_coverage, voi_share, settled_share FROM boards"""
 SAME_AFTER_REPLAY = (
-    BOARDS,
+    "SELECT * FROM boards",
     "SELECT board, model, n, open FROM boards_live ORDER BY 1, 2",
     """SELECT market_id, window_start, question, status, void_reason, kind, event_id
     FROM window_scores ORDER BY 1, 2""",
@@ -203,8 +201,8 @@ def test_a_tape_as_of_a_head_replays_to_the_board_of_that_head(demo, tmp_path):
         WHERE kind = 'window_change' AND status = 'final' ORDER BY position""",
     )[0]["hash"]
     then = jsonl(export(demo.db, tmp_path / "boards.jsonl", "jsonl", "--as-of", head))
-    again = query(replayed(demo.db, tmp_path, "--as-of", head), BOARDS)
-    assert again == [{key: row[key] for key in again[0]} for row in then]
+    again = query(replayed(demo.db, tmp_path, "--as-of", head), "SELECT * FROM boards")
+    assert [row | MARKS for row in again] == then
     assert {row["n"] for row in then} == {1}
 
 

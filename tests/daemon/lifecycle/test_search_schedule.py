@@ -2,10 +2,11 @@ import pytest
 from msgspec.structs import replace
 
 from cruxd.daemon.lifecycle.search_schedule import query_for
+from cruxd.results.caveats import caveats, labels
 from cruxd.state.records.benchmark import Crux
 from cruxd.state.records.times import DAY, HOUR, format_time
 from tests.support.judged_week import APPROVED, CLOSING, EVENT, OPEN
-from tests.support.tapes import END, START
+from tests.support.tapes import END, FINAL, START
 
 
 @pytest.fixture
@@ -42,6 +43,18 @@ async def test_a_scheduled_search_brings_an_early_verdict_and_is_billed(judged, 
     billed = judged.column("SELECT dollars FROM model_calls WHERE model = 'exa'")
     assert sum(billed) == pytest.approx(judged.publisher.exa.dollars)
     assert not judged.rows("SELECT 1 FROM articles WHERE url LIKE '%kalshi%'")
+
+
+async def test_a_closing_run_that_searches_lifts_the_feeds_only_label(judged, exa):
+    judged.report()
+    async with judged.running():
+        await judged.open()
+        await judged.go_to(*days(4, 4.5))
+        assert labels(caveats(judged.db, provisional=True)) == "feeds only"
+    async with judged.running(exa=exa):
+        await judged.go_to(*days(6), END, CLOSING, FINAL)
+        assert caveats(judged.db) == []
+    assert {row["searched"] for row in judged.board().values()} == {1}
 
 
 async def test_a_restart_repeats_no_search_and_makes_up_for_none(judged, exa):

@@ -187,6 +187,7 @@ async def test_events_from_an_outage_arrive_in_order_and_outlive_a_brokers_crash
     assert last["crux_resolved"]["resolved_at"] == format_time(JUMP)
     assert last["score_changed"]["kl"] == pytest.approx(view(db, "crux_scores")[0]["kl"])
     assert board["models"] == view(db, "scoreboard")
+    assert board["caveats"] == []  # a tape gave these verdicts
 
 
 async def test_published_events_are_forgotten_after_an_hour(db, mosquitto):

@@ -30,7 +30,7 @@ from cruxd.state.records.text import printable
 PAGE = "report.html"
 
 _DATA = "report.json"
-_EXTRA_BOARDS = {f"scoreboard-{board}": board for board in get_args(Board)}
+_EXTRA_BOARDS: dict[str, Board] = {f"scoreboard-{board}": board for board in get_args(Board)}
 _OUR_FILE = re.compile(r"tables/\w+\.(?:csv|md|tex)|figures/\w+\.pdf")
 
 

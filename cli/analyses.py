@@ -21,19 +21,19 @@ from cruxd.state import meta
 from cruxd.state.records.benchmark import Board
 
 if TYPE_CHECKING:
-    from cruxd.results.analysis.study import Study
+    from cruxd.results.analysis.dataset import Dataset
 
 
 @contextmanager
-def open_study(
+def open_dataset(
     db: Path | None,
     config: Path | None,
     board: Board | None,
     capability: Path | None,
     scope: Scope,
     live: Path | None = None,
-) -> Iterator["Study"]:
-    from cruxd.results.analysis.study import Study  # slow to import
+) -> Iterator["Dataset"]:
+    from cruxd.results.analysis.dataset import Dataset  # slow to import
 
     def embedding_model() -> str:
         from cruxd.daemon.config.load import find_config, load_config
@@ -44,22 +44,22 @@ def open_study(
         open_snapshot(database_path(db, config), scope) as database,
         open_snapshot(live, Scope()) if live else nullcontext() as later,
     ):
-        study = Study(database, board or "closed", scope, None, embedding_model, later)
+        dataset = Dataset(database, board or "closed", scope, None, embedding_model, later)
         if capability:
             from cruxd.results.analysis.capability import read_capability
 
-            study = replace(study, capability=read_capability(capability, study.models))
-        yield study
+            dataset = replace(dataset, capability=read_capability(capability, dataset.models))
+        yield dataset
 
 
-def print_analysis(name: str, study: "Study", as_json: bool) -> None:
-    section = run(name, study)
+def print_analysis(name: str, dataset: "Dataset", as_json: bool) -> None:
+    section = run(name, dataset)
     if as_json:
-        print_json(study.about() | as_data(section))
+        print_json(dataset.about() | as_data(section))
         return
-    say_mode(meta.mode(study.db))
-    print_caveats(study.caveats)
-    print_prose(board_mark(study.board), "bold")
+    say_mode(meta.mode(dataset.db))
+    print_caveats(dataset.caveats)
+    print_prose(board_mark(dataset.board), "bold")
     print_section(section)
-    for note in scope_note(study.db, study.scope).notes:
+    for note in scope_note(dataset.db, dataset.scope).notes:
         print_prose(note, "dim")

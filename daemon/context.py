@@ -43,7 +43,7 @@ class PageReader(Protocol):
 class Context:
     """Read `config`, `roster` and `budget` afresh at each use: a reload replaces them.
 
-    Each of `at_opening` runs in the transaction that opens a window, so a study can add its rows.
+    Each of `at_opening` runs in the transaction that opens a window, to add rows of its own.
     """
 
     models: Models

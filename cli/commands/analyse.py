@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from cruxd.cli import options
-from cruxd.cli.analyses import open_study, print_analysis
+from cruxd.cli.analyses import open_dataset, print_analysis
 from cruxd.results.analysis.catalogue import ANALYSES, run
 from cruxd.results.caveats import labels
 from cruxd.results.output import table_formats
@@ -46,13 +46,17 @@ def analyse(name: str, as_json: bool, as_csv: bool, table: str | None, **chosen:
         else:
             table_formats.print_section(section)
         return
-    with open_study(**chosen) as study:
+    with open_dataset(**chosen) as dataset:
         if as_csv:
             _print_csv(
-                run(name, study), table, meta.mode(study.db), study.board, labels(study.caveats)
+                run(name, dataset),
+                table,
+                meta.mode(dataset.db),
+                dataset.board,
+                labels(dataset.caveats),
             )
         else:
-            print_analysis(name, study, as_json)
+            print_analysis(name, dataset, as_json)
 
 
 def _print_csv(

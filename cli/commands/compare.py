@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from cruxd.cli import options
-from cruxd.cli.analyses import open_study
+from cruxd.cli.analyses import open_dataset
 from cruxd.results.output.columns import interval, number, p_value, text
 from cruxd.results.output.table_formats import board_mark, print_caveats, print_prose, print_table
 from cruxd.results.output.tables import Table
@@ -45,22 +45,22 @@ def compare(
     """
     from cruxd.results import comparison  # slow to import
 
-    with open_study(db, None, board, None, scope) as study:
-        sides = named_models(study.db, [a]), named_models(study.db, [b])
-        present = analysis.models_with_cruxes(study.db, study.board)
+    with open_dataset(db, None, board, None, scope) as dataset:
+        sides = named_models(dataset.db, [a]), named_models(dataset.db, [b])
+        present = analysis.models_with_cruxes(dataset.db, dataset.board)
         if absent := [name for side in sides for name in side if name not in present]:
             raise UserError(
-                f"{absent[0]} has no crux on the {study.board} board; "
+                f"{absent[0]} has no crux on the {dataset.board} board; "
                 "boards do not compare, and --board names another"
             )
-        found = comparison.compare(study.db, *sides, study.board)
-        notes = [*[_TOO_FEW] * found.too_few, _ONE_LOOK, *scope_note(study.db, scope).notes]
+        found = comparison.compare(dataset.db, *sides, dataset.board)
+        notes = [*[_TOO_FEW] * found.too_few, _ONE_LOOK, *scope_note(dataset.db, scope).notes]
         if as_json:
-            print_json(study.about() | to_builtins(found) | {"notes": notes})
+            print_json(dataset.about() | to_builtins(found) | {"notes": notes})
             return
-        say_mode(meta.mode(study.db))
-        print_caveats(study.caveats)
-        print_prose(board_mark(study.board), "bold")
+        say_mode(meta.mode(dataset.db))
+        print_caveats(dataset.caveats)
+        print_prose(board_mark(dataset.board), "bold")
     print_table(_table(found))
     for note in notes:
         print_prose(note)

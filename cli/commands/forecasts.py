@@ -6,7 +6,7 @@ import click
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from cruxd.cli.analyses import open_study, print_analysis
+from cruxd.cli.analyses import open_dataset, print_analysis
 from cruxd.cli.options import config_option, db_option, json_option, scope_options
 from cruxd.results.output.columns import Column, count, number, text
 from cruxd.results.output.table_formats import print_table
@@ -34,8 +34,8 @@ def forecasts(
             raise UserError("--dry-run looks ahead; leave out --from, --to and --as-of")
         _dry_run(db, config, as_json)
         return
-    with open_study(db, config, None, None, scope) as study:
-        print_analysis("forecasts", study, as_json)
+    with open_dataset(db, config, None, None, scope) as dataset:
+        print_analysis("forecasts", dataset, as_json)
 
 
 def _dry_run(db: Path | None, path: Path | None, as_json: bool) -> None:

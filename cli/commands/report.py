@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from cruxd.cli import options
-from cruxd.cli.analyses import open_study
+from cruxd.cli.analyses import open_dataset
 from cruxd.results.output.table_formats import print_caveats
 from cruxd.results.output.terminal import say, say_mode
 from cruxd.results.output.wording import counted
@@ -25,9 +25,9 @@ def report(out: Path, **chosen: Any) -> None:
     """Write every analysis, with figures and tables."""
     from cruxd.results.analysis.report import PAGE, build, write  # slow to import
 
-    with open_study(**chosen) as study:
-        made, mode, head = build(study), meta.mode(study.db), study.about()["ledger_head"]
-        found = study.caveats
+    with open_dataset(**chosen) as dataset:
+        made, mode, head = build(dataset), meta.mode(dataset.db), dataset.about()["ledger_head"]
+        found = dataset.caveats
     write(made, out)
     say_mode(mode)
     print_caveats(found)

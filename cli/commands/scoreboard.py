@@ -8,7 +8,7 @@ import click
 from msgspec.structs import asdict
 
 from cruxd.cli import options
-from cruxd.cli.analyses import open_study
+from cruxd.cli.analyses import open_dataset
 from cruxd.cli.board_text import print_board
 from cruxd.results.caveats import caveats, labels
 from cruxd.results.output import table_formats
@@ -19,7 +19,7 @@ from cruxd.state import meta, scores, windows
 from cruxd.state.records.benchmark import Board
 
 if TYPE_CHECKING:
-    from cruxd.results.analysis.study import Study
+    from cruxd.results.analysis.dataset import Dataset
 
 # A program may read the CSV by position, so newer columns follow these.
 _RELEASED = (
@@ -55,33 +55,33 @@ def scoreboard(
     Without --board, any other board that is in use is printed after the paper's.
     """
     options.refuse_both(as_json, as_csv)
-    with open_study(db, None, board, None, scope) as study:
+    with open_dataset(db, None, board, None, scope) as dataset:
         if as_json or as_csv:
-            _print_data(study, live, as_json)
+            _print_data(dataset, live, as_json)
             return
-        print_board(study.db, live=live, board=board, details=details)
-        for note in scope_note(study.db, scope).notes:
+        print_board(dataset.db, live=live, board=board, details=details)
+        for note in scope_note(dataset.db, scope).notes:
             print_prose(note, "dim")
-        if (head := study.about()["ledger_head"]) and not live:
+        if (head := dataset.about()["ledger_head"]) and not live:
             say(f"Ledger head: {head}", "dim")
 
 
-def _print_data(study: "Study", live: bool, as_json: bool) -> None:
+def _print_data(dataset: "Dataset", live: bool, as_json: bool) -> None:
     from cruxd.results.board import ModelRow
     from cruxd.results.headline import headline
 
-    db, board = study.db, study.board
+    db, board = dataset.db, dataset.board
     voids, found = windows.void_counts(db, board), caveats(db, board, provisional=live)
     more: dict[str, object] = {"caveats": found}
     if live:
         rows, fields = scores.live_standings(db, board), scores.LIVE_COLUMNS.split(", ")
     else:
-        result = study.analysis
+        result = dataset.analysis
         rows, fields = list(map(asdict, result.models)), list(ModelRow.__struct_fields__)
         more |= {"pairs": result.pairs, "share_pairs": result.share_pairs}
         more |= {"headline": headline(result)}
     if as_json:
-        print_json(study.about() | {"provisional": live, "void": voids, "models": rows} | more)
+        print_json(dataset.about() | {"provisional": live, "void": voids, "models": rows} | more)
         return
     about: dict[str, object] = {"mode": meta.mode(db), "board": board, "caveats": labels(found)}
     about |= {f"void_{reason}": count for reason, count in voids.items()}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cruxd.results.analysis import plots
-from cruxd.results.analysis.study import NO_RESULTS, UNLINKED, Study
+from cruxd.results.analysis.dataset import NO_RESULTS, UNLINKED, Dataset
 from cruxd.results.output.columns import count, number, p_value, text
 from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.scoring.correlation import pearson, spearman
@@ -60,17 +60,17 @@ def read_capability(path: Path, models: Sequence[str]) -> dict[str, float]:
     return {model: score for model, (score, _) in found.items()}
 
 
-def section(study: Study) -> Section:
-    if study.capability is None:
+def section(dataset: Dataset) -> Section:
+    if dataset.capability is None:
         reason = "To correlate VOI with capability, give --capability a CSV of model and score."
         return Section(_TITLE, [reason])
-    if not study.models:
+    if not dataset.models:
         return Section(_TITLE, [NO_RESULTS])
     rows: list[Record] = [
-        {"model": row.model, "capability": study.capability[row.model]}
+        {"model": row.model, "capability": dataset.capability[row.model]}
         | {key: getattr(row, key) for key in _MEASURES}
-        for row in study.analysis.models
-        if row.n and row.model in study.capability
+        for row in dataset.analysis.models
+        if row.n and row.model in dataset.capability
     ]
     ratings = [row["capability"] for row in rows]
     fits = [
@@ -83,9 +83,9 @@ def section(study: Study) -> Section:
         "The paper's Figure 2a, which has r = 0.90 against the Epoch Capabilities Index. Each "
         "model is one point, and its own uncertainty is not counted."
     ]
-    if unrated := [model for model in study.models if model not in study.capability]:
+    if unrated := [model for model in dataset.models if model not in dataset.capability]:
         intro.append(f"The file has no score for {', '.join(unrated)}.")
-    if study.analysis.groups > 1:
+    if dataset.analysis.groups > 1:
         intro.append(UNLINKED)
     points = Table(
         "capability_scores",

@@ -1,6 +1,6 @@
 """The analyses, in the report's order.
 
-To add one, write a module here with `section(study) -> Section`, and list it. It then has a name
+To add one, write a module here with `section(dataset) -> Section`, and list it. It then has a name
 under `cruxd analyse` and a place in the report, with its tables in every format.
 """
 
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from cruxd.results.output.tables import Section
 
 if TYPE_CHECKING:
-    from cruxd.results.analysis.study import Study
+    from cruxd.results.analysis.dataset import Dataset
 
 # Each name and its module, which is imported only when needed, so that commands start quickly.
 ANALYSES = {
@@ -31,6 +31,6 @@ ANALYSES = {
 }
 
 
-def run(name: str, study: "Study") -> Section:
-    section: Section = import_module(f"{__package__}.{ANALYSES[name]}").section(study)
+def run(name: str, dataset: "Dataset") -> Section:
+    section: Section = import_module(f"{__package__}.{ANALYSES[name]}").section(dataset)
     return section

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from statistics import fmean
 from typing import Any
 
-from cruxd.results.analysis.study import Study
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.output.columns import count, interval, number, text
 from cruxd.results.output.tables import Section, Table
 from cruxd.scoring.gap import gap_interval
@@ -39,22 +39,22 @@ _NOTE = (
 )
 
 
-def section(study: Study) -> Section:
-    tested = backtests.every(study.db)
+def section(dataset: Dataset) -> Section:
+    tested = backtests.every(dataset.db)
     if not tested:
         return Section(_TITLE, ["This analysis needs a database that `cruxd backtest` wrote."])
-    source = study.live or study.db
-    live = analysis.cells(source, study.board)
-    here, there = models.registered(study.db), models.registered(source)
+    source = dataset.live or dataset.db
+    live = analysis.cells(source, dataset.board)
+    here, there = models.registered(dataset.db), models.registered(source)
     rows, notes = [], []
     for each in tested:
-        was_live = each.entry in there and (study.live or each.entry != each.model)
+        was_live = each.entry in there and (dataset.live or each.entry != each.model)
         if not (was_live and any(cell.model == each.entry for cell in live)):
             notes.append(_NO_LIVE.format(each.entry))
         elif there[each.entry].identity.model != here[each.model].identity.model:
             notes.append(f"{each.entry} is the name of another model in the live run.")
         else:
-            rows.append(compare(each, study.cells, live, {other.model for other in tested}))
+            rows.append(compare(each, dataset.cells, live, {other.model for other in tested}))
     if not rows:
         return Section(_TITLE, notes)
     table = Table("contamination", "Leads, in bits", _COLUMNS, rows, _NOTE)

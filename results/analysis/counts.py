@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from cruxd.results.analysis.study import Study
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.output.columns import count, number, text
 from cruxd.results.output.tables import Section, Table
 from cruxd.results.output.wording import counted
@@ -26,14 +26,14 @@ _STAGES = {
 }
 
 
-def section(study: Study) -> Section:
-    tables = [_windows(study), *_cruxes(study), _corrections(study), _draws(study)]
+def section(dataset: Dataset) -> Section:
+    tables = [_windows(dataset), *_cruxes(dataset), _corrections(dataset), _draws(dataset)]
     intro = "What the scores leave out, what they count as 0, and what was changed afterwards."
     return Section("Counts", [intro], [table for table in tables if table.rows])
 
 
-def _windows(study: Study) -> Table:
-    db, board = study.db, study.board
+def _windows(dataset: Dataset) -> Table:
+    db, board = dataset.db, dataset.board
     counts = analysis.window_counts(db, board)
     counts.update(windows.void_counts(db, board))
     counts["unpriced"] = counts["final"] - int(analysis.baseline_means(db, board)["windows"] or 0)
@@ -46,8 +46,8 @@ def _windows(study: Study) -> Table:
     )
 
 
-def _cruxes(study: Study) -> list[Table]:
-    counts = analysis.crux_counts(study.db, study.board)
+def _cruxes(dataset: Dataset) -> list[Table]:
+    counts = analysis.crux_counts(dataset.db, dataset.board)
     rows = [
         {"model": model} | {key: own[key] for key in (*_STATUSES, *_FAILURES)}
         for model, own in counts.items()
@@ -72,8 +72,8 @@ def _cruxes(study: Study) -> list[Table]:
     ]
 
 
-def _corrections(study: Study) -> Table:
-    counts = analysis.correction_counts(study.db, study.board)
+def _corrections(dataset: Dataset) -> Table:
+    counts = analysis.correction_counts(dataset.db, dataset.board)
     return Table(
         "corrections",
         "Verdicts that were changed, in final windows",
@@ -89,8 +89,8 @@ def _corrections(study: Study) -> Table:
     )
 
 
-def _draws(study: Study) -> Table:
-    draws, results = analysis.draw_counts(study.db, study.scope.since or 0)
+def _draws(dataset: Dataset) -> Table:
+    draws, results = analysis.draw_counts(dataset.db, dataset.scope.since or 0)
     return Table(
         "draws",
         f"What became of the markets in {counted(draws, 'daily draw')}",

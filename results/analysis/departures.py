@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.structs import asdict
 
-from cruxd.results.analysis.study import Study
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.output.tables import Section
 from cruxd.results.output.wording import counted
 from cruxd.state import backtests, meta, windows
@@ -40,12 +40,12 @@ _REPLAY = (
 )
 
 
-def section(study: Study) -> Section:
-    mode = next((each.source_mode for each in backtests.every(study.db)), meta.mode(study.db))
+def section(dataset: Dataset) -> Section:
+    mode = next((each.source_mode for each in backtests.every(dataset.db)), meta.mode(dataset.db))
     usual = asdict(ScoringSettings().in_mode(mode))
     changed = Counter(
         (name, value)
-        for window in windows.every(study.db)
+        for window in windows.every(dataset.db)
         if window.status == "final"
         for name, value in asdict(window.rules.in_mode(mode)).items()
         if value != usual[name]

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from cruxd.results.analysis import plots
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.analysis.forecast_figures import MARKET, STATUSES, Results
-from cruxd.results.analysis.study import Study
 from cruxd.results.output.columns import Column, count, interval, number, p_value, text, times_100
 from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.results.output.wording import NOTHING, counted
@@ -37,10 +37,10 @@ _FORECASTER = replace(text("forecaster"), heads_rows=True)
 _MODE = text("forecast_mode", "mode", MODE_NAMES)
 
 
-def section(study: Study) -> Section:
-    if study.board != "closed":
+def section(dataset: Dataset) -> Section:
+    if dataset.board != "closed":
         return Section(_TITLE, ["Forecasts belong to the closed board."])
-    return describe(Results(study.db))
+    return describe(Results(dataset.db))
 
 
 def describe(results: Results) -> Section:

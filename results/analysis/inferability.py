@@ -3,8 +3,8 @@
 from functools import partial
 
 from cruxd.results.analysis import inferability_figures, plots
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.analysis.inferability_figures import LARGE_GAIN, SMALL_GAIN
-from cruxd.results.analysis.study import Study
 from cruxd.results.output.columns import count, number, p_value, text, times_100
 from cruxd.results.output.tables import Figure, Section, Table
 from cruxd.state import inferability
@@ -14,8 +14,8 @@ _TITLE = "Inferability"
 _KINDS = {"market": "markets", "crux": "cruxes", "file": "a file"}
 
 
-def section(study: Study) -> Section:
-    db = study.db
+def section(dataset: Dataset) -> Section:
+    db = dataset.db
     if not (results := inferability.results(db)):
         return Section(_TITLE, ["No question has been assessed: see `cruxd inferability --help`."])
     articles = inferability.scored_articles(db)
@@ -26,7 +26,7 @@ def section(study: Study) -> Section:
         _COUNTS.of(inferability_figures.counts(results)),
         _VALIDITY.of(inferability_figures.validity(inferability.forecast_pairs(db))),
         _STATISTICS.of(inferability_figures.statistics(results, articles)),
-        _SPLIT_BOARD.of(inferability.split_board(db, study.board)),
+        _SPLIT_BOARD.of(inferability.split_board(db, dataset.board)),
         _data("cil_distribution", "Articles by CIL", bins),
         _data("cil_by_progress", "CIL by sign and progress", stages),
     ]
@@ -38,10 +38,10 @@ def section(study: Study) -> Section:
         4.2,
     )
     shown = [table for table in tables if table.rows]
-    return Section(_TITLE, _introduction(study, results), shown, [figure] if articles else [])
+    return Section(_TITLE, _introduction(dataset, results), shown, [figure] if articles else [])
 
 
-def _introduction(study: Study, results: Records) -> list[str]:
+def _introduction(dataset: Dataset, results: Records) -> list[str]:
     models = ", ".join(sorted({row["model"] for row in results}))
     paragraphs = [
         "An article's Causal Intervened Likelihood (CIL) is how much likelier the true answer is "
@@ -54,7 +54,7 @@ def _introduction(study: Study, results: Records) -> list[str]:
             "These questions were assessed under different settings, and are pooled all the same. "
             "The method column of the inferability view tells them apart."
         )
-    if study.scope.since or study.scope.until:
+    if dataset.scope.since or dataset.scope.until:
         paragraphs.append("The period narrows the cruxes and the board, but no other question.")
     return paragraphs
 

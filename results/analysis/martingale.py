@@ -4,7 +4,7 @@ from dataclasses import asdict
 from functools import partial
 
 from cruxd.results.analysis import plots
-from cruxd.results.analysis.study import Study
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.output.columns import count, number, p_value
 from cruxd.results.output.tables import Figure, Section, Table
 from cruxd.scoring.martingale import MartingaleCheck, martingale_check
@@ -13,12 +13,12 @@ _TITLE = "The martingale check"
 _MIN_WINDOWS = 10  # one for each decile
 
 
-def section(study: Study) -> Section:
-    if reason := study.without_beliefs():
+def section(dataset: Dataset) -> Section:
+    if reason := dataset.without_beliefs():
         return Section(_TITLE, [reason])
     scored = {
         cell: (cell.prior, cell.posterior)
-        for cell in study.cells
+        for cell in dataset.cells
         if cell.prior is not None and cell.posterior is not None
     }
     windows = len({cell.window_id for cell in scored})

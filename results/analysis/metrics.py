@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from cruxd.results.analysis import plots
-from cruxd.results.analysis.study import NO_RESULTS, Study
+from cruxd.results.analysis.dataset import NO_RESULTS, Dataset
 from cruxd.results.output.columns import count, interval, number, p_value, text
 from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.results.window_scores import WindowPrices
@@ -32,17 +32,17 @@ _TITLE = "Metrics"
 _JOINT_METRICS = ("kl", "entropy_drop")  # the two that Appendix B defines for several outcomes
 
 
-def section(study: Study) -> Section:
-    if not study.cells:
+def section(dataset: Dataset) -> Section:
+    if not dataset.cells:
         return Section(_TITLE, [NO_RESULTS])
-    rows = _rows(study)
+    rows = _rows(dataset)
     table = Table(
         "metrics",
         "Each metric by model",
         [
             replace(text("metric", labels=LABELS), heads_rows=True),
             text("model"),
-            *([count("group")] if study.analysis.groups > 1 else []),
+            *([count("group")] if dataset.analysis.groups > 1 else []),
             count("n"),
             number("mean", form="z.5f"),
             interval("ci_low", "ci_high", "95% CI", "z.5f"),
@@ -56,13 +56,13 @@ def section(study: Study) -> Section:
     figure = Figure(
         "metrics",
         "Each metric by model, with t-intervals. The dashed line is random timing.",
-        partial(_draw, rows, study.models),
-        plots.height_for(len(study.models)),
+        partial(_draw, rows, dataset.models),
+        plots.height_for(len(dataset.models)),
     )
     intro = "The paper's Table 6. KL and the drop in entropy, in bits, estimate the same value. "
     intro += (
         "Both are taken over all of an event's outcomes, as in Appendix B."
-        if study.board == "categorical"
+        if dataset.board == "categorical"
         else "The squared change in price is VOI under variance instead of entropy, and the "
         "absolute change is a plain measure of how far the price moved."
     )
@@ -74,22 +74,22 @@ def final_prices(db: Database, window_id: int) -> WindowPrices:
     return WindowPrices(db, window, window.rules.final_at(window.end))
 
 
-def _rows(study: Study) -> list[Record]:
+def _rows(dataset: Dataset) -> list[Record]:
     scores: dict[str, list[Floats]] = defaultdict(list)
     chances: dict[str, list[Floats]] = defaultdict(list)
     random, oracle = [], []
-    for window_id, cells in study.by_window():
-        hourly, measured = _measure(final_prices(study.db, window_id), cells)
+    for window_id, cells in dataset.by_window():
+        hourly, measured = _measure(final_prices(dataset.db, window_id), cells)
         random.append(hourly.mean(axis=1))
         oracle.append(hourly.max(axis=1))
         for cell, values in zip(cells, measured.T, strict=True):
             scores[cell.model].append(values)
             chances[cell.model].append(random[-1])
 
-    groups = {row.model: row.group for row in study.analysis.models}
+    groups = {row.model: row.group for row in dataset.analysis.models}
     rows: list[Record] = []
-    for index, metric in enumerate(_JOINT_METRICS if study.board == "categorical" else METRICS):
-        own = {model: np.array(scores[model])[:, index] for model in study.models}
+    for index, metric in enumerate(_JOINT_METRICS if dataset.board == "categorical" else METRICS):
+        own = {model: np.array(scores[model])[:, index] for model in dataset.models}
         means = {model: values.mean() for model, values in own.items()}
         for model, values in own.items():
             peers = (mean for other, mean in means.items() if groups[other] == groups[model])

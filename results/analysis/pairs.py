@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import asdict
 
-from cruxd.results.analysis.study import Study
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.board import HeadToHead
 from cruxd.results.output.columns import Column, count, number, text
 from cruxd.results.output.tables import Section, Table
@@ -15,17 +15,19 @@ from cruxd.scoring.means import MIN_WINDOWS
 _TITLE = "Head to head"
 
 
-def section(study: Study) -> Section:
-    if not study.analysis.pairs:
+def section(dataset: Dataset) -> Section:
+    if not dataset.analysis.pairs:
         return Section(_TITLE, ["No two models share a final window yet."])
     intro = (
         "Verdicts use audited scores on the windows that both models have. A win needs an e-value "
-        f"of {pair_threshold(len(study.models)):,.0f}, which keeps the chance of any false win on "
-        f"this board under {ALPHA:.0%}, for each score, however often it is read. A tie says that "
-        "the evidence is not in, not that two models are equal."
+        f"of {pair_threshold(len(dataset.models)):,.0f}, which keeps the chance of any false win "
+        f"on this board under {ALPHA:.0%}, for each score, however often it is read. A tie says "
+        "that the evidence is not in, not that two models are equal."
     )
-    in_bits = table(study.analysis.pairs, "Every pair of models")
-    in_shares = table(study.analysis.share_pairs, "Every pair, by share of the oracle", share=True)
+    in_bits = table(dataset.analysis.pairs, "Every pair of models")
+    in_shares = table(
+        dataset.analysis.share_pairs, "Every pair, by share of the oracle", share=True
+    )
     return Section(_TITLE, [intro], [in_bits, in_shares])
 
 

@@ -15,7 +15,7 @@ from jinja2 import Environment, StrictUndefined
 
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.catalogue import ANALYSES, run
-from cruxd.results.analysis.study import Study
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.caveats import caveats, labels
 from cruxd.results.output import table_formats
 from cruxd.results.output.tables import Section
@@ -34,24 +34,24 @@ _EXTRA_BOARDS: dict[str, Board] = {f"scoreboard-{board}": board for board in get
 _OUR_FILE = re.compile(r"tables/\w+\.(?:csv|md|tex)|figures/\w+\.pdf")
 
 
-def build(study: Study) -> dict[str, bytes]:
+def build(dataset: Dataset) -> dict[str, bytes]:
     """Each file by its path. The same windows and options make the same bytes."""
-    about, citation = study.about(), scope_note(study.db, study.scope)
-    mark = "" if about["mode"] == "live" else MODE_LABELS[meta.mode(study.db)]
-    board = "" if study.board == "closed" else f"--board {study.board} "
+    about, citation = dataset.about(), scope_note(dataset.db, dataset.scope)
+    mark = "" if about["mode"] == "live" else MODE_LABELS[meta.mode(dataset.db)]
+    board = "" if dataset.board == "closed" else f"--board {dataset.board} "
     command = f"cruxd report --db FILE --out DIR {board}{citation.options}".strip()
-    if study.capability is not None:
+    if dataset.capability is not None:
         command += " --capability CSV"
     source = f"Made by cruxd {version('cruxd')} with: {command}"
 
-    sections, images = _sections(study), {}
+    sections, images = _sections(dataset), {}
     made: dict[str, bytes] = {}
     for name, section in sections.items():
-        # The study of the estimators is a simulation, whatever the database holds.
+        # The test of the estimators is a simulation, whatever the database holds.
         own_mark, mode = ("", "simulation") if name == "monte-carlo" else (mark, about["mode"])
         # A table or a figure is read apart from its page, so it names any board but the paper's.
-        own_board = "closed" if name == "monte-carlo" else _EXTRA_BOARDS.get(name, study.board)
-        marked = "" if name == "monte-carlo" else labels(caveats(study.db, own_board))
+        own_board = "closed" if name == "monte-carlo" else _EXTRA_BOARDS.get(name, dataset.board)
+        marked = "" if name == "monte-carlo" else labels(caveats(dataset.db, own_board))
         marks = table_formats.board_mark(own_board), marked and f"{marked.capitalize()}.", own_mark
         own_mark = " ".join(filter(None, marks))
         for table in section.tables:
@@ -74,9 +74,9 @@ def build(study: Study) -> dict[str, bytes]:
         command=command,
         scope_notes=citation.notes,
         version=version("cruxd"),
-        windows=len({cell.window_id for cell in study.cells}),
+        windows=len({cell.window_id for cell in dataset.cells}),
         enough_windows=MIN_WINDOWS,
-        models=len(study.models),
+        models=len(dataset.models),
     )
     return made
 
@@ -95,12 +95,12 @@ def write(made: Mapping[str, bytes], folder: Path) -> None:
         ) from None
 
 
-def _sections(study: Study) -> dict[str, Section]:
-    sections = {name: run(name, study) for name in ANALYSES}
-    if study.board == "closed":
-        for board in analysis.boards_in_use(study.db):
+def _sections(dataset: Dataset) -> dict[str, Section]:
+    sections = {name: run(name, dataset) for name in ANALYSES}
+    if dataset.board == "closed":
+        for board in analysis.boards_in_use(dataset.db):
             if board != "closed":
-                section = run("scoreboard", other := replace(study, board=board))
+                section = run("scoreboard", other := replace(dataset, board=board))
                 text = [*section.text, *(caveat.text for caveat in other.caveats)]
                 sections[f"scoreboard-{board}"] = replace(section, text=text)
     return sections

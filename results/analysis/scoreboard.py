@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import asdict
 
 from cruxd.results.analysis import plots
-from cruxd.results.analysis.study import NO_RESULTS, Study
+from cruxd.results.analysis.dataset import NO_RESULTS, Dataset
 from cruxd.results.board import Analysis, ModelRow
 from cruxd.results.headline import headline
 from cruxd.results.output.columns import Column, count, interval, number, p_value, text
@@ -26,11 +26,11 @@ _SHARE = (
 )
 
 
-def section(study: Study) -> Section:
-    analysis = study.analysis
-    title = "Scoreboard" if study.board == "closed" else f"Scoreboard: {study.board}"
+def section(dataset: Dataset) -> Section:
+    analysis = dataset.analysis
+    title = "Scoreboard" if dataset.board == "closed" else f"Scoreboard: {dataset.board}"
     if not analysis.models:
-        return Section(title, [NO_RESULTS], _baseline_tables(study))
+        return Section(title, [NO_RESULTS], _baseline_tables(dataset))
     intro = (
         "A model's value of information (VOI) is the mean, over its final windows, of how far the "
         "market moved when its crux resolved: KL(posterior || prior), in bits. A crux that was "
@@ -46,7 +46,7 @@ def section(study: Study) -> Section:
     )
     return Section(
         title,
-        [OTHER_BOARDS.get(study.board, intro), headline(analysis), *cautions(analysis)],
+        [OTHER_BOARDS.get(dataset.board, intro), headline(analysis), *cautions(analysis)],
         [paper_table(analysis), daily_table(analysis), share_table(analysis)],
         [figure] if scored else [],
     )
@@ -150,15 +150,15 @@ def cautions(analysis: Analysis) -> list[str]:
     return found
 
 
-def _baseline_tables(study: Study) -> list[Table]:
+def _baseline_tables(dataset: Dataset) -> list[Table]:
     """What a run without models still measures."""
-    means = baseline_means(study.db, study.board)
+    means = baseline_means(dataset.db, dataset.board)
     columns = [
         count("windows"),
         *(number(f"{name}_kl", name) for name in ("random", "deadline", "oracle")),
     ]
     caption = "The baselines in bits, over final windows"
-    table = Table(_named("baselines", study.analysis), caption, columns, [means])
+    table = Table(_named("baselines", dataset.analysis), caption, columns, [means])
     return [table] if means["windows"] else []
 
 

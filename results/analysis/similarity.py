@@ -13,7 +13,7 @@ import numpy as np
 from cruxd.agents.embedding import Embedder
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.crux_features import source_kind, thresholds
-from cruxd.results.analysis.study import Study
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.output.columns import Column, count, number, text
 from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.results.output.wording import NOTHING, counted
@@ -51,11 +51,11 @@ class _Pair:
     days_apart: float | None
 
 
-def section(study: Study) -> Section:
-    shared = [cells for _, cells in study.by_window() if len(cells) > 1]
+def section(dataset: Dataset) -> Section:
+    shared = [cells for _, cells in dataset.by_window() if len(cells) > 1]
     size = min(len(shared), MAX_WINDOWS)
     sample = [shared[place * len(shared) // size] for place in range(size)]
-    words = analysis.wordings(study.db, (cell.crux_id for cells in sample for cell in cells))
+    words = analysis.wordings(dataset.db, (cell.crux_id for cells in sample for cell in cells))
     matches = [
         match
         for cells in sample
@@ -64,7 +64,7 @@ def section(study: Study) -> Section:
     if not matches:
         return Section(_TITLE, ["No two models have a crux in the same final window yet."])
 
-    model = study.embedding_model()
+    model = dataset.embedding_model()
     pairs = list(_compare(matches, words, model))
     cosines = [pair.cosine for pair in pairs if pair.cosine is not None]
     among = f", evenly spaced among {len(shared):,}" if size < len(shared) else ""
@@ -98,8 +98,8 @@ def section(study: Study) -> Section:
         Figure(
             "similarity_models",
             "The mean cosine between two models' cruxes for the same window.",
-            partial(_draw_models, by_models, study.models),
-            plots.height_for(len(study.models)) + 1.2,
+            partial(_draw_models, by_models, dataset.models),
+            plots.height_for(len(dataset.models)) + 1.2,
         ),
         Figure(
             "similarity",

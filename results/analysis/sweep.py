@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cruxd.results.analysis import plots
+from cruxd.results.analysis.dataset import UNLINKED, Dataset
 from cruxd.results.analysis.metrics import LABELS, RANDOM, final_prices
-from cruxd.results.analysis.study import UNLINKED, Study
 from cruxd.results.output.columns import count, number, p_value, text
 from cruxd.results.output.tables import Figure, Record, Section, Table
 from cruxd.results.window_scores import pivot_of
@@ -25,12 +25,12 @@ _X_LABEL = "averaging window, hours"
 _SAME = 12  # decimal places; beyond them, two models' means differ by rounding alone
 
 
-def section(study: Study) -> Section:
-    if reason := study.without_beliefs():
+def section(dataset: Dataset) -> Section:
+    if reason := dataset.without_beliefs():
         return Section(_TITLE, [reason])
-    means, random = _means(study)
+    means, random = _means(dataset)
     series = [*means.items(), (RANDOM, random)]
-    agreement = list(_agreement(means, study.capability or {}))
+    agreement = list(_agreement(means, dataset.capability or {}))
     everything = Table(
         "sweep",
         "Each metric by model and averaging window",
@@ -83,17 +83,17 @@ def section(study: Study) -> Section:
         caption = "How far the models' order holds as the averaging window changes."
         draw = partial(_draw_agreement, agreement)
         figures.append(Figure("sweep_agreement", caption, draw))
-    if study.analysis.groups > 1:
+    if dataset.analysis.groups > 1:
         intro.append(UNLINKED)
     return Section(_TITLE, intro, [everything, brief, correlations], figures)
 
 
-def _means(study: Study) -> tuple[dict[str, Floats], Floats]:
+def _means(dataset: Dataset) -> tuple[dict[str, Floats], Floats]:
     """Metrics by spans, for each model and for random timing."""
-    totals = {model: np.zeros((len(METRICS), len(SPANS))) for model in study.models}
+    totals = {model: np.zeros((len(METRICS), len(SPANS))) for model in dataset.models}
     random, priced = np.zeros((len(METRICS), len(SPANS))), np.zeros(len(SPANS))
-    for window_id, cells in study.by_window():
-        prices = final_prices(study.db, window_id)
+    for window_id, cells in dataset.by_window():
+        prices = final_prices(dataset.db, window_id)
         window, index = prices.window, prices.series.index
         hours = range(index(floor_hour(window.start)), index(pivot_of(window.end)) + 1)
         timed = [(cell.model, index(cell.pivot)) for cell in cells if cell.pivot is not None]
@@ -105,7 +105,7 @@ def _means(study: Study) -> tuple[dict[str, Floats], Floats]:
         priced += candidates > 0
         for place, (model, _) in enumerate(timed, start=len(hours)):
             totals[model] += swept[..., place]
-    means = {row.model: totals[row.model] / row.n for row in study.analysis.models if row.n}
+    means = {row.model: totals[row.model] / row.n for row in dataset.analysis.models if row.n}
     return means, random / np.where(priced, priced, np.nan)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from cruxd.results.analysis.study import Study
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.output.columns import count, interval, number, p_value, text
 from cruxd.results.output.tables import Record, Section, Table
 from cruxd.scoring.proportions import youden
@@ -12,17 +12,17 @@ from cruxd.state.analysis import Cell
 _TITLE = "Youden's J"
 
 
-def section(study: Study) -> Section:
-    if reason := study.without_beliefs():
+def section(dataset: Dataset) -> Section:
+    if reason := dataset.without_beliefs():
         return Section(_TITLE, [reason])
     known = [
         cell
-        for cell in study.cells
+        for cell in dataset.cells
         if cell.status == "resolved" and cell.market_outcome in ("Yes", "No")
     ]
     if len({cell.market_outcome for cell in known}) < 2:
         return Section(_TITLE, ["Too few: this needs markets that have resolved both Yes and No."])
-    rows = [_row(model, [c for c in known if c.model == model]) for model in study.models]
+    rows = [_row(model, [c for c in known if c.model == model]) for model in dataset.models]
     table = Table(
         "youden",
         "Youden's J by model",
@@ -40,7 +40,7 @@ def section(study: Study) -> Section:
         "Wald intervals and two-sided tests, as in the paper. They treat cruxes as independent, "
         "though one market can have many windows and models.",
     )
-    decided, windows = ({cell.window_id for cell in cells} for cells in (known, study.cells))
+    decided, windows = ({cell.window_id for cell in cells} for cells in (known, dataset.cells))
     intro = (
         "The paper's Appendix J. J is how much more often a crux resolves Yes when its market "
         f"does than when it does not; the paper's pooled value is 0.030. It rests here on "

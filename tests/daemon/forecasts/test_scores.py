@@ -11,7 +11,7 @@ from scipy.stats import pearsonr
 from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.catalogue import run
-from cruxd.results.analysis.study import Study
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.snapshot import Scope, open_snapshot
 from cruxd.results.standings import rank
 from cruxd.sandbox.model_host import ModelResponse
@@ -221,5 +221,5 @@ async def test_the_papers_two_correlations(forecasted):
         | {("3", "brier"): on_brier, ("3", "auc"): on_auc}
     )
     with open_snapshot(forecasted.path, Scope()) as db:
-        figures = run("forecasts", Study(db)).figures
+        figures = run("forecasts", Dataset(db)).figures
     assert [b"sharp" in plots.render(figure, "")[0] for figure in figures] == [True, True]

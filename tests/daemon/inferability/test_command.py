@@ -13,7 +13,7 @@ from cruxd.daemon.inferability.queue import Assess
 from cruxd.daemon.runtime import retries
 from cruxd.results.analysis import plots
 from cruxd.results.analysis.catalogue import run
-from cruxd.results.analysis.study import Study
+from cruxd.results.analysis.dataset import Dataset
 from cruxd.sandbox.model_host import ModelResponse
 from cruxd.state import ledger, retention
 from cruxd.state.records.errors import UserError
@@ -34,7 +34,7 @@ def shell(assessed, tmp_path, monkeypatch):
     (tmp_path / "tape/news.jsonl").write_text("\n".join(map(json.dumps, news)))
     (tmp_path / "q.csv").write_text(f"{HEADER}1,{QUESTION},Yes,2031-03-06\n2,Rain?,no,2035-01-01")
     write_config(tmp_path / "cruxd.toml", assessed.tables())
-    on_tape = ("--questions", "q.csv", "--tape", "tape", "--db", "study.db")
+    on_tape = ("--questions", "q.csv", "--tape", "tape", "--db", "dataset.db")
 
     def run_command(*more, base=on_tape):
         return asyncio.to_thread(cruxd, "inferability", *base, *more)
@@ -43,13 +43,13 @@ def shell(assessed, tmp_path, monkeypatch):
 
 
 def statuses():
-    return [row["status"] for row in query("study.db", "SELECT * FROM inferability")]
+    return [row["status"] for row in query("dataset.db", "SELECT * FROM inferability")]
 
 
 async def test_a_file_of_questions_over_a_tape(assessed, shell, tmp_path):
     dry = await shell("--dry-run")
     assert "2 questions, in at most 58 calls, for about $0.08" in dry.out
-    assert not assessed.prompts and not (tmp_path / "study.db").exists()
+    assert not assessed.prompts and not (tmp_path / "dataset.db").exists()
 
     ran = await shell()
     assert ran.status == 0 and ran.out.startswith("REPLAY")
@@ -179,5 +179,5 @@ async def test_the_page_and_the_figure(assessed):
         await assessed.assess(question(question=f"{QUESTION} <b>"))
         page = await (await site.get("/inferability")).text()
     assert f"{QUESTION} &lt;b&gt;" in page and NEWS[2].title in page and "estimated by seer" in page
-    (figure,) = run("inferability", Study(assessed.db)).figures
+    (figure,) = run("inferability", Dataset(assessed.db)).figures
     assert b"mean CIL" in plots.render(figure, "")[0]

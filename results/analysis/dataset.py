@@ -25,7 +25,7 @@ UNLINKED = (
 
 
 @dataclass(frozen=True)
-class Study:
+class Dataset:
     db: Database
     board: Board = "closed"
     scope: Scope = Scope()  # noqa: RUF009 (frozen)

@@ -9,10 +9,11 @@ from cruxd.state.database import Database, to_json
 from cruxd.state.records.times import DAY, Instant
 from cruxd.state.spending import Cost
 
-# What only the daemon that wrote the source had a use for. Its seed would foretell its draws.
+# What only the daemon that wrote the source had a use for. Its seed would foretell its draws,
+# and its study was sealed for other windows and models.
 _DAEMON_TABLES = (
     *("schedule", "feeds", "held_polls", "requests", "reruns", "opinions"),
-    *("outbox", "leases", "ledger_stamps"),
+    *("outbox", "leases", "ledger_stamps", "study_records"),
 )
 _DAEMON_KEYS = ("seed", "pulse", "alerts", "outbox", "ledger_logged")
 
@@ -62,6 +63,10 @@ def searches_used(db: Database, window_ids: Sequence[int]) -> set[str]:
     sql = """SELECT DISTINCT name FROM calls WHERE window_id IN (SELECT value FROM json_each(?))
         AND purpose = 'close' AND template IS NULL"""
     return set(db.column(sql, to_json(window_ids)))
+
+
+def has_read_pages(db: Database) -> bool:
+    return bool(db.value("SELECT 1 FROM articles WHERE origin = 'page' LIMIT 1"))
 
 
 def convert(db: Database, window_ids: Sequence[int]) -> None:

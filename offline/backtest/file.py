@@ -35,7 +35,8 @@ class _GeneratorToCome(Roster):
 
 def played(folder: Path, path: Path, config: Config) -> Path:
     """Replay a tape with no model, so that it can be read as any other run is."""
-    config, tape = replace(config, models=(), forecasts=None, inferability=None), read_tape(folder)
+    config = replace(config, models=(), forecasts=None, inferability=None, study=None)
+    tape = read_tape(folder)
     check_script(tape, config)
     first, last = span(tape, None)
     clock = VirtualClock(first)

@@ -131,6 +131,11 @@ def _cautions(db: Database, config: Config, window_ids: Sequence[int]) -> list[s
             "No outside search is recorded for the other models' cruxes, so more of the new ones "
             "may resolve."
         )
+    if backtests.has_read_pages(db):
+        cautions.append(
+            "The recorded cruxes had the pages that they name read. A back-test reads none, so "
+            "fewer of the new ones may resolve."
+        )
     whole_from = meta.get(db, "pruned_before") or 0
     if not now and (n := sum(windows.get(db, each).start < whole_from for each in window_ids)):
         cautions.append(

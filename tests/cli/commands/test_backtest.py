@@ -8,10 +8,10 @@ import pytest
 from cruxd.daemon.lifecycle.draw import open_window
 from cruxd.results.integrity import problems
 from cruxd.sandbox.model_host import ModelResponse
-from cruxd.state import articles
+from cruxd.state import articles, lock
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import DAY, HOUR, format_time
-from tests.support import dam_tape, tapes
+from tests.support import dam_tape, formats, tapes
 from tests.support.judged_week import (
     APPROVED,
     CLOSING,
@@ -62,7 +62,8 @@ async def test_a_model_gets_its_live_scores_from_the_same_prompts(judged):
     await judged.run_week(windows=2)
     configure(judged)
     before = hashlib.sha256(judged.path.read_bytes()).digest()
-    ran = await backtest(judged, models=("ada", "bo"))
+    with lock.hold(judged.path):  # as its daemon does
+        ran = await backtest(judged, models=("ada", "bo"))
     assert ran.status == 0, ran.err
     assert hashlib.sha256(judged.path.read_bytes()).digest() == before
     for name in ("ada", "bo"):
@@ -192,7 +193,7 @@ async def test_a_mistake_or_a_dry_run_spends_nothing(judged):
     configure(judged, price=1)
     assert "is named old" in (await backtest(judged, models=["old"])).mistake()
     dry = await backtest(judged, "--dry-run")
-    assert "1 window, with 1 crux" in dry.out and "about $0.06 and 8 calls" in dry.out
+    assert "1 window, with 1 crux" in dry.out and "about $0.05 and 8 calls" in dry.out
     assert not out.exists()
     out.write_text("notes")
     assert "exists already" in (await backtest(judged)).mistake()
@@ -245,3 +246,13 @@ async def test_the_live_run_is_named_once_the_model_has_windows_there(judged):
     (row,) = (await judged.cruxd(*analyse, "--live", judged.path)).json()["tables"]["contamination"]
     assert row["repeated_gap"] == pytest.approx(judged.crux("ada")["kl"] - judged.crux("new")["kl"])
     assert row["repeated_gap"] > 0.01
+
+
+async def test_a_file_of_the_first_release_is_backtested_as_it_is(judged):
+    source = formats.load(1, judged.path)
+    before = source.read_bytes()
+    configure(judged, cutoff="2029-12-31")
+    assert (await backtest(judged)).status == 0
+    assert source.read_bytes() == before
+    assert (await judged.cruxd("verify", "--db", OUT)).status == 0
+    assert_sound()

@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.installed
 DEV := .venv/.installed-dev
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c requirements.lock -e
-FOLDERS := agents cli daemon offline results sandbox scoring state streams web
+FOLDERS := agents api cli daemon offline results sandbox scoring state streams web
 
 .PHONY: demo run test quick lint types imports check lock
 

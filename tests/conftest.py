@@ -18,6 +18,7 @@ os.environ["CRUXD_CONFIG_DIR"] = os.devnull  # no test may reach a service insta
 SLOW = (
     "agents/llm/test_providers.py",
     "agents/test_embedding.py",
+    "api",
     "cli",
     "daemon/cluster",
     "daemon/config/test_web_search.py",

@@ -5,17 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-from msgspec.structs import asdict
 
 from cruxd.cli import options
 from cruxd.cli.analyses import open_dataset
 from cruxd.cli.board_text import print_board
-from cruxd.results.caveats import caveats, labels
+from cruxd.results.caveats import labels
 from cruxd.results.output import table_formats
 from cruxd.results.output.table_formats import print_prose
 from cruxd.results.output.terminal import print_json, say
 from cruxd.results.snapshot import Scope, scope_note
-from cruxd.state import meta, scores, windows
+from cruxd.state import scores
 from cruxd.state.records.benchmark import Board
 
 if TYPE_CHECKING:
@@ -68,23 +67,15 @@ def scoreboard(
 
 def _print_data(dataset: "Dataset", live: bool, as_json: bool) -> None:
     from cruxd.results.board import ModelRow
-    from cruxd.results.headline import headline
 
-    db, board = dataset.db, dataset.board
-    voids, found = windows.void_counts(db, board), caveats(db, board, provisional=live)
-    more: dict[str, object] = {"caveats": found}
-    if live:
-        rows, fields = scores.live_standings(db, board), scores.LIVE_COLUMNS.split(", ")
-    else:
-        result = dataset.analysis
-        rows, fields = list(map(asdict, result.models)), list(ModelRow.__struct_fields__)
-        more |= {"pairs": result.pairs, "share_pairs": result.share_pairs}
-        more |= {"headline": headline(result)}
+    data = dataset.scoreboard(provisional=live)
     if as_json:
-        print_json(dataset.about() | {"provisional": live, "void": voids, "models": rows} | more)
+        print_json(data)
         return
-    about: dict[str, object] = {"mode": meta.mode(db), "board": board, "caveats": labels(found)}
-    about |= {f"void_{reason}": count for reason, count in voids.items()}
+    rows = data["models"]
+    fields = scores.LIVE_COLUMNS.split(", ") if live else list(ModelRow.__struct_fields__)
+    about = {"mode": data["mode"], "board": data["board"], "caveats": labels(data["caveats"])}
+    about |= {f"void_{reason}": count for reason, count in data["void"].items()}
     fields += about
     ordered = list(dict.fromkeys([*(name for name in _RELEASED if name in fields), *fields]))
     sys.stdout.write(table_formats.as_csv([row | about for row in rows], ordered))

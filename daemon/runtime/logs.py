@@ -53,6 +53,14 @@ def configure(now: Now = system_time, mode: Mode = "live") -> None:
     logging.captureWarnings(True)
 
 
+def send_to_standard_logging() -> None:
+    """For another's program, which decides for itself what is shown."""
+    structlog.configure(
+        [structlog.processors.JSONRenderer(default=str)],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+    )
+
+
 def crashed(error: BaseException) -> None:
     log.error("crashed", error=repr(error), exc_info=error)
 

@@ -7,11 +7,13 @@ from itertools import groupby
 from typing import Any
 
 from msgspec import to_builtins
+from msgspec.structs import asdict
 
 from cruxd.results.board import Analysis, analyse
 from cruxd.results.caveats import Caveat, caveats
+from cruxd.results.headline import headline
 from cruxd.results.snapshot import Scope, named_models
-from cruxd.state import analysis, ledger, meta
+from cruxd.state import analysis, ledger, meta, scores, windows
 from cruxd.state.analysis import Cell
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board
@@ -61,6 +63,20 @@ class Dataset:
             "ledger_head": head.hash if head else None,
             "only_models": named_models(self.db, self.scope.models) or None,
             "caveats": to_builtins(self.caveats),
+        }
+
+    def scoreboard(self, *, provisional: bool = False) -> dict[str, Any]:
+        """The board as data, for the command and the API."""
+        db, board = self.db, self.board
+        data = self.about() | {"provisional": provisional, "void": windows.void_counts(db, board)}
+        data["caveats"] = caveats(db, board, provisional=provisional)
+        if provisional:
+            return data | {"models": scores.live_standings(db, board)}
+        return data | {
+            "models": list(map(asdict, self.analysis.models)),
+            "pairs": self.analysis.pairs,
+            "share_pairs": self.analysis.share_pairs,
+            "headline": headline(self.analysis),
         }
 
     def by_window(self) -> Iterator[tuple[int, list[Cell]]]:

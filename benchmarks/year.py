@@ -11,6 +11,7 @@ import os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import asyncio
+import gc
 import logging
 import multiprocessing
 import selectors
@@ -36,9 +37,10 @@ from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.ops.monitor import Monitor
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
+from cruxd.daemon.sources.polymarket import DISCOVERY
 from cruxd.offline.evaluation.vector_cache import CachedEmbedder, cache_folder
 from cruxd.sandbox.world_player import settings_for
-from cruxd.state import articles, cruxes, leads, markets, meta, prices, search, windows
+from cruxd.state import articles, cruxes, leads, markets, meta, prices, schedule, search, windows
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.records.benchmark import Answer, Verdict
 from cruxd.state.records.clock import VirtualClock
@@ -120,10 +122,15 @@ def table_bytes(path: Path) -> Counter[str]:
     return Counter(dict(map(tuple, rows)))
 
 
+async def request(method: str, url: str) -> None:
+    async with aiohttp.request(method, url, raise_for_status=True) as reply:
+        await reply.read()
+
+
 async def advance(daemon: Daemon, clock: VirtualClock, url: str, to: Instant) -> None:
     clock.time = to
-    async with aiohttp.request("POST", f"{url}/clock/{to}", raise_for_status=True):
-        await daemon.polymarket.stream.caught_up()
+    await request("POST", f"{url}/clock/{to}")
+    await daemon.polymarket.stream.caught_up()
 
 
 async def last_hour(daemon: Daemon) -> float:
@@ -135,9 +142,8 @@ async def last_hour(daemon: Daemon) -> float:
         while leads.cursor(db) == cursor:  # noqa: ASYNC110
             await asyncio.sleep(0.05)
         routed = time.process_time()
-        for page in ("", "windows", "cruxes", "metrics"):
-            async with aiohttp.request("GET", f"{site.rstrip('/')}/{page}") as reply:
-                assert reply.status == 200 and await reply.read()
+        for page in ("", "api/windows", "api/cruxes", "metrics"):
+            await request("GET", f"{site.rstrip('/')}/{page}")
         await daemon.ctx.jobs.drain()
         for task in tasks:
             task.cancel()
@@ -151,8 +157,7 @@ async def live(path: Path, url: str, days: int, headlines: list[list[str]]) -> N
     while headlines:
         await embedder.expect(headlines.pop())
     config, clock, end = configuration(url), VirtualClock(START), START + WARM_UP + days * DAY
-    async with aiohttp.request("POST", f"{url}/clock/{START}"):
-        pass
+    await request("POST", f"{url}/clock/{START}")
     with open_for_writing(path) as db, patch("cruxd.daemon.app.Embedder", lambda _: embedder):
         async with live_daemon(db, config, Roster(config), clock, 12 * HOUR) as daemon:
             while clock.time < end:
@@ -174,17 +179,17 @@ async def live(path: Path, url: str, days: int, headlines: list[list[str]]) -> N
 
 async def restart(path: Path, url: str) -> None:
     with open_for_writing(path) as db:
-        config, clock = configuration(url), VirtualClock(meta.clock(db) + 6 * HOUR - 1)
-        async with aiohttp.request("POST", f"{url}/clock/{clock.time}"):
-            pass
+        config, clock = configuration(url), VirtualClock(meta.clock(db) + HOUR)
+        await request("POST", f"{url}/clock/{clock.time}")
+        schedule.hasten(db, DISCOVERY)
         async with live_daemon(db, config, Roster(config), clock) as daemon:
-            print(
-                f"from a restart to the first routed article: {await last_hour(daemon):.1f} CPU-s"
-            )
+            routed = await last_hour(daemon)
+    print(f"from a restart to the first routed article: {routed:.1f} CPU-s")
 
 
 def run_part(part, *arguments: object) -> object:
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
+    gc.freeze()  # as `cruxd run` does
     watch = StallWatch()
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(watch)) as runner:
         result = runner.run(part(*arguments))

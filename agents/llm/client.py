@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import gc
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -126,11 +128,14 @@ class Client:
 
     def _load(self) -> Backend:
         with _importing:
+            imported = len(sys.modules)
             from cruxd.agents.llm.backend import Backend
 
             backend = Backend(self.settings, self._api_key)
             backend.warm_up()
             self.price(1, 1)  # reads the price list
+            if len(sys.modules) > imported:
+                gc.freeze()  # or each full collection walks the libraries, and stalls every task
             return backend
 
 

@@ -1,6 +1,7 @@
 """`cruxd run`: the live daemon."""
 
 import asyncio
+import gc
 import os
 import signal
 from pathlib import Path
@@ -40,6 +41,7 @@ def run(config: Path | None) -> None:
 
         link_for(settings, "daemon")  # a missing password shows before anything is written
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
+    gc.freeze()  # what is imported stays, so no collection need walk it
     # Not asyncio.run, which would wait without limit for every task and thread to end.
     loop = asyncio.new_event_loop()
     with open_for_writing(settings.database_path, "live") as db:

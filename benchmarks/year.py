@@ -18,6 +18,7 @@ import selectors
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -133,6 +134,12 @@ async def advance(daemon: Daemon, clock: VirtualClock, url: str, to: Instant) ->
     await daemon.polymarket.stream.caught_up()
 
 
+async def in_own_turn(tick):
+    """A live daemon's loops are tasks, whereas a step would run their ticks back to back."""
+    await asyncio.sleep(0)
+    return await tick()
+
+
 async def last_hour(daemon: Daemon) -> float:
     """Run as `cruxd run` does. Returns the process's CPU time when it first routes an article."""
     db, monitor = daemon.ctx.db, Monitor(daemon)
@@ -144,9 +151,9 @@ async def last_hour(daemon: Daemon) -> float:
         routed = time.process_time()
         for page in ("", "api/windows", "api/cruxes", "metrics"):
             await request("GET", f"{site.rstrip('/')}/{page}")
-        await daemon.ctx.jobs.drain()
         for task in tasks:
             task.cancel()
+        await daemon.ctx.jobs.drain()
     return routed
 
 
@@ -156,10 +163,13 @@ async def live(path: Path, url: str, days: int, headlines: list[list[str]]) -> N
     assert embedder.model, "the embedding model cannot be had"
     while headlines:
         await embedder.expect(headlines.pop())
+        await asyncio.sleep(0)
     config, clock, end = configuration(url), VirtualClock(START), START + WARM_UP + days * DAY
     await request("POST", f"{url}/clock/{START}")
     with open_for_writing(path) as db, patch("cruxd.daemon.app.Embedder", lambda _: embedder):
         async with live_daemon(db, config, Roster(config), clock, 12 * HOUR) as daemon:
+            for loop in daemon.service.loops:
+                loop.tick = partial(in_own_turn, loop.tick)
             while clock.time < end:
                 await daemon.service.step()
                 if clock.time == START + WARM_UP:

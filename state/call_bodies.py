@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from cruxd.state.database import Database, to_json
 from cruxd.state.records.benchmark import Exchange
 
-# A piece ends with a line or where a JSON string begins, so a text is cut alike wherever it stands.
-_BOUNDARY = re.compile(r'\\n|\n|": ?"')
+# The ends of lines and of JSON strings.
+_BOUNDARY = re.compile(r'\\n|\n|": ?"|"(?<!\\")(?=[,}])')
 _SHORTEST_PIECE = 96
 _SHORTEST_SHARED = 1_000  # below this, the pieces' rows cost more than they save
-_LONGER_PIECES_FROM = 2**18  # so that no body has over 3,000, for which the event loop would wait
+_LONGER_PIECES_FROM = 2**18  # so that no body has over 6,000, for which the event loop would wait
 
 _RUN = 10_000  # a run is one number, since SQLite may not trust json_extract in a view
 _FIRST, _MORE = f"r.value / {_RUN}", f"r.value % {_RUN}"
@@ -66,10 +66,15 @@ def _store(db: Database, body: str) -> str | None:
 
 
 def _cut(body: str) -> Iterator[str]:
+    """A long line or string is a piece by itself, so that it is cut alike wherever it stands."""
     shortest = _SHORTEST_PIECE << (len(body) // _LONGER_PIECES_FROM).bit_length()
     start = 0
     while start < len(body):
         boundary = _BOUNDARY.search(body, start + shortest)
         end = boundary.end() if boundary else len(body)
+        last = max((m.end() for m in _BOUNDARY.finditer(body, start, start + shortest)), default=0)
+        if last and end - last >= shortest:
+            yield body[start:last]
+            start = last
         yield body[start:end]
         start = end

@@ -18,7 +18,7 @@ from cruxd.state.records.times import DAY, HOUR, Instant
 
 log = structlog.get_logger()
 
-_WINDOWS_A_TICK = 10
+_WINDOWS_A_TICK = 5
 
 
 class Settlement:
@@ -35,10 +35,14 @@ class Settlement:
         done = (w for w in stale if self._run("score", w, partial(rescore, db, w, now)))
         return len(list(islice(done, _WINDOWS_A_TICK))) == _WINDOWS_A_TICK
 
-    async def settle(self) -> None:
-        now = self._ctx.now()
-        for window in windows.needing_attention(self._ctx.db, now):
-            self._run("settle", window, partial(self._settle, window, now))
+    async def settle(self) -> bool:
+        """Stops at the first window that ends, since a day's windows are all due together."""
+        db, now = self._ctx.db, self._ctx.now()
+        for window in windows.needing_attention(db, now):
+            done = self._run("settle", window, partial(self._settle, window, now))
+            if done and windows.get(db, window.id).status in ("final", "void"):
+                return True
+        return False
 
     def _run(self, kind: Kind, window: Window, work: Callable[[], object]) -> bool:
         fields = {"market": window.market_id, "window": window.id}

@@ -17,6 +17,7 @@ from cruxd.state.records.times import HOUR, MINUTE, Instant, Now, format_time
 log = structlog.get_logger()
 
 _STORAGE_PAUSE = 30  # seconds
+_STARTS_A_TURN = 4  # of the event loop, since hundreds of jobs can fall due together
 _RETRY = Backoff(MINUTE, 6 * HOUR)
 
 
@@ -33,6 +34,7 @@ class Jobs:
         self._running: dict[Job, asyncio.Task[None]] = {}
         self._paused_until: dict[Job, Instant] = {}  # backoffs that a full disk could not store
         self._started = False  # any job, since the last drain
+        self._starts = asyncio.Semaphore(_STARTS_A_TURN)
 
     def start(
         self,
@@ -94,6 +96,8 @@ class Jobs:
         backoff: Backoff,
         fields: Mapping[str, object],
     ) -> None:
+        await self._starts.acquire()
+        asyncio.get_running_loop().call_soon(self._starts.release)
         self._paused_until.pop(job, None)
         try:
             try:

@@ -38,6 +38,7 @@ class Service:
         async with asyncio.TaskGroup() as tasks:
             for loop in self.loops:
                 tasks.create_task(self._repeat(loop), name=loop.name)
+                await asyncio.sleep(0)  # first ticks are the longest, so each has its own turn
 
     async def step(self) -> None:
         """Do everything that is due at this instant, and all that follows from it."""

@@ -39,6 +39,8 @@ class Archive:
     def __init__(self, db: Database, embedder: Embedder) -> None:
         self._db = db
         self._embedder = embedder
+        # A day's closing runs search together, and each search holds hundreds of articles.
+        self._searching = asyncio.Semaphore(2)
 
     async def relevant(
         self,
@@ -60,7 +62,8 @@ class Archive:
         another headline, since it may correct the first.
         """
         span = search.public_between(self._db, since, until)
-        matches = await match(self._db, self._embedder, terms.without_dates(query), span)
+        async with self._searching:
+            matches = await match(self._db, self._embedder, terms.without_dates(query), span)
         stories: dict[int, Article] = {}
         for each in sorted(filter(_is_related, matches.candidates), key=_rank):
             stories.setdefault(each.article.revises or each.article.id, each.article)
@@ -74,7 +77,8 @@ class Archive:
         span = search.public_between(self._db, floor_day(crux.start), crux.deadline + DAY)
         reports: list[Match] = []
         for description in descriptions(crux):
-            matches = await match(self._db, self._embedder, description, span)
+            async with self._searching:
+                matches = await match(self._db, self._embedder, description, span)
             # The press may spell an acronym out, but it has no other word for a town or a person.
             if all(name.isupper() for name in matches.unmentioned):
                 reports += filter(_is_on_subject, matches.candidates)

@@ -1,5 +1,6 @@
 """Finds the hours that a window needs and the stream missed, and fetches them."""
 
+import asyncio
 from functools import partial
 
 import structlog
@@ -48,8 +49,9 @@ class Backfill:
         last_hour = self._last_whole_hour()
         self._whole_through = {leg.key: self._whole_through.get(leg.key, 0) for leg in legs}
         for leg in legs:
-            if self._whole_through[leg.key] >= last_hour:
+            if self._whole_through.get(leg.key, 0) >= last_hour:
                 continue
+            await asyncio.sleep(0)  # after a restart, every hour of every window is read
             if ctx.jobs.depths().get("backfill", 0) >= _AT_ONCE:
                 return
             if not (missing := self._missing(leg)):

@@ -6,7 +6,8 @@ import asyncio
 import gc
 import sys
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -127,16 +128,26 @@ class Client:
             raise OutsideError(f"{name} holds characters that no key has; set it again", status=401)
 
     def _load(self) -> Backend:
-        with _importing:
-            imported = len(sys.modules)
+        with _importing, _uncollected_imports():
             from cruxd.agents.llm.backend import Backend
 
             backend = Backend(self.settings, self._api_key)
             backend.warm_up()
             self.price(1, 1)  # reads the price list
-            if len(sys.modules) > imported:
-                gc.freeze()  # or each full collection walks the libraries, and stalls every task
             return backend
+
+
+@contextmanager
+def _uncollected_imports() -> Iterator[None]:
+    """Keep the garbage collector off the libraries, since its walk of them stalls every task."""
+    before = len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > before:
+            gc.freeze()
+        gc.enable()
 
 
 class _Direct:

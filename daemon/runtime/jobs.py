@@ -17,7 +17,7 @@ from cruxd.state.records.times import HOUR, MINUTE, Instant, Now, format_time
 log = structlog.get_logger()
 
 _STORAGE_PAUSE = 30  # seconds
-_STARTS_A_TURN = 4  # of the event loop, since hundreds of jobs can fall due together
+_STARTS_A_TURN = 2  # of the event loop, since hundreds of jobs can fall due together
 _RETRY = Backoff(MINUTE, 6 * HOUR)
 
 

@@ -23,6 +23,7 @@ from cruxd.state.records.world import Article
 from cruxd.state.search import Ids, Span, Uses
 
 _CANDIDATES = 200
+_A_TURN = 1_000  # titles between turns of the event loop
 _LOWER_CASE_SHARE = 0.1  # of a word's capitalised uses, which makes it a common noun
 _ON_SUBJECT_SHARE = 0.5  # of a question's words, by weight
 _ON_SUBJECT_COSINE = 0.35
@@ -86,8 +87,11 @@ def _may_show(article: Article, until: Instant) -> bool:
 
 
 async def _subject(db: Database, question: str, span: Span) -> _Subject:
-    titles = search.titles(db, max(span.first, span.last - terms.Frequencies.SPAN), span.last)
-    written = Counter(re.findall(r"\w+", " ".join(titles)))
+    written: Counter[str] = Counter()
+    for first in range(max(span.first, span.last - terms.Frequencies.SPAN), span.last + 1, _A_TURN):
+        titles = search.titles(db, first, min(first + _A_TURN - 1, span.last))
+        written.update(re.findall(r"\w+", " ".join(titles)))
+        await asyncio.sleep(0)
     runs = terms.names(question)
     capitals = {token.lower() for token in terms.tokens(question) if token.isupper()}
     proper = {

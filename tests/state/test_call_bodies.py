@@ -66,6 +66,14 @@ def test_a_conversation_takes_little_more_room_than_its_last_request(db):
     assert pieces + rows < 1.2 * len(request)
 
 
+@pytest.mark.parametrize("lead", [0, 40, 90, 500])
+def test_signed_reasoning_that_is_sent_back_is_stored_once(db, lead):
+    signature = Random(0).randbytes(3_000).hex()
+    store(db, "", json.dumps({"id": "x" * lead, "signature": signature, "usage": 9}))
+    store(db, json.dumps({"role": "assistant", "signature": signature}, separators=(",", ":")))
+    assert db.value("SELECT count(*) FROM pieces WHERE instr(text, ?)", signature) == 1
+
+
 def test_a_lost_piece_is_reported_for_each_call_that_had_it(db):
     shared, other = (Random(seed).randbytes(999).hex("\n", 99) for seed in (1, 2))
     for bodies in (shared, None), (other, None), (other, shared):

@@ -4,8 +4,9 @@ Run `python -m benchmarks.relay PORT`, and register two `ollama` models whose `b
 `http://127.0.0.1:PORT/v1`: `judge` as the resolver, and `idle` as the screener and the verifier.
 `idle` picks no headline and changes no time, so an evaluation measures closing runs alone.
 
-The judge reads `GET /next`, and posts each reply to `/answer`, which gives the next request. A
-reply is the text of an answer, or tool calls as `[{"name": ..., "arguments": {...}}]`.
+The judge reads `GET /next`, and posts each reply as the body of `/answer`, which gives the next
+request. A reply is the text of an answer, or tool calls as
+`[{"name": ..., "arguments": {...}}]`.
 """
 
 import asyncio
@@ -37,6 +38,9 @@ class Relay:
         usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
         envelope = {"id": "relay", "object": "chat.completion", "created": 1, "usage": usage}
         return web.json_response(envelope | {"model": body["model"], "choices": [choice]})
+
+    async def explain(self, _):
+        return web.Response(text=__doc__.split("\n\n")[-1])
 
     async def next(self, _):
         if self.reply is None:
@@ -88,6 +92,7 @@ def idle_answer(prompt):
 if __name__ == "__main__":
     relay, app = Relay(), web.Application(client_max_size=2**26)
     app.router.add_post("/v1/chat/completions", relay.complete)
+    app.router.add_get("/", relay.explain)
     app.router.add_get("/next", relay.next)
     app.router.add_post("/answer", relay.answer)
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]))

@@ -69,7 +69,9 @@ class Record:
         self.windows = {row["window_id"]: row for row in _read(db, "window_scores")}
         self.cruxes = {row["crux_id"]: row for row in _read(db, "crux_scores")}
         self.board = _read(db, "scoreboard")
-        self.seen_at = {row["url"]: parse_time(row["seen_at"]) for row in _read(db, "news")}
+        # An article that was reworded has a row for each wording, and the first one counts.
+        news = db.rows("SELECT url, min(seen_at) FROM news GROUP BY url")
+        self.seen_at = {url: parse_time(at) for url, at in news}
         self.problems = [str(problem) for problem in problems(db)]
         self.final_cruxes = [c for c in self.cruxes.values() if c["window_status"] == "final"]
         self.final_windows = [w for w in self.windows.values() if w["status"] == "final"]

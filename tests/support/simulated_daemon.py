@@ -2,7 +2,7 @@
 
 import asyncio
 import resource
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from cruxd.daemon.app import live_daemon
 from cruxd.daemon.services.roster import Roster
@@ -144,7 +144,9 @@ class SimulatedDaemon:
     async def move_on(self, until):
         """To the next instant at which the daemon, if there is one, is given a turn."""
         if self.daemon:
-            retry_at = self.daemon.lifecycle.asking.next_stop() or until
+            retry_at = until
+            with suppress(DamagedDatabase):
+                retry_at = self.daemon.lifecycle.asking.next_stop() or until
             step = self.step_seconds
             until = min(self.time - self.time % step + step, max(retry_at, self.time + 5), until)
         await self.simulation.pass_time(until, self.daemon)

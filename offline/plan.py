@@ -1,27 +1,20 @@
 """Foresees a run by playing the daily draw over today's catalogue, under the budget's rules."""
 
+import json
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import combinations
 from random import Random
-from statistics import fmean, variance
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from cruxd.daemon.config.settings import BudgetSettings, Config
 from cruxd.daemon.lifecycle import eligibility, topics
 from cruxd.daemon.services.budget import Estimate, covers, period_start, search_cost
-from cruxd.scoring.means import MIN_WINDOWS
-from cruxd.state import scores
-from cruxd.state.database import Database
+from cruxd.state.records.study import StudySettings
 from cruxd.state.records.times import DAY, Instant, floor_day
 from cruxd.state.records.world import Market
 from cruxd.state.spending import Cost
-
-# The standard deviation of one window's gap between two models, in bits. The top interval of the
-# paper's Table 1 implies it for a score, and it is the gap's too if scores correlate at 0.5.
-PAPER_SPREAD = 0.061
 
 _Draws = dict[Instant, list[Instant]]  # by a draw's time, when each of its windows is final
 
@@ -90,18 +83,27 @@ def outlook(
     )
 
 
-def measured_spread(db: Database) -> float | None:
-    """Averaged over the pairs of models that share enough final windows; None if no pair does."""
-    by_model: dict[str, dict[int, float]] = defaultdict(dict)
-    for result in scores.final_results(db):
-        if result.status != "missed":
-            by_model[result.model][result.window_id] = result.kl
-    variances = [
-        variance(one[window] - other[window] for window in shared)
-        for one, other in combinations(by_model.values(), 2)
-        if len(shared := one.keys() & other.keys()) >= MIN_WINDOWS
-    ]
-    return math.sqrt(fmean(variances)) if any(variances) else None
+def study_table(terms: StudySettings) -> str:
+    """As TOML, whose strings and lists are JSON's."""
+    lines = ["[study]"]
+    for key, value in asdict(terms).items():
+        if (key, value) not in (("name", "study"), ("comparisons", ())):
+            written = f"{value:.15g}" if key == "dollars" else value
+            if isinstance(value, str | tuple):
+                written = json.dumps(value, ensure_ascii=False)
+            lines.append(f"{key} = {written}")
+    return "\n".join(lines)
+
+
+def as_limit(dollars: float, days: int, estimate: Estimate) -> BudgetSettings:
+    """A study's total, as a budget whose one period is the whole run."""
+    return BudgetSettings(dollars=max(0, dollars - estimate.dearest_call), days=days)
+
+
+def total_for(opened: int, config: Config, estimate: Estimate) -> int:
+    """Enough that a study's total would hold back none of these windows."""
+    each = estimate.reservation + search_cost(config)
+    return math.ceil(each.dollars * opened + estimate.dearest_call)
 
 
 def _charged(

@@ -11,13 +11,14 @@ from msgspec.structs import asdict, replace
 from cruxd.agents.generator import deadline_fault, deadline_of
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle import study
 from cruxd.daemon.lifecycle.draw import open_window
 from cruxd.daemon.lifecycle.generation import seal
 from cruxd.daemon.lifecycle.news_search import relevant_articles
 from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.lifecycle.settlement import void
 from cruxd.offline.tape_forecasts import seal_forecasts
-from cruxd.state import cruxes, markets, models, scores, windows
+from cruxd.state import cruxes, markets, models, scores, studies, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import to_json
 from cruxd.state.records.benchmark import Answer, Rule, Verdict, Window
@@ -82,7 +83,7 @@ class Script:
 
     async def _open(self, recorded: TapeWindow) -> None:
         ctx = self._ctx
-        if windows.find(ctx.db, recorded.market_id, recorded.start):
+        if windows.find(ctx.db, recorded.market_id, recorded.start) or self._left_out(recorded):
             return
         for market_id in [each.market_id for each in recorded.alternatives] or [recorded.market_id]:
             if not markets.get(ctx.db, [market_id]):  # the window comes before its first reading
@@ -107,10 +108,18 @@ class Script:
             ctx, market, start, end, brief, scoring, recorded.alternatives, whole_brief=whole
         )
 
+    def _left_out(self, recorded: TapeWindow) -> bool:
+        """By a study: now, or in an earlier sitting, which is why its time has passed."""
+        ctx = self._ctx
+        if studies.latest(ctx.db) is None:
+            return False
+        passed = recorded.start < ctx.now()
+        return passed or bool(study.obstacle(ctx)) or not ctx.budget.study_can_open()
+
     async def _seal(self, recorded: TapeCrux) -> None:
         db, now = self._ctx.db, self._ctx.now()
         window, existing = self._find(recorded)
-        if existing:
+        if existing or window is None:
             return
         with db.transaction():
             known = models.registered(db).get(recorded.model)
@@ -153,10 +162,9 @@ class Script:
         if window and window.status != "void" and recorded.void_reason:
             void(self._ctx.db, window, recorded.void_reason, self._ctx.now())
 
-    def _find(self, recorded: TapeCrux) -> tuple[Window, StoredCrux | None]:
+    def _find(self, recorded: TapeCrux) -> tuple[Window | None, StoredCrux | None]:
         window = windows.find(self._ctx.db, recorded.market_id, recorded.window_start)
-        assert window is not None
-        rows = cruxes.of_window(self._ctx.db, window.id)
+        rows = cruxes.of_window(self._ctx.db, window.id) if window else []
         return window, next((crux for crux in rows if crux.model == recorded.model), None)
 
 

@@ -1,6 +1,6 @@
 """Two models, or two groups, compared once on the windows that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -27,7 +27,11 @@ class Comparison(Struct, frozen=True):
 
 
 def compare(
-    db: Database, a: Sequence[str], b: Sequence[str], board: Board = "closed"
+    db: Database,
+    a: Sequence[str],
+    b: Sequence[str],
+    board: Board = "closed",
+    window_ids: Container[int] | None = None,
 ) -> Comparison:
     """A group's score in a window is the mean of its models'.
 
@@ -39,6 +43,8 @@ def compare(
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise UserError(f"{repeated} is named twice; give each model once, on one side")
     cells = [cell for cell in analysis.cells(db, board) if cell.model in names]
+    if window_ids is not None:
+        cells = [cell for cell in cells if cell.window_id in window_ids]
     if not cells:
         return Comparison(tuple(a), tuple(b), 0, 0, too_few=True, bits=Gap(), share=Gap())
     table = tabulate(cells, names)

@@ -31,7 +31,7 @@ STAKES = np.array([0.1, 0.2, 0.4, 0.6, 0.8, 0.95])
 _HORIZONS = np.geomspace(1, 1000, 700)
 # The standard deviation of a lead between two unrelated models: see docs/statistics.md.
 _TYPICAL_LEAD_SPREAD = 0.25
-_POWER = 0.8
+POWER = 0.8
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def detectable_gap(windows: int, spread: float, models: int = 2) -> DetectableGa
     # Where `log_mixture` meets the threshold, in standard errors; its last term is nearly 0.
     height = math.log(pair_threshold(models) * math.sqrt(1 + squares) / 2)
     boundary = math.sqrt(2 * height * (1 + squares) / squares)
-    margin = float(ndtri(_POWER))
+    margin = float(ndtri(POWER))
     return DetectableGap(
         one_look=(float(ndtri(1 - ALPHA / 2)) + margin) * error, anytime=(boundary + margin) * error
     )

@@ -1,39 +1,43 @@
-"""`cruxd plan`: what a run would buy, before anything is spent."""
+"""`cruxd plan`: what a study would cost and could detect, before anything is spent."""
 
 import asyncio
 import math
+from datetime import date
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from cruxd.cli.options import FILE, config_option, json_option
+from cruxd.cli.plan_text import Plan, Power, print_plan
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import BudgetSettings, Config
+from cruxd.daemon.lifecycle import study
 from cruxd.daemon.services import budget
 from cruxd.daemon.services.roster import Roster
-from cruxd.offline.plan import PAPER_SPREAD, Outlook, measured_spread, outlook
-from cruxd.results.output.terminal import print_json, say, say_fields, say_mode, say_table
-from cruxd.results.output.wording import counted, money, money_and_calls
-from cruxd.scoring.evidence import DetectableGap, detectable_gap
-from cruxd.state import markets, meta
+from cruxd.offline import power
+from cruxd.offline.plan import as_limit, outlook, study_table, total_for
+from cruxd.results.output.terminal import print_json
+from cruxd.scoring.evidence import detectable_gap
+from cruxd.scoring.means import MIN_WINDOWS
+from cruxd.state import markets, meta, windows
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.clock import system_time
 from cruxd.state.records.errors import UserError
-from cruxd.state.records.times import DAY, Instant, format_day, format_time
+from cruxd.state.records.study import StudySettings
+from cruxd.state.records.times import DAY, Instant, floor_day, format_day, format_time
 from cruxd.state.records.world import Market
 from cruxd.state.spending import Measured
 from cruxd.streams.http import Http
 from cruxd.streams.polymarket.gamma import Gamma
 
-_LIMITS = {
-    "budget": "the budget",
-    "markets": "the supply of markets",
-    "per_day": "windows.per_day",
-}
 _LISTED_WITHIN = 2 * DAY
+_USUAL_DAYS = 90
+_MOST_DAYS = 730
+_NEEDED: tuple[Role, ...] = ("generator", "resolver")
 
 
 class _Basis(Struct, frozen=True):
@@ -43,75 +47,141 @@ class _Basis(Struct, frozen=True):
     now: Instant
     catalogue: list[Market]
     usage: Measured = {}
-    spread: float | None = None
+    spreads: power.Spreads = power.ASSUMED
+    void_share: float = 0.0
 
 
 @click.command()
-@click.option("--days", default=90, show_default=True, type=click.IntRange(1, 730))
+@click.option(
+    "--days",
+    type=click.IntRange(1, _MOST_DAYS),
+    help=f"How long windows open for. By default until [study]'s last day, or {_USUAL_DAYS}.",
+)
 @click.option(
     "--budget",
     "dollars",
     type=click.FloatRange(min=0),
     metavar="DOLLARS",
-    help="For all of those days. By default the configuration's budget applies.",
+    help="For all of those days. By default the configuration's limits apply.",
 )
 @config_option
 @click.option("--db", type=FILE, help="Use this database's markets and costs, and not Gamma.")
 @json_option
+@click.option("--toml", "as_toml", is_flag=True, help="Print only the [study] table.")
 def plan(
-    days: int, dollars: float | None, config: Path | None, db: Path | None, as_json: bool
+    days: int | None,
+    dollars: float | None,
+    config: Path | None,
+    db: Path | None,
+    as_json: bool,
+    as_toml: bool,
 ) -> None:
-    """Foresee a run's windows, cost and power."""
-    settings = load_config(find_config(config))
-    limits = [settings.budget]
-    if dollars is not None:
-        if not math.isfinite(dollars):
-            raise UserError("--budget is not an amount; give dollars, such as 300")
-        limits = [
-            BudgetSettings(dollars=dollars, days=days),
-            replace(settings.budget, dollars=None),
-        ]
-    roster = Roster(replace(settings, budget=limits[0]), needs_keys=False)
+    """Foresee a study's windows, cost and power."""
+    if as_json and as_toml:
+        raise UserError("give --json or --toml, not both")
+    if dollars is not None and not math.isfinite(dollars):
+        raise UserError("--budget is not an amount; give dollars, such as 300")
+    settings, today = load_config(find_config(config)), floor_day(system_time())
+    days = days or _days_left(settings.study, today)
+    if settings.study:
+        settings = replace(settings, study=replace(settings.study, last_day=_day(today, days)))
+        study.check_new(settings, today)
+    priced = settings if dollars is None else replace(settings, budget=BudgetSettings(dollars=0))
+    roster = Roster(priced, needs_keys=False)
     basis = _from_database(db, settings) if db else asyncio.run(_from_gamma(settings))
-    estimate = budget.estimate(settings, roster, basis.usage)
-    found = outlook(settings, basis.catalogue, estimate, limits, basis.now, days)
-    spread, models = basis.spread or PAPER_SPREAD, max(2, len(settings.models_in("generator")))
-    gaps = [
-        detectable_gap(n, spread, models) if n > 1 else None for n in (found.final, found.opened)
-    ]
-    roles: tuple[Role, ...] = ("generator", "resolver")
-    lacking = [role for role in roles if not settings.models_in(role)]
+    made = _make(settings, roster, basis, days, dollars, _day(today, days))
     if as_json:
-        report = {
-            "mode": basis.mode,
-            "as_of": format_time(basis.now),
-            "days": days,
-            **asdict(found),
-            "window_cost": estimate.parts,
-            "cost_is_measured": estimate.measured,
-            "unpriced_models": estimate.unpriced,
-            "missing_roles": lacking,
-            "spread": spread,
-            "spread_is_measured": basis.spread is not None,
-            "gap_by_last_day": gaps[0],
-            "gap_when_all_final": gaps[1],
-        }
-        print_json(report)
-        return
-    say_mode(basis.mode)
-    say(f"A new run of {counted(days, 'day')} from {format_day(basis.now)}", "bold")
-    _print_outlook(found, estimate, limits[0], bool(lacking))
-    _print_gaps(found, days, gaps, models, basis.spread)
-    say()
-    say(
-        "This assumes today's markets throughout. New listings will add windows; the checks on "
-        "news and price history, and markets that close early, will take some away.",
-        "dim",
+        print_json(_as_data(made))
+    elif not as_toml:
+        print_plan(made)
+    elif made.terms:
+        print(study_table(made.terms))
+    else:
+        raise UserError(made.why_no_study())
+
+
+def _days_left(terms: StudySettings | None, today: Instant) -> int:
+    days = (terms.closes_at - today) // DAY if terms else _USUAL_DAYS
+    if not 1 <= days <= _MOST_DAYS:
+        raise UserError(f"study.last_day is not within the next {_MOST_DAYS} days; give --days")
+    return days
+
+
+def _day(first: Instant, number: int) -> date:
+    return date.fromisoformat(format_day(first + (number - 1) * DAY))
+
+
+def _make(
+    config: Config, roster: Roster, basis: _Basis, days: int, dollars: float | None, last_day: date
+) -> Plan:
+    estimate = budget.estimate(config, roster, basis.usage)
+    total = config.study.dollars if config.study and dollars is None else dollars
+    whole = [] if total is None else [as_limit(total, days, estimate)]
+    rolling = config.budget if dollars is None else replace(config.budget, dollars=None)
+    found = as_configured = outlook(
+        config, basis.catalogue, estimate, [rolling, *whole], basis.now, days
     )
-    if lacking:
-        say(f"No {' and no '.join(lacking)} is configured, so no window would open yet.", "yellow")
-    elif dollars is not None:
-        say(f"To keep to it, set dollars = {dollars:.15g} and days = {days} under [budget].")
+    if rolling != config.budget:
+        limits = [config.budget, *whole]
+        as_configured = outlook(config, basis.catalogue, estimate, limits, basis.now, days)
+    names = [model.name for model in config.models_in("generator") if not model.is_entrant]
+    lacking = [role for role in _NEEDED if not config.models_in(role)]
+    terms = None
+    if len(names) > 1 and not lacking and not estimate.unpriced:
+        amount = total_for(found.opened, config, estimate) if total is None else total
+        new = StudySettings(models=tuple(names), score="share", last_day=last_day, dollars=amount)
+        terms = replace(config.study, dollars=amount) if config.study else new
+    models = max(2, len(terms.models if terms else names))
+    tests = len(terms.planned()) if terms else math.comb(models, 2)
+    n, spreads = round(found.opened * (1 - basis.void_share)), basis.spreads
+    return Plan(
+        mode=basis.mode,
+        now=basis.now,
+        days=days,
+        outlook=found,
+        opened_under_budget=as_configured.opened,
+        total=total,
+        rolling=rolling,
+        estimate=estimate,
+        guessed=[name for name in roster.clients if name not in {k[1] for k in basis.usage}],
+        lacking=lacking,
+        void_share=basis.void_share,
+        spreads=spreads,
+        board_models=max(2, len(names)),
+        power=Power(n, tests, *(s.detectable(n, tests) for s in (spreads.bits, spreads.share))),
+        terms=terms,
+    )
+
+
+def _as_data(made: Plan) -> dict[str, Any]:
+    bits, found = made.spreads.bits, made.outlook
+
+    def gaps(n: int) -> dict[str, float | None] | None:
+        if n < 2:
+            return None
+        gap = detectable_gap(n, bits.deviation, made.board_models)
+        return {"one_look": bits.possible(gap.one_look), "anytime": bits.possible(gap.anytime)}
+
+    return {
+        "mode": made.mode,
+        "as_of": format_time(made.now),
+        "days": made.days,
+        **asdict(found),
+        "opened_under_budget": made.opened_under_budget,
+        "void_share": made.void_share,
+        "window_cost": made.estimate.parts,
+        "cost_is_measured": made.estimate.measured,
+        "unpriced_models": made.estimate.unpriced,
+        "missing_roles": made.lacking,
+        "spread": bits.deviation,
+        "share_spread": made.spreads.share.deviation,
+        "spread_is_measured": made.spreads.source != "assumed",
+        "spread_source": made.spreads.source,
+        "gap_by_last_day": gaps(found.final),
+        "gap_when_all_final": gaps(found.opened),
+        "detectable": made.power,
+        "study": made.terms,
+    }
 
 
 def _from_database(path: Path, config: Config) -> _Basis:
@@ -119,8 +189,17 @@ def _from_database(path: Path, config: Config) -> _Basis:
         catalogue = list(markets.listed_since(db, meta.clock(db) - _LISTED_WITHIN))
         if not catalogue:
             raise UserError(f"{path} lists no recent markets; leave out --db to ask Gamma")
-        usage = budget.measure(db, config)
-        return _Basis(meta.mode(db), meta.now(db), catalogue, usage, measured_spread(db))
+        generators = [model.name for model in config.models_in("generator")]
+        counts = windows.counts(db)
+        ended = counts["final"] + counts["void"]
+        return _Basis(
+            meta.mode(db),
+            meta.now(db),
+            catalogue,
+            budget.measure(db, config),
+            power.measure(db, config.study.models if config.study else generators),
+            counts["void"] / ended if counts["final"] >= MIN_WINDOWS else 0.0,
+        )
 
 
 async def _from_gamma(config: Config) -> _Basis:
@@ -131,49 +210,3 @@ async def _from_gamma(config: Config) -> _Basis:
         )
         listed = {market.id: market async for page in pages for market in page}
     return _Basis("live", now, list(listed.values()))
-
-
-def _print_outlook(
-    found: Outlook, estimate: budget.Estimate, limit: BudgetSettings, incomplete: bool
-) -> None:
-    events, opened = counted(found.eligible_events, "event"), counted(found.opened, "window")
-    cost = money_and_calls(found.cost, estimate.unpriced)
-    parts = ", ".join(f"{name} {money(part.dollars)}" for name, part in estimate.parts.items())
-    basis = "measured" if estimate.measured else "assumed"
-    each = f"{money(estimate.total.dollars)} ({parts}), from {basis} numbers of calls and tokens"
-    allowed = limit.dollars is not None and f"{money(limit.dollars)} in any {limit.days} days"
-    say_fields(
-        (
-            ("Eligible", f"{events}, with {counted(found.eligible_markets, 'market')}"),
-            ("Budget", allowed or None),
-            ("Opened", f"{opened}, limited by {_LIMITS[found.limited_by]}"),
-            ("Final", f"{found.final:,} by the last day"),
-            ("Cost", "unknown until the models are configured" if incomplete else cost),
-            ("One window", None if incomplete else each),
-        )
-    )
-
-
-def _print_gaps(
-    found: Outlook, days: int, gaps: list[DetectableGap | None], models: int, spread: float | None
-) -> None:
-    moments = {days: (found.final, gaps[0])}
-    if found.opened > found.final:
-        moments[found.all_final_after_days] = found.opened, gaps[1]
-    say()
-    say("The gap between two models, in bits, that would be found four times in five", "bold")
-    say_table(
-        ("after", "final windows", "by one test", f"by a board of {models}, watched daily"),
-        (
-            (counted(day, "day"), n, gap and f"{gap.one_look:.2g}", gap and f"{gap.anytime:.2g}")
-            for day, (n, gap) in moments.items()
-        ),
-    )
-    if spread:
-        say(f"One window's gap varies by {spread:.2g} bits in this database.", "dim")
-    else:
-        say(
-            f"One window's gap is taken to vary by {PAPER_SPREAD} bits, as the paper implies; "
-            "its first and fourth models are 0.004 apart.",
-            "dim",
-        )

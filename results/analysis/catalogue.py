@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # Each name and its module, which is imported only when needed, so that commands start quickly.
 ANALYSES = {
+    "study": "planned_tests",
     "scoreboard": "scoreboard",
     "pairs": "pairs",
     "contamination": "contamination",

@@ -22,7 +22,7 @@ from cruxd.results.output.tables import Section
 from cruxd.results.output.terminal import MODE_LABELS
 from cruxd.results.snapshot import scope_note
 from cruxd.scoring.means import MIN_WINDOWS
-from cruxd.state import analysis, meta
+from cruxd.state import analysis, meta, studies
 from cruxd.state.records.benchmark import Board
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.text import printable
@@ -97,6 +97,8 @@ def write(made: Mapping[str, bytes], folder: Path) -> None:
 
 def _sections(dataset: Dataset) -> dict[str, Section]:
     sections = {name: run(name, dataset) for name in ANALYSES}
+    if not studies.names(dataset.db):
+        del sections["study"]
     if dataset.board == "closed":
         for board in analysis.boards_in_use(dataset.db):
             if board != "closed":

@@ -1,15 +1,19 @@
 import pytest
 
+from cruxd.daemon.config.load import load_config
 from cruxd.daemon.config.settings import BudgetSettings
 from cruxd.daemon.services import budget
 from cruxd.daemon.services.roster import Roster
-from cruxd.offline.plan import PAPER_SPREAD, outlook
+from cruxd.offline.plan import outlook
+from cruxd.offline.power import PAPER_SPREAD
 from cruxd.sandbox.exchange import PolymarketServer
 from cruxd.sandbox.server import serve
 from cruxd.scoring.evidence import detectable_gap
 from cruxd.state import draws
+from cruxd.state.files import open_for_writing
+from cruxd.state.markets import save as save_markets
 from cruxd.state.records.clock import system_time
-from cruxd.state.records.times import DAY
+from cruxd.state.records.times import DAY, format_day
 from tests.support import tapes
 from tests.support.budget_week import WEEKS, draw, reservation
 from tests.support.judged_week import CLOSING
@@ -92,8 +96,67 @@ async def test_measured_figures_replace_the_assumed_once_enough_windows_are_fina
     report = (await plan(judged, "--db", judged.path, "--json", price=10)).json()
     assert not report["cost_is_measured"] and report["spread"] == PAPER_SPREAD
     monkeypatch.setattr(budget, "MEASURED_OVER_WINDOWS", 2)
-    monkeypatch.setattr("cruxd.offline.plan.MIN_WINDOWS", 2)
+    monkeypatch.setattr("cruxd.offline.power.MIN_WINDOWS", 2)
     report = (await plan(judged, "--db", judged.path, "--json", price=10)).json()
     (spent,) = judged.column("SELECT total(dollars) FROM model_calls WHERE purpose = 'close'")
     assert report["window_cost"]["close"]["dollars"] == pytest.approx(spent / 2, rel=0.01)
     assert report["spread"] == pytest.approx(judged.crux()["kl"] / 2**0.5)
+    # What these stand-ins used says nothing of other models that take their names.
+    others = [model | {"model": "real"} for model in judged.tables(price=10)["models"]]
+    tables = {"models": others, "resolver": {"allow_generator": True}}
+    report = (await plan(judged, "--db", judged.path, "--json", **tables)).json()
+    assert not report["cost_is_measured"]
+    assert report["window_cost"]["generate"]["dollars"] == pytest.approx(2 * 4_500 / 1e5)
+
+
+async def test_the_table_that_it_writes_holds_the_run_to_the_plan(judged, gamma):
+    dollars = round(5 * reservation(judged, price=10).dollars)
+    tables = {"price": 10, "polymarket": gamma, "budget": {"dollars": dollars / 3}}
+    options = "--days", 80, "--budget", dollars
+    assert "Remove dollars from [budget]" in (await plan(judged, *options, **tables)).out
+    planned = (await plan(judged, *options, "--json", **tables)).json()
+    table = (await plan(judged, *options, "--toml", **tables)).out
+    path = judged.config_file(price=10, polymarket=gamma)
+    path.write_text(f"{path.read_text()}\n{table}")
+    terms = load_config(path).study
+    assert (terms.models, terms.dollars) == (("ada", "bo"), dollars)
+    assert str(terms.last_day) == format_day(system_time() + 79 * DAY)
+    again = (await judged.cruxd("plan", "--config", path, "--json")).json()
+    assert (again["days"], again["opened"]) == (80, planned["opened"])
+    assert again["limited_by"] == "budget" and again["cost"]["dollars"] <= dollars
+
+
+def test_the_cost_follows_reasoning_length_pages_and_searches():
+    def parts(reasoning=None, **tables):
+        each = {"input_price": 1, "output_price": 1, "reasoning": reasoning}
+        url = "http://127.0.0.1:1"
+        models = [tapes.model("ada", url) | each, tapes.model("judge", url, "resolver") | each]
+        config = tapes.config(models=models, exa={"url": url}, **tables)
+        return budget.estimate(config, Roster(config), {}).parts
+
+    usual, week = parts(), parts(windows={"days": 7})
+    assert parts("low")["generate"].dollars < usual["generate"].dollars
+    assert parts("high")["generate"].dollars == pytest.approx((4_000 + 6_000) / 1e6)
+    assert week["screen"].calls == pytest.approx(usual["screen"].calls * 7 / 30)
+    assert week["close"] == usual["close"] and week["search"].calls < usual["search"].calls
+    assert parts(pages={})["close"].dollars > usual["close"].dollars
+
+
+async def test_with_no_cruxes_the_spread_comes_from_the_prices(judged, monkeypatch):
+    monkeypatch.setattr("cruxd.offline.power.MIN_WINDOWS", 2)
+    markets = [tapes.market(number) for number in range(8)]
+    quiet = tapes.step(START + 3 * DAY, 0.40, 0.41)
+    prices = [reading for each in markets for reading in tapes.readings(each.id, quiet)]
+    recorded = tapes.tape(markets, prices, windows=[tapes.window("m0"), tapes.window("m1")])
+    with open_for_writing(judged.path, "replay") as db:
+        await tapes.play(db, recorded)
+        save_markets(db, markets, FINAL)
+    (oracle,) = set(judged.column("SELECT oracle_kl FROM ranked_windows"))
+    report = (await plan(judged, "--db", judged.path, "--json")).json()
+    assert report["spread_source"] == "prices" and 0 < report["spread"] < oracle
+    assert 0 < report["detectable"]["bits"] < oracle and 0 < report["detectable"]["share"] < 1
+    one_each = {"per_day": 1}
+    report = (
+        await plan(judged, "--db", judged.path, "--days", 2, "--json", windows=one_each)
+    ).json()
+    assert report["gap_when_all_final"]["anytime"] is None  # it would be above the oracle

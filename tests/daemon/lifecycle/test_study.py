@@ -2,6 +2,7 @@
 
 import pytest
 
+from cruxd.daemon.config.load import load_config
 from cruxd.daemon.lifecycle import study
 from cruxd.daemon.reload import reload
 from cruxd.results.study_progress import describe, progress
@@ -12,6 +13,7 @@ from cruxd.state.records.times import DAY, HOUR, format_day
 from tests.support import tapes
 from tests.support.budget_week import WEEKS, draw, reservation
 from tests.support.judged_week import CLOSING, EVENT, judge
+from tests.support.shell import write_config
 from tests.support.tapes import END, FINAL, START
 
 
@@ -133,7 +135,7 @@ async def test_after_its_end_the_run_goes_on_without_it_or_with_another(judged):
         assert progress(judged.db, "study").tally.final == 1
 
 
-@pytest.mark.parametrize("scripted", [False])
+@pytest.mark.parametrize("scripted", [False, True])
 async def test_a_replay_keeps_to_the_last_day_across_sittings(db, scripted):
     markets = [tapes.market(number) for number in range(3)]
     windows = [tapes.window(f"m{n}", START + n * DAY, START + (n + 2) * DAY) for n in range(3)]
@@ -156,3 +158,34 @@ async def test_a_replay_keeps_to_the_last_day_across_sittings(db, scripted):
     await tapes.play(db, tape, config)
     assert len(tapes.view(db, "window_scores")) == progress(db).tally.final == 2
     assert progress(db).end.at == START + 6 * DAY
+
+
+@pytest.mark.parametrize(
+    ("line", "cure"),
+    [
+        ("last_day = 30/04/2031", "as in 2026-01-31"),
+        ("last_day = 2031-04-31", "a date that exists"),
+        ('last_day = "30 April 2031"', "must be a date, such as 2026-01-31"),
+        ("last_day = 2021-04-30", "is past"),
+        ('score = "Share"', 'one of "bits", "share"'),
+        ("dollars = 2,000", "a plain number"),
+        ("dollars = $2000", "a plain number"),
+        ("dollars = inf", "must be an amount"),
+        ('models = ["Ada", "bo"]', "did you mean 'ada'"),
+        ('models = ["ada", "zed"]', "choose from ada, bo"),
+        ('models = ["ada", "ada"]', "none twice"),
+        ('comparisons = ["ada VS Bo"]', "did you mean 'bo'"),
+        ('comparisons = ["ada - bo"]', 'write each as "a vs b"'),
+        ('comparisons = ["ada vs bo", "bo vs. ada"]', "the same test twice"),
+        ('comparisons = ["ada, bo vs bo"]', "names a model twice"),
+        ("# dollars", r"this \[study\] has no dollars"),
+    ],
+)
+def test_a_mistake_in_the_table_names_its_cure(tmp_path, line, cure):
+    models = [tapes.model(name, "http://127.0.0.1:1") for name in ("ada", "bo")]
+    path = write_config(tmp_path / "c.toml", {"models": models})
+    right = 'models = ["ada", "bo"]', 'score = "bits"', "last_day = 2031-04-30", "dollars = 9"
+    others = [each for each in right if each.split()[0] not in line.split()]
+    path.write_text("\n".join([path.read_text(), "[study]", *others, line, ""]))
+    with pytest.raises(UserError, match=cure):
+        study.check_new(load_config(path), START)

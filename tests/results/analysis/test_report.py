@@ -36,7 +36,7 @@ def full(known_db, report, tmp_path_factory):
 
 def test_the_page_stands_alone_and_cites_the_ledger(full, known_db):
     page = (full / "report.html").read_text()
-    assert re.findall(r'<section id="(.*?)"', page) == list(ANALYSES)
+    assert re.findall(r'<section id="(.*?)"', page) == [a for a in ANALYSES if a != "study"]
     assert all(url.startswith(("#", "data:")) for url in re.findall(r'(?:src|href)="(.*?)"', page))
     assert f"--as-of {query(known_db, 'SELECT * FROM provenance')[0]['ledger_head']}" in page
 

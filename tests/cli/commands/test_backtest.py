@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cruxd.agents.templates import builtin
 from cruxd.daemon.lifecycle.draw import open_window
 from cruxd.results.integrity import problems
 from cruxd.sandbox.model_host import ModelResponse
@@ -256,3 +257,22 @@ async def test_a_file_of_the_first_release_is_backtested_as_it_is(judged):
     assert source.read_bytes() == before
     assert (await judged.cruxd("verify", "--db", OUT)).status == 0
     assert_sound()
+
+
+async def test_two_prompts_for_one_model_meet_the_same_windows(judged):
+    await judged.run_week()
+    own = judged.path.with_name("terse.txt")
+    own.write_text("Be terse. " + builtin("generator").text)
+    judged.host.add(
+        "new", lambda prompt: tapes.answer(PETITION if "terse" in prompt.instructions else FUNDING)
+    )
+    tables = judged.tables()
+    usual = tables["models"][0] | {
+        "name": "usual",
+        "model": "new",
+        "knowledge_cutoff": "2031-01-01",
+    }
+    tables["models"] += [usual, usual | {"name": "terse", "prompt": str(own)}]
+    write_config(judged.path.with_name("cruxd.toml"), tables)
+    assert (await backtest(judged, models=("usual", "terse"))).status == 0
+    assert scores(OUT, "usual") == scores(OUT, "ada") != scores(OUT, "bo") == scores(OUT, "terse")

@@ -9,7 +9,7 @@ from msgspec import Struct
 from cruxd.daemon.corrections.re_resolve import draft, standing_verdicts, subjects
 from cruxd.results.standings import mean_score
 from cruxd.results.window_scores import compute
-from cruxd.state import cruxes, reruns, scores, windows
+from cruxd.state import analysis, cruxes, reruns, windows
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board, Verdict, Window
 from cruxd.state.records.times import Instant
@@ -43,10 +43,9 @@ def compare(db: Database, rerun: Rerun, now: Instant) -> Comparison:
     """Compare all that this resolver has said of the run's windows, in earlier runs too."""
     found = Comparison()
     before: _Scores = {
-        result.crux_id: (board, result.model, result.kl)
+        cell.crux_id: (board, cell.model, cell.kl)
         for board in get_args(Board)
-        for result in scores.final_results(db, board)
-        if result.status != "missed"
+        for cell in analysis.cells(db, board)
     }
     after = dict(before)
     for window_id, subject in subjects(db, rerun.resolver, rerun.since).items():

@@ -69,6 +69,7 @@ crux_argument = click.argument("crux_id", metavar="[CRUX]", type=ROW_ID, require
 market_option = click.option("--market", metavar="ID", help="Find the crux by its market.")
 model_option = click.option("--model", metavar="NAME", help="Find the crux by its model.")
 start_option = click.option("--window-start", type=TIME, help="And by its window, if need be.")
+sample_option = click.option("--sample", type=int, metavar="N", help="And by its sample, from 1.")
 board_option = click.option(
     "--board", type=click.Choice(get_args(Board)), help="By default closed, the paper's."
 )
@@ -166,9 +167,11 @@ def find_cruxes(
     market: str | None,
     model: str | None,
     window_start: Instant | None,
+    sample: int | None,
 ) -> list[StoredCrux]:
     """Return the cruxes that match, or refuse. A bare date finds the window that opened on it."""
     found = cruxes.matching(db, crux_id=crux_id, market_id=market, model=model, since=window_start)
+    found = [crux for crux in found if sample in (None, crux.sample)]
     if window_start is not None:
         found = [crux for crux in found if crux.start < window_start + DAY]
     if not found:

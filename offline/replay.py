@@ -35,7 +35,7 @@ _LONGEST_REAL_WAIT = 2 * MINUTE
 _ROWS_HASHED_AT_ONCE = 10_000
 # The fields that a tape's records have gained since the first release, with their defaults.
 _LATER: dict[str, object] = {"brief": None, "forecasts": (), "identity": {}, "basis": None}
-_LATER |= {"origin": "feed", "revises": None}
+_LATER |= {"origin": "feed", "revises": None, "evidence": None, "sample": 1}
 _EVER = 36_500  # days
 
 

@@ -23,7 +23,7 @@ async def seal_forecasts(
         return
     window = windows.find(db, recorded.market_id, recorded.start)
     assert window is not None
-    crux_ids = {crux.model: crux.id for crux in cruxes.of_window(db, window.id)}
+    crux_ids = {crux.model: crux.id for crux in cruxes.of_window(db, window.id) if crux.sample == 1}
     model_ids = {name: entry.model_id for name, entry in models.registered(db).items()}
     with db.transaction():
         for each in recorded.forecasts:

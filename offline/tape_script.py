@@ -66,7 +66,8 @@ class Script:
             yield window.start, partial(self._open, window)
         answers: dict[tuple[str, Instant], dict[str, TapeCrux]] = {key: {} for key in recorded}
         for crux in tape.cruxes:
-            answers[crux.market_id, crux.window_start][crux.model] = crux
+            if crux.sample == 1:  # a recorded forecast is of the first
+                answers[crux.market_id, crux.window_start][crux.model] = crux
             yield crux.sealed_at, partial(self._seal, crux)
             if crux.recorded:
                 end = recorded[crux.market_id, crux.window_start].end
@@ -125,7 +126,8 @@ class Script:
             known = models.registered(db).get(recorded.model)
             identity = _identity(recorded)
             model_id = known.model_id if known else models.register(db, identity, (), None, now)
-            crux = cruxes.get(db, cruxes.add(db, window.id, model_id, recorded.board))
+            crux_id = cruxes.add(db, window.id, model_id, recorded.board, recorded.sample)
+            crux = cruxes.get(db, crux_id)
             windows.mark_verified(db, window.id, None)  # it may be sealed after the others closed
             if recorded.status == "missed":
                 cruxes.miss(db, crux.id, now)
@@ -165,7 +167,8 @@ class Script:
     def _find(self, recorded: TapeCrux) -> tuple[Window | None, StoredCrux | None]:
         window = windows.find(self._ctx.db, recorded.market_id, recorded.window_start)
         rows = cruxes.of_window(self._ctx.db, window.id) if window else []
-        return window, next((crux for crux in rows if crux.model == recorded.model), None)
+        same = (c for c in rows if (c.model, c.sample) == (recorded.model, recorded.sample))
+        return window, next(same, None)
 
 
 def _identity(recorded: TapeCrux) -> models.Identity:

@@ -12,6 +12,7 @@ from cruxd.scoring import contests
 from cruxd.scoring.contests import Contest, Entrant, Ints, Windows, judge_board
 from cruxd.scoring.fixed_effects import adjusted_scores
 from cruxd.scoring.means import MIN_WINDOWS, best_five_share, clustered_interval, share_interval
+from cruxd.scoring.shares import oracle_share
 from cruxd.scoring.voi import Floats
 from cruxd.state import analysis, scores
 from cruxd.state.analysis import Cell
@@ -80,7 +81,9 @@ class ScoreTable(Struct, frozen=True):
     audited_kl: Floats
     share: Floats
     audited_share: Floats
+    # Models by windows by samples.
     days: Ints
+    audited_samples: Floats
 
 
 def analyse(db: Database, board: Board = "closed") -> Analysis:
@@ -95,10 +98,11 @@ def analyse(db: Database, board: Board = "closed") -> Analysis:
     names = [standing.model for standing in ranked]
     table = tabulate(cells, names)
     windows, shares, kl = table.windows, table.windows.in_shares(), table.kl
-    in_bits = judge_board(windows, list(map(Entrant, table.audited_kl, table.days)))
-    in_shares = judge_board(
-        shares, list(map(Entrant, table.audited_share, table.days)), contests.SHARE_TIMING_MARGIN
-    )
+    samples, days = table.audited_samples, table.days
+    in_bits = judge_board(windows, list(map(Entrant, table.audited_kl, days, samples)))
+    sample_shares = oracle_share(samples, windows.oracle_kl[:, None])
+    by_share = list(map(Entrant, table.audited_share, days, sample_shares))
+    in_shares = judge_board(shares, by_share, contests.SHARE_TIMING_MARGIN)
     adjusted = adjusted_scores(kl)
     rows = []
     for index, standing in enumerate(ranked):
@@ -173,7 +177,10 @@ def tabulate(cells: Sequence[Cell], names: Sequence[str]) -> ScoreTable:
     at = [row[cell.model] for cell in firsts], [column[cell.window_id] for cell in firsts]
     figures = np.full((len(names), len(one_each), 4), np.nan)
     figures[at] = [(s.kl, s.audited_kl, s.share, s.audited_share) for s in scored]
-    days = np.zeros(figures.shape[:2], dtype=np.int64)
-    days[at] = [(cell.end - 1 if cell.pivot is None else cell.pivot) // DAY for cell in firsts]
+    shape = len(names), len(one_each), max(cell.sample for cell in cells)
+    days, samples = np.zeros(shape, dtype=np.int64), np.full(shape, np.nan)
+    places = tuple(np.array([(row[c.model], column[c.window_id], c.sample - 1) for c in cells]).T)
+    days[places] = [(cell.end - 1 if cell.pivot is None else cell.pivot) // DAY for cell in cells]
+    samples[places] = [cell.kl * (not cell.flagged) for cell in cells]
     kl, audited_kl, share, audited_share = np.moveaxis(figures, 2, 0)
-    return ScoreTable(windows, kl, audited_kl, share, audited_share, days)
+    return ScoreTable(windows, kl, audited_kl, share, audited_share, days, samples)

@@ -114,6 +114,7 @@ def _crux(db: Database, crux: StoredCrux, identity: dict[str, Any]) -> TapeCrux:
         market_id=crux.market_id,
         window_start=crux.start,
         model=crux.model,
+        sample=crux.sample,
         identity=identity,
         board=crux.board,
         question=crux.question or "",

@@ -17,24 +17,28 @@ Row = TypeVar("Row", Cell, Result)
 class ModelScore(Struct, Generic[Row], frozen=True, gc=False):
     """The mean over the model's cruxes in the window. Flagged ones count 0 when audited."""
 
-    first: Row  # of those cruxes, for the model's name and the window's figures
+    cruxes: list[Row]
     kl: float
     audited_kl: float
     share: float
     audited_share: float
+
+    @property
+    def first(self) -> Row:
+        """For the model's name and the window's figures."""
+        return self.cruxes[0]
 
 
 def model_scores(cruxes: Iterable[Row]) -> list[ModelScore[Row]]:
     """One for each model and window. A missed crux is in no mean."""
     rows = [row for row in cruxes if row.status != "missed"]
     shares = oracle_share([row.kl for row in rows], [row.oracle_kl for row in rows]).tolist()
-    firsts: dict[tuple[int, str], Row] = {}
-    figures = defaultdict(list)
+    samples, figures = defaultdict(list), defaultdict(list)
     for row, share in zip(rows, shares, strict=True):
         key, passed = (row.window_id, row.model), not row.flagged
-        firsts.setdefault(key, row)
+        samples[key].append(row)
         figures[key].append((row.kl, row.kl * passed, share, share * passed))
-    return [ModelScore(firsts[key], *_means(each)) for key, each in figures.items()]
+    return [ModelScore(samples[key], *_means(each)) for key, each in figures.items()]
 
 
 def _means(rows: list[tuple[float, float, float, float]]) -> Iterable[float]:

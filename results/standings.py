@@ -107,6 +107,7 @@ def _standing(model: str, sums: Sums) -> Standing:
         settled_share=sums["resolved"] / sums["cruxes"] if n else None,
         feeds_only=sums["feeds_only"],
         searched=sums["searched"],
+        cruxes=sums["cruxes"],
     )
 
 

@@ -46,6 +46,13 @@ class Entrant:
 
     scores: Floats  # audited; NaN where it was not asked, or missed the window
     days: Ints  # of each crux's pivot, or the window's last day for a crux that has none
+    # With several samples, their scores and `days` are windows by samples, NaN where one lacks.
+    samples: Floats | None = None
+
+    def on_its_days(self, scores: Floats) -> "Entrant":
+        """A rival with no time of its own, which is charged to the days of the cruxes it meets."""
+        samples = None if self.samples is None else scores[:, None] + 0 * self.samples
+        return Entrant(scores, self.days, samples)
 
 
 @dataclass(frozen=True)
@@ -110,8 +117,7 @@ def against_timing(
     The result's gap and e-value are those of the harder of the two.
     """
     bar = np.minimum(margin * windows.random_kl, windows.oracle_kl)
-    # The bar has no time of its own, so it is charged to the day of the crux that it meets.
-    random = contest(windows, entrant, Entrant(bar, entrant.days), threshold)
+    random = contest(windows, entrant, entrant.on_its_days(bar), threshold)
     deadline = contest(windows, entrant, Entrant(windows.deadline_kl, windows.last_days), threshold)
     if random is None or deadline is None:
         return None
@@ -130,13 +136,13 @@ def contest(windows: Windows, entrant: Entrant, rival: Entrant, threshold: float
     shared = ~np.isnan(entrant.scores - rival.scores)
     if not (n := int(shared.sum())):
         return None
-    ours, theirs, usual = (
-        _over_oracle(scores[shared], windows.oracle_kl[shared])
-        for scores in (entrant.scores, rival.scores, windows.random_kl)
+    ours, theirs = (
+        _over_oracle(side.scores[shared], windows.oracle_kl[shared]) for side in (entrant, rival)
     )
-    # Each side's luck is its distance from a random hour's score, and falls on its own day.
-    days = np.concatenate([entrant.days[shared], rival.days[shared]])
-    by_day = _sums(np.concatenate([ours - usual, usual - theirs]), days)
+    (our_luck, our_days), (their_luck, their_days) = (
+        _luck(windows, side, shared) for side in (entrant, rival)
+    )
+    by_day = _sums(np.concatenate([our_luck, -their_luck]), np.concatenate([our_days, their_days]))
     gaps, events = (entrant.scores - rival.scores)[shared], windows.events[shared]
     # One divisor for all windows puts the gaps on the scale of leads, and keeps their weights.
     scale = max(float(windows.oracle_kl[shared].mean()), _FLAT)
@@ -145,6 +151,15 @@ def contest(windows: Windows, entrant: Entrant, rival: Entrant, threshold: float
     growth = evidence.growth_to(threshold)
     more_windows = None if growth is None else math.ceil(n * (growth - 1))
     return Contest(n, gap, evidence.e_value, won=more_windows == 0, more_windows=more_windows)
+
+
+def _luck(windows: Windows, side: Entrant, shared: NDArray[np.bool_]) -> tuple[Floats, Ints]:
+    """Each crux's distance from a random hour's score, by its part in the mean, and its day."""
+    scores = (side.scores[:, None] if side.samples is None else side.samples)[shared]
+    oracle, known = windows.oracle_kl[shared, None], ~np.isnan(scores)
+    luck = _over_oracle(scores, oracle) - _over_oracle(windows.random_kl[shared, None], oracle)
+    luck /= known.sum(axis=1, keepdims=True)
+    return luck[known], side.days[shared].reshape(scores.shape)[known]
 
 
 def _pair(windows: Windows, entrants: Sequence[Entrant], first: int, second: int) -> Pair | None:

@@ -12,7 +12,7 @@ from cruxd.state.records.world import Outcome
 
 
 class Cell(Struct, frozen=True, gc=False):
-    """One model's row in one final window."""
+    """One crux in a final window."""
 
     crux_id: int
     model: str
@@ -31,6 +31,7 @@ class Cell(Struct, frozen=True, gc=False):
     resolution: Resolution | None
     resolved_at: Instant | None
     market_outcome: Outcome | None
+    sample: int = 1
 
 
 def cells(db: Database, board: Board) -> list[Cell]:
@@ -38,9 +39,9 @@ def cells(db: Database, board: Board) -> list[Cell]:
     rows = db.rows(
         """SELECT crux_id, model, status, kl, flagged, pivot_unix, prior, posterior, window_id,
             end_unix, coalesce('event ' || nullif(r.event_id, ''), 'market ' || market_id),
-            random_kl, oracle_kl, deadline_kl, resolution, resolved_unix, k.outcome
+            random_kl, oracle_kl, deadline_kl, resolution, resolved_unix, k.outcome, sample
         FROM ranked_cruxes r JOIN markets k ON k.id = market_id
-        WHERE board = ? AND status != 'missed' ORDER BY window_id, model""",
+        WHERE board = ? AND status != 'missed' ORDER BY window_id, model, sample""",
         board,
     )
     return [Cell(*row) for row in rows]

@@ -1,4 +1,4 @@
-"""Cruxes: one row for each model and window, from the opening on."""
+"""Cruxes: one row for each window, model and sample, from the opening on."""
 
 from collections.abc import Sequence
 from typing import get_args
@@ -7,6 +7,7 @@ import msgspec
 
 from cruxd.state import ledger
 from cruxd.state.database import Database, Row, to_json
+from cruxd.state.models import Registration
 from cruxd.state.records.benchmark import Answer, Board, Crux, CruxStatus
 from cruxd.state.records.times import Instant
 
@@ -17,6 +18,7 @@ class StoredCrux(msgspec.Struct, frozen=True, kw_only=True):
     market_id: str
     start: Instant
     model: str
+    sample: int
     board: Board
     status: CruxStatus
     sealed_at: Instant | None
@@ -56,8 +58,15 @@ class StoredCrux(msgspec.Struct, frozen=True, kw_only=True):
         }
 
 
-def add(db: Database, window_id: int, model_id: int, board: Board = "closed") -> int:
-    return db.insert("cruxes", window_id=window_id, model_id=model_id, board=board)
+def add(
+    db: Database, window_id: int, model_id: int, board: Board = "closed", sample: int = 1
+) -> int:
+    return db.insert("cruxes", window_id=window_id, model_id=model_id, board=board, sample=sample)
+
+
+def add_samples(db: Database, window_id: int, generator: Registration, board: Board) -> None:
+    for sample in range(1, generator.samples + 1):
+        add(db, window_id, generator.model_id, board, sample)
 
 
 def seal(
@@ -179,7 +188,7 @@ def _rows(db: Database, condition: str, *params: object) -> list[Row]:
     return db.rows(
         f"""SELECT c.id, c.window_id, w.market_id, w.start, m.name AS model, c.status, c.sealed_at,
             c.question, c.criteria, c.background, c.rationale, c.deadline, c.fault, c.flags,
-            c.call_id, c.recorded, c.verdict_id, c.closed_at, c.board
+            c.call_id, c.recorded, c.verdict_id, c.closed_at, c.board, c.sample
         FROM cruxes c JOIN windows w ON w.id = c.window_id JOIN models m ON m.id = c.model_id
         WHERE {condition} ORDER BY +c.id""",
         *params,

@@ -31,6 +31,8 @@ class CruxForecast(Struct, frozen=True, gc=False):
     generator: str
     forecaster: str
     crux_id: int
+    sample: int
+    window_id: int
     event: str
     final: bool
     flagged: bool
@@ -58,7 +60,8 @@ def scored(db: Database) -> list[Scored]:
 
 def of_cruxes(db: Database) -> list[CruxForecast]:
     rows = db.rows(
-        f"""SELECT generator, forecaster, crux_id, {_EVENT}, window_status = 'final', flagged,
+        f"""SELECT generator, forecaster, crux_id, (SELECT sample FROM cruxes WHERE id = crux_id),
+            window_id, {_EVENT}, window_status = 'final', flagged,
             status IS 'scored', resolution, p_crux, incoherence, predicted_voi, coalesce(kl, 0),
             baseline, informed, gain, outcome IS 'Yes'
         FROM crux_forecasts WHERE window_status IN ('final', 'void') ORDER BY crux_id, forecaster"""

@@ -11,12 +11,16 @@ _CRUXES = "SELECT 'crux ' || c.id FROM cruxes c JOIN windows w ON w.id = c.windo
 _VERDICTS = "SELECT 'verdict ' || v.id FROM verdicts v JOIN cruxes c ON c.id = v.crux_id"
 _WINDOWS = "SELECT 'window ' || w.id FROM windows w"
 # The ledger's order tells a registration from an opening in the same second.
-_WAS_GENERATOR = """EXISTS (SELECT 1 FROM json_each((
-    SELECT r.roles FROM registrations r
+_AT_OPENING = """FROM registrations r
     JOIN ledger l ON l.kind = 'registration' AND l.subject = r.id
     WHERE r.model_id = m.id
         AND l.position < (SELECT position FROM ledger WHERE kind = 'window' AND subject = w.id)
-    ORDER BY r.id DESC LIMIT 1)) WHERE value = 'generator')"""
+    ORDER BY r.id DESC LIMIT 1"""
+_WAS_GENERATOR = f"""EXISTS (
+    SELECT 1 FROM json_each((SELECT r.roles {_AT_OPENING})) WHERE value = 'generator')"""
+# A back-tested model was registered, once, after its windows had opened.
+_SAMPLES = f"""coalesce((SELECT samples FROM sample_counts WHERE id = coalesce(
+    (SELECT r.id {_AT_OPENING}), (SELECT min(id) FROM registrations WHERE model_id = m.id))), 1)"""
 # A window that was salvaged may have lost a crux, or the call behind a seal.
 _SALVAGED = """EXISTS (SELECT 1 FROM restores
     WHERE damaged_tables != '[]' AND w.start BETWEEN backup_at - 86400 AND at)"""
@@ -31,6 +35,11 @@ RULES = {
         {_CRUXES} JOIN models m ON m.id = c.model_id
         WHERE m.provider != 'recorded' AND NOT {_WAS_GENERATOR}
             AND m.id NOT IN (SELECT id FROM backtests)""",
+    "has other samples than its model was registered for": f"""
+        SELECT 'window ' || w.id || ', model ' || m.name FROM (
+            SELECT window_id, model_id, count(*) AS n, max(sample) AS last FROM cruxes GROUP BY 1, 2
+        ) JOIN windows w ON w.id = window_id JOIN models m ON m.id = model_id
+        WHERE m.provider != 'recorded' AND (n != last OR n != {_SAMPLES}) AND NOT {_SALVAGED}""",
     "was back-tested on a window that did not open after its model's cutoff": f"""
         {_CRUXES} JOIN backtests b ON b.id = c.model_id
         WHERE w.start < b.knowledge_cutoff + 86400""",

@@ -39,6 +39,11 @@ KINDS = {
         "the model's temperature, streaming or extra request fields",
         ("SELECT m.name, o.options FROM model_options o JOIN models m USING (id) WHERE id = ?1",),
     ),
+    "samples": Kind(
+        "sample_counts",
+        "the number of the model's samples",
+        ("SELECT samples FROM sample_counts WHERE id = ?1",),
+    ),
     "backtest": Kind(
         "backtests",
         "the back-tested model's stated cutoff or its source",
@@ -64,6 +69,11 @@ KINDS = {
             FROM briefs b JOIN articles a ON a.id = b.article_id
             WHERE b.window_id = ?1 ORDER BY b.position""",
         ),
+    ),
+    "choice": Kind(
+        "window_choices",
+        "how the window was chosen",
+        ("SELECT choice FROM window_choices WHERE id = ?1",),
     ),
     "crux": Kind(
         "cruxes",

@@ -25,14 +25,17 @@ class Registration(Struct, frozen=True):
     identity: Identity
     roles: tuple[Role, ...]
     template: Template | None  # fixed from its first day as a generator
+    samples: int = 1  # the cruxes that it writes in each new window
 
 
 def registered(db: Database) -> dict[str, Registration]:
     """Every model there has ever been, by name, with the roles that it has now."""
     rows = db.rows(
-        """SELECT m.*, coalesce(o.options, ''), r.roles, t.name, t.text FROM models m
+        """SELECT m.*, coalesce(o.options, ''), r.roles, t.name, t.text, coalesce(s.samples, 1)
+        FROM models m
         LEFT JOIN model_options o ON o.id = m.id
         JOIN registrations r ON r.id = (SELECT max(id) FROM registrations WHERE model_id = m.id)
+        LEFT JOIN sample_counts s ON s.id = r.id
         LEFT JOIN templates t ON t.digest = r.template ORDER BY m.id"""
     )
     return {
@@ -41,8 +44,9 @@ def registered(db: Database) -> dict[str, Registration]:
             Identity(*identity),
             msgspec.json.decode(roles, type=tuple[Role, ...]),
             None if text is None else Template(name, text),
+            samples,
         )
-        for model_id, *identity, roles, name, text in rows
+        for model_id, *identity, roles, name, text, samples in rows
     }
 
 
@@ -52,6 +56,7 @@ def register(
     roles: Iterable[Role],
     template: Template | None,
     now: Instant,
+    samples: int = 1,
 ) -> int:
     """Give a model, new or known, these roles from now on. Returns its id."""
     with db.transaction():
@@ -65,6 +70,9 @@ def register(
             at=now,
         )
         ledger.append(db, "registration", registration_id, now)
+        if samples > 1:
+            db.insert("sample_counts", id=registration_id, samples=samples)
+            ledger.append(db, "samples", registration_id, now)
     return model_id
 
 

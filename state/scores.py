@@ -16,6 +16,7 @@ Sums: TypeAlias = Counter[str]  # what a standing is worked out from
 
 LIVE_COLUMNS = "model, n, open, voi_so_far, settled_share, feeds_only"
 PAPER_SETTLED = 0.86, 0.95  # the least and the most of a model's cruxes, in the paper's Table 1
+_ADDED_BY_VIEW = ("paper_settled_low", "paper_settled_high", "cruxes")
 
 
 class Baselines(Struct, frozen=True):
@@ -67,6 +68,7 @@ class Standing(Struct, frozen=True, kw_only=True):
     paper_settled_high: float = PAPER_SETTLED[1]
     feeds_only: int  # cruxes that our resolver judged with no outside search
     searched: int  # and with one
+    cruxes: int  # less the missed ones; more than `n` if it has several samples
 
 
 def save(
@@ -132,7 +134,7 @@ def save_standings(db: Database, board: Board, rows: Iterable[tuple[Standing, Su
     with db.transaction():
         db.execute("DELETE FROM standings WHERE board = ?", board)
         for standing, sums in rows:
-            own = {k: value for k, value in asdict(standing).items() if not k.startswith("paper_")}
+            own = {k: value for k, value in asdict(standing).items() if k not in _ADDED_BY_VIEW}
             db.insert("standings", board=board, sums=json.dumps(sums), **own)
 
 

@@ -83,7 +83,7 @@ def cruxes(db: Database, ids: list[int]) -> Rows:
         """SELECT c.id, c.window_id, w.market_id, w.question AS market_question,
             w.status AS window_status, m.id AS model_id, m.name AS model, c.board, c.question,
             c.status, c.sealed_at, c.deadline, v.resolution, v.resolved_at,
-            s.pivot, s.prior, s.posterior, s.kl, shown.flags, v.failure, shown.reason
+            s.pivot, s.prior, s.posterior, s.kl, shown.flags, v.failure, shown.reason, c.sample
         FROM json_each(?) wanted CROSS JOIN cruxes c ON c.id = wanted.value
         JOIN crux_scores shown ON shown.crux_id = c.id
         JOIN windows w ON w.id = c.window_id JOIN models m ON m.id = c.model_id
@@ -145,7 +145,7 @@ def daily_totals(db: Database, board: Board) -> Rows:
     return db.records(
         f"""SELECT model, (end_unix - 1) / {DAY} * {DAY} AS day, count(*) AS n,
             total(kl) AS kl, total(random_kl) AS random_kl
-        FROM ranked_cruxes r WHERE board = ? AND status != 'missed'
+        FROM ranked_scores r WHERE board = ?
         GROUP BY day, model ORDER BY day, (SELECT id FROM models WHERE name = r.model)""",
         board,
     )
@@ -168,7 +168,8 @@ def recent_events(db: Database, limit: int) -> Rows:
                     WHEN c.fault IS NOT NULL THEN 'invalid' ELSE 'sealed' END
                 WHEN 'registration' THEN iif(r.roles = '[]', 'retired', 'registered')
             END AS outcome
-        FROM (SELECT * FROM ledger WHERE +kind != 'basis' ORDER BY position DESC LIMIT ?) l
+        FROM (SELECT * FROM ledger WHERE +kind NOT IN ('basis', 'samples', 'choice')
+            ORDER BY position DESC LIMIT ?) l
         LEFT JOIN window_changes change ON l.kind = 'window_change' AND change.id = l.subject
         LEFT JOIN verdicts v ON l.kind = 'verdict' AND v.id = l.subject
         LEFT JOIN registrations r ON l.kind = 'registration' AND r.id = l.subject

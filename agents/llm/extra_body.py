@@ -38,6 +38,19 @@ def check_extra_body(fields: dict[str, Any]) -> None:
         _check(name, value, "")
 
 
+def fixes_reply(fields: dict[str, Any]) -> str | None:
+    """The name of a field that makes one request always get one reply."""
+    for name, value in fields.items():
+        plain = _plain(name)
+        if plain in ("seed", "randomseed") and value != -1:  # which asks for a random one
+            return name
+        if (plain, value) in (("topk", 1), ("topp", 0), ("dosample", False)):
+            return name
+        if isinstance(value, dict) and (inner := fixes_reply(value)):
+            return inner
+    return None
+
+
 def merged(body: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
     """The body with the extra fields. Tables of one name are joined."""
     return body | {
@@ -48,8 +61,12 @@ def merged(body: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
 def _check(name: str, value: object, parent: str) -> None:
-    plain, text = re.sub(r"[\W_]", "", name).lower(), value if isinstance(value, str) else ""
+    plain, text = _plain(name), value if isinstance(value, str) else ""
     named_secret = _SECRET_NAME.search(plain) and plain != "promptcachekey"
     if named_secret or _SECRET_TEXT.search(name) or _SECRET_TEXT.search(text):
         raise ValueError(

@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 
-from cruxd.agents.llm.extra_body import check_extra_body
+from cruxd.agents.llm.extra_body import check_extra_body, fixes_reply
 from cruxd.state.records.benchmark import Role, Template
+from cruxd.state.records.rules import MOST_SAMPLES
 from cruxd.state.records.settings import SettingsTable, about
 
 Provider: TypeAlias = Literal[
@@ -85,6 +86,9 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
     ] = None
     roles: Annotated[tuple[Role, ...], about("What the model is used for.")] = ("generator",)
     prompt: Annotated[str | None, about("The path of a generator template of your own.")] = None
+    samples: Annotated[
+        int, about("A generator's cruxes in each window. It scores their mean.", 1, MOST_SAMPLES)
+    ] = 1
     knowledge_cutoff: Annotated[
         date | None, about("The last day that it knows of. `cruxd backtest` needs it.")
     ] = None
@@ -134,6 +138,8 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
             )
         self._check_address()
         check_extra_body(self.extra_body)
+        if self.samples > 1:
+            self._check_samples()
         # The value is not repeated: the usual mistake is to paste the key itself.
         if self.api_key_env is not None and not re.fullmatch(r"[A-Za-z_]\w*", self.api_key_env):
             raise ValueError("api_key_env must be the name of a variable, not the key itself")
@@ -145,6 +151,10 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
         for price in (self.cache_read_price, self.cache_write_price):
             if price is not None and not (prices and math.isfinite(price)):
                 raise ValueError("a cache price must be finite, and needs input_price beside it")
+
+    def _check_samples(self) -> None:
+        if fixed := "temperature" if self.temperature == 0 else fixes_reply(self.extra_body):
+            raise ValueError(f"its {fixed} would make all samples the same; remove it, or samples")
 
     def _check_entrant(self) -> None:
         if set(self.roles) != {"generator"}:

@@ -55,6 +55,7 @@ _PROGRESS_SECONDS = 10
 @options.market_option
 @options.model_option
 @options.start_option
+@options.sample_option
 @click.option("--resolution", required=True, type=click.Choice(RESOLUTIONS, case_sensitive=False))
 @click.option(
     "--at", metavar="TIME", help="When it became public. For a No, the deadline if unset."
@@ -73,6 +74,7 @@ def override(
     market: str | None,
     model: str | None,
     window_start: Instant | None,
+    sample: int | None,
     resolution: str,
     at: str | None,
     rule: NamedRule | None,
@@ -85,11 +87,12 @@ def override(
     if crux_id is None and not (market and model):
         raise UserError("no crux is named; give its number, or --market and --model")
     with open_for_reading(path) as database:
-        found = options.find_cruxes(database, crux_id, market, model, window_start)
+        found = options.find_cruxes(database, crux_id, market, model, window_start, sample)
         logs.configure(meta.clock_of(database), meta.mode(database))
     if len(found) > 1:
         numbers = ", ".join(str(crux.id) for crux in found[:10])
-        raise UserError(f"several cruxes match ({numbers}); give one's number, or --window-start")
+        option = "--window-start" if found[0].window_id != found[-1].window_id else "--sample"
+        raise UserError(f"several cruxes match ({numbers}); give one's number, or {option}")
     request = Override(
         crux_id=found[0].id,
         resolution=RESOLUTIONS[resolution],

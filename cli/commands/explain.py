@@ -16,6 +16,7 @@ from cruxd.state import (
     activity,
     articles,
     calls,
+    cruxes,
     deliveries,
     meta,
     repairs,
@@ -68,23 +69,25 @@ _STAGES = {
 @options.market_option
 @options.model_option
 @options.start_option
+@options.sample_option
 def explain(
     path: Path,
     crux_id: int | None,
     market: str | None,
     model: str | None,
     window_start: Instant | None,
+    sample: int | None,
 ) -> None:
     """Show one score, from prompt to prices.
 
     CRUX is a crux_id from the crux_scores view. With no crux named, it shows the best score.
     """
     with open_for_reading(path) as database, database.transaction():
-        if (crux_id, market, model, window_start) == (None, None, None, None):
+        if (crux_id, market, model, window_start, sample) == (None,) * 5:
             crux_id = activity.best_crux(database)
             if crux_id is None:
                 raise UserError(f"{database.path} holds no crux yet; `cruxd status` says why")
-        crux = _only(options.find_cruxes(database, crux_id, market, model, window_start))
+        crux = _only(options.find_cruxes(database, crux_id, market, model, window_start, sample))
         window = windows.get(database, crux.window_id)
         history = verdicts.history(database, crux.id)
         say_mode(meta.mode(database))
@@ -92,6 +95,7 @@ def explain(
         say(f"Crux {crux.id}, by {plain(crux.model)}", "bold")
         say(plain(_outcome(database, crux, history)))
         say(_standing(window))
+        _say_samples(database, crux)
         if (feeds_only := scores.is_feeds_only(database, crux.id)) is not None:
             say(f"It was judged {'on feeds only' if feeds_only else 'with an outside search'}.")
         _say_window(database, window, crux)
@@ -103,16 +107,26 @@ def explain(
         explain_score(database, window, crux, history[-1].verdict.resolved_at if history else None)
 
 
+def _say_samples(db: Database, crux: StoredCrux) -> None:
+    own = [each for each in cruxes.of_window(db, crux.window_id) if each.model == crux.model]
+    if len(own) > 1:
+        say(
+            f"It is sample {crux.sample} of cruxes {', '.join(str(each.id) for each in own)}. "
+            "The model's score here is their mean, less any that were missed."
+        )
+
+
 def _only(found: list[StoredCrux]) -> StoredCrux:
     if len(found) == 1:
         return found[0]
     named = "; ".join(
         f"{crux.id} is {crux.model} on {crux.market_id} from {format_day(crux.start)}"
+        + f", sample {crux.sample}" * (crux.sample > 1)
         for crux in found[-_MATCHES_NAMED:]
     )
     raise UserError(
-        f"{len(found):,} cruxes match; give one's number, or all of --market, --model and "
-        f"--window-start ({named})"
+        f"{len(found):,} cruxes match; give one's number, or all of --market, --model, "
+        f"--window-start and any --sample ({named})"
     )
 
 

@@ -206,7 +206,7 @@ def open_window(
     *,
     whole_brief: bool = False,
 ) -> Window:
-    """Store a window with its frozen text and brief, a crux for each generator, and its budget."""
+    """Store a window with its frozen text and brief, each generator's cruxes, and its budget."""
     db, now = ctx.db, ctx.now()
     brief = relevant if whole_brief else relevant[: ctx.config.windows.brief_articles]
     window = Window(
@@ -224,7 +224,7 @@ def open_window(
         window = windows.add(db, window, brief, now)
         for generator in ctx.roster.generators.values():
             if board := _board(window, generator):
-                cruxes.add(db, window.id, generator.model_id, board)
+                cruxes.add_samples(db, window.id, generator, board)
         spending.reserve(db, window.id, ctx.budget.estimate().for_cruxes)
         for add_rows in ctx.at_opening:
             add_rows(ctx, window)

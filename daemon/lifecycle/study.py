@@ -113,6 +113,7 @@ def _conditions(config: Config) -> dict[str, Any]:
         if role != "forecaster":
             names = [model.name for model in config.models_in(role)]
             found[f"{role}s"] = sorted(names) if role == "generator" else names
+    found["samples"] = {model.name: model.samples for model in config.models if model.samples > 1}
     found["searches"] = list(config.searches())
     found["pages"] = config.pages is not None
     return _as_stored(found)

@@ -129,11 +129,12 @@ def measure(db: Database, config: Config) -> Measured:
 
 def estimate(config: Config, roster: Roster, measured: Measured) -> Estimate:
     generators = config.models_in("generator")
-    cruxes, days = max(len(generators), 1), config.windows.days
-    work = [Work("generate", model.name, 1) for model in generators]
+    written = sum(model.samples for model in generators)
+    cruxes, days = max(written, 1), config.windows.days
+    work = [Work("generate", model.name, model.samples) for model in generators]
     if roster.judge("resolver"):
-        alone, length = sum(model.is_entrant for model in generators), days / WINDOW_DAYS
-        screened = spending.screened_as(len(generators) - alone, alone)
+        alone, length = sum(m.samples for m in generators if m.is_entrant), days / WINDOW_DAYS
+        screened = spending.screened_as(written - alone, alone)
         counts = {"screen": screened * length, "resolve": cruxes * length}
         work += [
             Work(purpose, roster.judge(role) or "", counts.get(purpose, cruxes))
@@ -153,7 +154,9 @@ def forecast_work(config: Config) -> list[Work]:
     rounds = config.forecasts.rounds(0, config.windows.days * DAY)
     counts: Counter[str] = Counter(mode for _, mode in rounds)
     if config.forecasts.cruxes:
-        counts.update("crux" for model in config.models_in("generator") if not model.is_entrant)
+        counts += Counter(
+            crux=sum(m.samples for m in config.models_in("generator") if not m.is_entrant)
+        )
     return [
         Work("forecast", name, count, mode)
         for name in config.forecasters()

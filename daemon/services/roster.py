@@ -62,7 +62,7 @@ class Roster:
             roles = tuple(sorted(set(settings.roles)))
             asks = "generator" in roles or (before and before.template)
             template = template_for(settings, before) if asks else None
-            if before is None or before.roles != roles:
+            if before is None or (before.roles, before.samples) != (roles, settings.samples):
                 changes.append((identity, roles, template))
         for name, before in known.items():
             if before.roles and name not in self.clients:
@@ -72,9 +72,10 @@ class Roster:
     def register(self, db: Database, now: Instant) -> None:
         """Bring the register into line, all or nothing. A model no longer listed is retired."""
         changes = self.changes(db)
+        samples = {model.name: model.samples for model in self._config.models}
         with db.transaction():
             for identity, roles, template in changes:
-                models.register(db, identity, roles, template, now)
+                models.register(db, identity, roles, template, now, samples.get(identity.name, 1))
         for identity, roles, _ in changes:
             if roles:
                 log.info("model_registered", model=identity.name, roles=list(roles))

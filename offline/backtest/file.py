@@ -47,7 +47,7 @@ def played(folder: Path, path: Path, config: Config) -> Path:
 
 
 def create(source: Path, out: Path, config: Config) -> None:
-    """Copy the fair windows, and set each back to `settling` with a crux to ask of each model.
+    """Copy the fair windows, and set each back to `settling` with each model's cruxes to ask.
 
     A window is thus ranked for all of its models or for none. `out` appears only when whole.
     """
@@ -124,7 +124,6 @@ def _enter_models(db: Database, config: Config) -> None:
     assert head is not None
     backtests.convert(db, window_ids)
     with db.transaction():
-        model_ids = []
         for entry in config.models_in("generator"):
             # Answers given after the events never share a row with those given before.
             is_taken = entry.name in known or entry.roles != ("generator",)
@@ -135,13 +134,15 @@ def _enter_models(db: Database, config: Config) -> None:
             asked_live = None if entry.prompt else known.get(entry.name)
             identity = identity_of(replace(entry, name=name), None)
             template = template_for(entry, asked_live)
-            model_ids.append(models.register(db, identity, ("generator",), template, now))
+            model_id = models.register(db, identity, ("generator",), template, now, entry.samples)
             backtest = Backtest(name, entry.name, cutoff_of(entry), mode, head.hash)
-            backtests.add(db, model_ids[-1], backtest, now)
+            backtests.add(db, model_id, backtest, now)
         GuestRoster(named_as_stored(db, config), needs_keys=False).register(db, now)
+        known = models.registered(db)
+        tested = [known[each.model] for each in backtests.every(db)]
         for window in windows.every(db):
             windows.change(db, window, "settling", backtests.first_final_at(db, window.id))
             windows.mark_verified(db, window.id, None)
-            for model_id in model_ids:
-                cruxes.add(db, window.id, model_id, board_of(window))
+            for generator in tested:
+                cruxes.add_samples(db, window.id, generator, board_of(window))
         rank(db)

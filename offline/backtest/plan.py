@@ -80,7 +80,8 @@ def plan(db: Database, config: Config, roster: Roster) -> Plan:
         undecided = len(asking) + len(cruxes.watched(db))
     else:
         left = fair_windows(db, config)
-        asking = generators * len(left)
+        asking = [m.name for m in config.models_in("generator") for _ in range(m.samples)]
+        asking *= len(left)
         undecided = len(asking)
     work = [
         *(Work("generate", name, asking.count(name)) for name in generators),

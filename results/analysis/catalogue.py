@@ -25,6 +25,7 @@ ANALYSES = {
     "martingale": "martingale",
     "youden": "youden",
     "similarity": "similarity",
+    "samples": "samples",
     "inferability": "inferability",
     "monte-carlo": "estimators",
     "counts": "counts",

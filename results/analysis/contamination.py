@@ -5,7 +5,10 @@ from collections.abc import Collection, Iterable
 from statistics import fmean
 from typing import Any
 
+from msgspec.structs import replace
+
 from cruxd.results.analysis.dataset import Dataset
+from cruxd.results.model_scores import model_scores
 from cruxd.results.output.columns import count, interval, number, text
 from cruxd.results.output.tables import Section, Table
 from cruxd.scoring.gap import gap_interval
@@ -64,6 +67,7 @@ def section(dataset: Dataset) -> Section:
 def compare(
     tested: Backtest, back: list[Cell], live: list[Cell], not_rivals: Collection[str]
 ) -> dict[str, Any]:
+    back, live = _one_each(back), _one_each(live)
     own_live = {cell.window_id: cell for cell in live if cell.model == tested.entry}
     own_back = {cell.window_id: cell for cell in back if cell.model == tested.model}
     # By event and end, since a tape's windows are numbered apart from the live run's.
@@ -91,6 +95,11 @@ def compare(
         if not limits[0] <= 0 <= limits[1]:
             row["finding"] = "better back-tested" if limits[0] > 0 else "better live"
     return row
+
+
+def _one_each(cells: Iterable[Cell]) -> list[Cell]:
+    """A cell for each model and window, with the mean score of its samples."""
+    return [replace(score.first, kl=score.kl) for score in model_scores(cells)]
 
 
 def _leads(

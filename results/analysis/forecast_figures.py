@@ -120,7 +120,7 @@ class Results:
 
     def predicted_voi(self) -> Iterator[Record]:
         for name, rows in sorted(_grouped(self._predictions, lambda e: e.generator).items()):
-            by_crux = _grouped(rows, lambda each: each.crux_id).values()
+            by_crux = _by_crux(rows)
             yield (
                 {"generator": name, "n": len(by_crux)}
                 | {
@@ -144,7 +144,8 @@ class Results:
 
     @cached_property
     def _predictions(self) -> list[CruxForecast]:
-        return [each for each in self._cruxes if each.final and each.predicted_voi is not None]
+        firsts = (each for each in self._cruxes if each.sample == 1)
+        return [each for each in firsts if each.final and each.predicted_voi is not None]
 
     @cached_property
     def _at_the_opening(self) -> dict[str, tuple[list[Scored], dict[str, list[float]]]]:
@@ -163,29 +164,30 @@ class Results:
         return found
 
     def _gains_of(self, generator: str, rows: Sequence[CruxForecast]) -> Record:
-        """A window counts once, by the mean over its forecasters. AUC is a mean over those."""
-        by_crux = list(_grouped(rows, lambda each: each.crux_id).values())
-        gains = [fmean(each.gain or 0 for each in crux) for crux in by_crux]
-        without = fmean(_brier_of(crux, "baseline") for crux in by_crux)
+        """A window counts once, by the mean over its forecasters and samples.
+
+        AUC is a mean over the forecasters, on first samples.
+        """
+        windows = list(_grouped(rows, lambda each: each.window_id).values())
+        gains = [fmean(each.gain or 0 for each in window) for window in windows]
+        without = fmean(_brier_of(window, "baseline") for window in windows)
+        firsts = [each for each in rows if each.sample == 1]
         auc_without, auc_with = (
             known_mean(
                 auc([getattr(each, belief) for each in own], [each.happened for each in own])
-                for own in _grouped(rows, lambda each: each.forecaster).values()
+                for own in _grouped(firsts, lambda each: each.forecaster).values()
             )
             for belief in ("baseline", "informed")
         )
         return {
             "generator": generator,
             "voi_kl": self._voi.get(generator),
-            "n": len(by_crux),
-            "used": sum(crux[0].used for crux in by_crux),
+            "n": len(windows),
+            "used": sum(any(crux[0].used for crux in _by_crux(window)) for window in windows),
             "brier_without": without,
-            "brier": fmean(_brier_of(crux, "informed") for crux in by_crux),
-            **_gain("gain", gains, [crux[0].event for crux in by_crux]),
-            "audited_gain": fmean(
-                min(gain, 0) if crux[0].flagged else gain
-                for gain, crux in zip(gains, by_crux, strict=True)
-            ),
+            "brier": fmean(_brier_of(window, "informed") for window in windows),
+            **_gain("gain", gains, [window[0].event for window in windows]),
+            "audited_gain": fmean(map(_audited_gain, windows)),
             "auc_without": auc_without,
             "auc": auc_with,
             "auc_gain": _less(auc_with, auc_without),
@@ -195,6 +197,17 @@ class Results:
 def _gain(name: str, gains: Sequence[float] | Floats, events: Sequence[str]) -> Record:
     low, high = gain_interval(gains, events) or (None, None)
     return {name: fmean(gains), f"{name}_low": low, f"{name}_high": high}
+
+
+def _audited_gain(window: Sequence[CruxForecast]) -> float:
+    cruxes = _by_crux(window)
+    gains = [(fmean(each.gain or 0 for each in crux), crux[0].flagged) for crux in cruxes]
+    audited = [min(gain, 0) if flagged else gain for gain, flagged in gains]
+    return fmean(audited, [len(crux) for crux in cruxes])
+
+
+def _by_crux(rows: Iterable[CruxForecast]) -> list[list[CruxForecast]]:
+    return list(_grouped(rows, lambda each: each.crux_id).values())
 
 
 def _brier_of(rows: Sequence[CruxForecast], belief: str) -> float:

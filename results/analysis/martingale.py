@@ -19,7 +19,7 @@ def section(dataset: Dataset) -> Section:
     scored = {
         cell: (cell.prior, cell.posterior)
         for cell in dataset.cells
-        if cell.prior is not None and cell.posterior is not None
+        if cell.sample == 1 and cell.prior is not None and cell.posterior is not None
     }
     windows = len({cell.window_id for cell in scored})
     check = martingale_check(*zip(*scored.values(), strict=True)) if scored else None

@@ -82,9 +82,9 @@ def _rows(dataset: Dataset) -> list[Record]:
         hourly, measured = _measure(final_prices(dataset.db, window_id), cells)
         random.append(hourly.mean(axis=1))
         oracle.append(hourly.max(axis=1))
-        for cell, values in zip(cells, measured.T, strict=True):
-            scores[cell.model].append(values)
-            chances[cell.model].append(random[-1])
+        for model in {cell.model for cell in cells}:
+            scores[model].append(measured[:, [cell.model == model for cell in cells]].mean(axis=1))
+            chances[model].append(random[-1])
 
     groups = {row.model: row.group for row in dataset.analysis.models}
     rows: list[Record] = []

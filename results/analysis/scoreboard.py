@@ -138,7 +138,7 @@ def share_table(analysis: Analysis) -> Table:
 def cautions(analysis: Analysis) -> list[str]:
     found = [
         f"{row.model}: {counted(row.no_coverage, 'crux', 'cruxes')} "
-        f"({row.no_coverage / row.n:.0%}) scored 0 on subjects that our news never covered."
+        f"({row.no_coverage / row.cruxes:.0%}) scored 0 on subjects that our news never covered."
         for row in analysis.models
         if row.no_coverage
     ]

@@ -52,7 +52,8 @@ class _Pair:
 
 
 def section(dataset: Dataset) -> Section:
-    shared = [cells for _, cells in dataset.by_window() if len(cells) > 1]
+    firsts = ([cell for cell in cells if cell.sample == 1] for _, cells in dataset.by_window())
+    shared = [cells for cells in firsts if len(cells) > 1]
     size = min(len(shared), MAX_WINDOWS)
     sample = [shared[place * len(shared) // size] for place in range(size)]
     words = analysis.wordings(dataset.db, (cell.crux_id for cells in sample for cell in cells))

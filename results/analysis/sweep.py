@@ -1,5 +1,6 @@
 """Whether the results depend on the length of the averaging window (the paper's Appendix H)."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -103,8 +104,9 @@ def _means(dataset: Dataset) -> tuple[dict[str, Floats], Floats]:
         swept[np.isnan(swept)] = 0  # as on the board, a crux that lacks a belief scores 0
         random += swept[..., : len(hours)].sum(axis=2) / np.maximum(candidates, 1)
         priced += candidates > 0
+        samples = Counter(cell.model for cell in cells)
         for place, (model, _) in enumerate(timed, start=len(hours)):
-            totals[model] += swept[..., place]
+            totals[model] += swept[..., place] / samples[model]
     means = {row.model: totals[row.model] / row.n for row in dataset.analysis.models if row.n}
     return means, random / np.where(priced, priced, np.nan)
 

@@ -18,7 +18,7 @@ def section(dataset: Dataset) -> Section:
     known = [
         cell
         for cell in dataset.cells
-        if cell.status == "resolved" and cell.market_outcome in ("Yes", "No")
+        if cell.sample == 1 and cell.status == "resolved" and cell.market_outcome in ("Yes", "No")
     ]
     if len({cell.market_outcome for cell in known}) < 2:
         return Section(_TITLE, ["Too few: this needs markets that have resolved both Yes and No."])

@@ -9,6 +9,7 @@ from cruxd.state.records.settings import SettingsTable, about
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
 
 WINDOW_DAYS = 30  # the paper's
+MOST_SAMPLES = 20  # of one model in one window
 _TAPE_BLIND_HOURS = 6  # a tape's readings are uneven, and no backfill can fill them in
 
 

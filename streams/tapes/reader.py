@@ -23,6 +23,7 @@ from cruxd.state.records.benchmark import (
     VoidReason,
 )
 from cruxd.state.records.errors import UserError
+from cruxd.state.records.rules import MOST_SAMPLES
 from cruxd.state.records.times import (
     DAY,
     Instant,
@@ -225,7 +226,9 @@ def _forecasts(window: Row) -> tuple[TapeForecast, ...]:
 def _refuse_stray_forecasts(
     path: Path | None, windows: list[TapeWindow], cruxes: list[TapeCrux]
 ) -> None:
-    answered = {(crux.market_id, crux.window_start, crux.model) for crux in cruxes}
+    answered = {
+        (crux.market_id, crux.window_start, crux.model) for crux in cruxes if crux.sample == 1
+    }
     for window in windows:
         for name in filter(None, (each.generator for each in window.forecasts)):
             if (window.market_id, window.start, name) not in answered:
@@ -241,6 +244,7 @@ def _read_cruxes(
     by_key = {(window.market_id, window.start): window for window in windows}
     cruxes = []
     lines: dict[Hashable, int] = {}
+    boards: dict[Hashable, Board] = {}
     meanings: dict[str, tuple[dict[str, Any], int]] = {}
     for row in read_rows(path):
         market_id, start = key = _market_id(row, markets), row.time("window_start")
@@ -250,7 +254,10 @@ def _read_cruxes(
                 "add it to windows.jsonl"
             )
         crux = _crux(row, by_key[key])
-        _refuse_repeat(row, (key, crux.model), lines, "model and window")
+        same = "model, window and sample" if "sample" in row else "model and window"
+        _refuse_repeat(row, (key, crux.model, crux.sample), lines, same)
+        if boards.setdefault((key, crux.model), crux.board) != crux.board:
+            raise row.error("another sample of this model has another board; correct one")
         _refuse_second_meaning(row, crux, meanings)
         cruxes.append(crux)
     for name in sorted({crux.model for crux in cruxes if not crux.identity} & meanings.keys()):
@@ -281,6 +288,7 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
         market_id=window.market_id,
         window_start=window.start,
         model=row.text("model"),
+        sample=_sample(row),
         identity=row.mapping("identity"),
         question=(row.optional_text("question") or "") if status else row.text("question"),
         criteria=row.optional_text("resolution_criteria") or "",
@@ -332,6 +340,13 @@ def _crux(row: Row, window: TapeWindow) -> TapeCrux:
     if crux.basis and crux.rule not in ("no_deadline", "yes_deadline"):
         raise row.error("basis needs the rule no_deadline or yes_deadline; add it or remove basis")
     return crux
+
+
+def _sample(row: Row) -> int:
+    number = row.optional_number("sample")
+    if number is not None and number not in range(1, MOST_SAMPLES + 1):
+        raise row.error(f"sample is {number:g}; number a model's samples from 1 to {MOST_SAMPLES}")
+    return int(number or 1)
 
 
 def _end_date(row: Row) -> str | None:

@@ -66,6 +66,7 @@ class TapeCrux(Struct, frozen=True, kw_only=True):
     market_id: str
     window_start: Instant
     model: str
+    sample: int = 1
     identity: dict[str, Any] = {}  # what the name meant; empty if the tape does not say
     question: str
     criteria: str

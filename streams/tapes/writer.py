@@ -67,6 +67,8 @@ def _window(window: TapeWindow) -> dict[str, Any]:
 
 def _crux(crux: TapeCrux) -> dict[str, Any]:
     row = _fields(crux, "market_id window_start model identity board sealed_at status question")
+    if crux.sample > 1:
+        row["sample"] = crux.sample
     if crux.criteria:
         row["resolution_criteria"] = crux.criteria
     row |= _fields(crux, "end_date background rationale")

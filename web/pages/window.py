@@ -1,6 +1,7 @@
 """One window: its prices, its brief, and each model's crux with the verdict and the evidence."""
 
 from collections.abc import Iterator
+from statistics import fmean
 from typing import get_args
 
 from msgspec.structs import asdict
@@ -26,6 +27,7 @@ def _load(request: PageRequest) -> Data:
     scored_at = scores.scored_at(db, window.id)
     running = window.status in ("open", "settling")
     until = max(meta.clock(db), scored_at) if running else scored_at
+    answers = _cruxes(db, window, scored_at)
     return dated(
         {
             **pick(window, "id", "market_id", "question", "description"),
@@ -38,7 +40,8 @@ def _load(request: PageRequest) -> Data:
             "average_hours": rules.average_hours,
             "prices": list(_prices(db, window, until, running)),
             "brief": [public_fields.article(article) for article in windows.brief(db, window.id)],
-            "cruxes": _cruxes(db, window, scored_at),
+            "cruxes": answers,
+            "model_scores": list(_model_scores(answers)),
             "_first_hour": moment(rules.first_hour(window.start)),
         }
     )
@@ -82,6 +85,15 @@ def _cruxes(db: Database, window: Window, scored_at: Instant) -> list[Data]:
         }
         for row in rows
     ]
+
+
+def _model_scores(answers: list[Data]) -> Iterator[Data]:
+    """Each model's mean over its samples. As on the boards, an open one counts 0 so far."""
+    for model in dict.fromkeys(crux["model"] for crux in answers):
+        own = [crux for crux in answers if crux["model"] == model]
+        kls = [crux["kl"] for crux in own if crux["status"] != "missed"]
+        kl = fmean(each or 0 for each in kls) if set(kls) - {None} else None
+        yield {"model": model, "samples": len(own), "kl": kl}
 
 
 def _outcomes(scored: WindowPrices, pivot: Instant) -> list[Data]:

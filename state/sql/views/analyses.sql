@@ -11,6 +11,7 @@ FROM (
     FROM ranked_cruxes c
     JOIN markets k ON k.id = c.market_id
     WHERE c.status = 'resolved' AND c.board != 'categorical' AND k.outcome IN ('Yes', 'No')
+        AND c.sample = 1
     GROUP BY c.board, c.model
 )
 ORDER BY board, j DESC, model;

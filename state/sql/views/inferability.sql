@@ -90,14 +90,18 @@ JOIN assessment_results r ON r.id = f.result_id
 ORDER BY r.assessment_id, f.position;
 
 CREATE VIEW scoreboard_by_inferability AS
-SELECT c.board, i.kind AS level_of, i.level, c.model,
+SELECT board, level_of, level, model,
     count(*) AS n,
-    avg(c.kl) AS voi_kl,
-    avg(c.random_kl) AS random_kl,
-    avg(c.oracle_kl) AS oracle_kl
-FROM inferability i
-JOIN ranked_cruxes c ON c.market_id = i.market_id
-    AND iif(i.kind = 'crux', c.crux_id = i.crux_id, c.board != 'categorical')
-WHERE i.level IS NOT NULL AND c.status != 'missed'
-GROUP BY c.board, i.kind, i.level, c.model
-ORDER BY c.board, level_of DESC, i.level, voi_kl DESC, c.model;
+    avg(kl) AS voi_kl,
+    avg(random_kl) AS random_kl,
+    avg(oracle_kl) AS oracle_kl
+FROM (
+    SELECT c.board, i.kind AS level_of, i.level, c.model, avg(c.kl) AS kl, c.random_kl, c.oracle_kl
+    FROM inferability i
+    JOIN ranked_cruxes c ON c.market_id = i.market_id
+        AND iif(i.kind = 'crux', c.crux_id = i.crux_id, c.board != 'categorical')
+    WHERE i.level IS NOT NULL AND c.status != 'missed'
+    GROUP BY i.kind, i.level, c.model, c.window_id
+)
+GROUP BY board, level_of, level, model
+ORDER BY board, level_of DESC, level, voi_kl DESC, model;

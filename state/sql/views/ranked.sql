@@ -31,9 +31,17 @@ SELECT c.board, m.name AS model, w.window_id, w.market_id, w.event_id, w.end_uni
     v.resolution, v.resolved_at AS resolved_unix, v.failure,
     w.random_kl, w.oracle_kl, w.deadline_kl,
     min(coalesce(s.kl, iif(c.status = 'missed', NULL, 0.0)) / max(w.oracle_kl, 1e-4), 1.0) AS share,
-    (SELECT feeds_only FROM crux_evidence WHERE crux_id = c.id) AS feeds_only
+    (SELECT feeds_only FROM crux_evidence WHERE crux_id = c.id) AS feeds_only,
+    c.sample
 FROM ranked_windows w
 CROSS JOIN cruxes c ON c.window_id = w.window_id
 JOIN models m ON m.id = c.model_id
 LEFT JOIN scores s ON s.crux_id = c.id
 LEFT JOIN verdicts v ON v.id = c.verdict_id;
+
+CREATE VIEW ranked_scores AS
+SELECT board, model, window_id, market_id, event_id, end_unix,
+    count(*) AS samples, avg(kl) AS kl, avg(share) AS share, random_kl, oracle_kl, deadline_kl
+FROM ranked_cruxes
+WHERE status != 'missed'
+GROUP BY board, window_id, model;

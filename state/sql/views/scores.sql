@@ -1,7 +1,7 @@
 CREATE VIEW scoreboard AS
 SELECT model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, resolved, missed,
     voi_kl_audited, no_coverage, voi_share, settled_share, paper_settled_low, paper_settled_high,
-    feeds_only, searched
+    feeds_only, searched, cruxes
 FROM boards
 WHERE board = 'closed'
 ORDER BY voi_kl DESC, model;
@@ -15,27 +15,36 @@ ORDER BY voi_so_far DESC, model;
 CREATE VIEW boards AS
 SELECT board, model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, resolved, missed,
     voi_kl_audited, no_coverage, voi_share, settled_share,
-    0.86 AS paper_settled_low, 0.95 AS paper_settled_high, feeds_only, searched
+    0.86 AS paper_settled_low, 0.95 AS paper_settled_high, feeds_only, searched,
+    coalesce(json_extract(sums, '$.cruxes'), 0) AS cruxes
 FROM standings
 ORDER BY board, voi_kl DESC, model;
 
 CREATE VIEW boards_live AS
 SELECT c.board,
     m.name AS model,
-    sum(c.status != 'missed') AS n,
-    sum(c.status IN ('asking', 'open')) AS open,
-    total(s.kl) / sum(c.status != 'missed') AS voi_so_far,
-    total(c.status = 'resolved') / sum(c.status IN ('resolved', 'unresolvable', 'invalid'))
-        AS settled_share,
+    sum(c.samples > 0) AS n,
+    sum(c.open) AS open,
+    avg(c.kl / c.samples) AS voi_so_far,
+    total(c.resolved) / sum(c.samples - c.open) AS settled_share,
     -- Final windows are counted already, and are most of the file.
     coalesce((SELECT feeds_only FROM standings WHERE board = c.board AND model = m.name), 0)
-        + count(*) FILTER (WHERE w.status != 'final'
+        + sum(c.feeds_only) AS feeds_only
+FROM (
+    SELECT c.board, c.model_id,
+        sum(c.status != 'missed') AS samples,
+        sum(c.status IN ('asking', 'open')) AS open,
+        sum(c.status = 'resolved') AS resolved,
+        total(s.kl) AS kl,
+        count(*) FILTER (WHERE w.status != 'final'
             AND (SELECT feeds_only FROM crux_evidence WHERE crux_id = c.id)) AS feeds_only
-FROM cruxes c
-JOIN windows w ON w.id = c.window_id
+    FROM cruxes c
+    JOIN windows w ON w.id = c.window_id
+    LEFT JOIN scores s ON s.crux_id = c.id
+    WHERE w.status != 'void'
+    GROUP BY c.window_id, c.model_id
+) c
 JOIN models m ON m.id = c.model_id
-LEFT JOIN scores s ON s.crux_id = c.id
-WHERE w.status != 'void'
 GROUP BY c.board, m.name
 ORDER BY c.board, voi_so_far DESC, model;
 
@@ -70,7 +79,8 @@ SELECT w.market_id,
     v.rule,
     (SELECT basis FROM verdict_bases WHERE id = v.id) AS basis,
     (SELECT repair FROM repairs WHERE call_id = c.call_id) AS repair,
-    (SELECT feeds_only FROM crux_evidence WHERE crux_id = c.id) AS feeds_only
+    (SELECT feeds_only FROM crux_evidence WHERE crux_id = c.id) AS feeds_only,
+    c.sample
 FROM cruxes c
 JOIN windows w ON w.id = c.window_id
 JOIN models m ON m.id = c.model_id

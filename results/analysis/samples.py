@@ -36,7 +36,7 @@ def section(dataset: Dataset) -> Section:
         for model, each in found.items()
     ]
     intro = [
-        "A model's score in a window is its samples' mean, which gains less the more alike they are."
+        "A model's score in a window is its samples' mean, which gains little if they are alike."
     ]
     if any(each.windows < MIN_WINDOWS for each in found.values()):
         intro.append(f"A correlation from under {MIN_WINDOWS} windows is rough.")

@@ -79,7 +79,7 @@ def scope_note(db: Database, scope: Scope) -> ScopeNote:
             "Final scores, verdicts, voids and market outcomes are exactly as they were. The "
             "ledger does not hold provisional scores, prices that no final score rests on, news, "
             "draws or costs: these are cut off at that time, and include later backfills and "
-            "pruning."
+            "pruning. An unfinished study's spending is today's."
         )
         if tables := reader_scope.not_rolled_back(db):
             notes.append(f"Not rolled back, for want of a time: {', '.join(tables)}.")

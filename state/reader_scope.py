@@ -21,7 +21,8 @@ _COPIED = (
 # Rows that refer to a hidden row of these are hidden too, with or without a foreign key.
 _OWNERS = {"window_id": "windows", "crux_id": "cruxes"}
 # A table outside the ledger is rolled back by the first of these columns that it has.
-_TIMES = ("at", "noted_at", "seen_at", "made_at", "started_at", "fetched_at", "observed_at")
+_TIMES = "at", "noted_at", "seen_at", "made_at", "started_at", "fetched_at", "observed_at", "since"
+_EXPLAINED = "briefs", "reservations"  # one never changes, and the note on costs covers the other
 
 # What the pointers on a crux and a window must be, given the facts.
 LAST_VERDICT = "(SELECT max(id) FROM verdicts WHERE crux_id = cruxes.id)"
@@ -84,7 +85,7 @@ def not_rolled_back(db: Database) -> list[str]:
     """Tables that a view shows, about windows or cruxes, with no entries or times to go by."""
     chained = {kind.table for kind in ledger.KINDS.values()}
     views = db.column("SELECT sql FROM main.sqlite_master WHERE type = 'view'")
-    shown = set(re.findall(r"\w+", " ".join(views))) - {*_COPIED, *chained, "briefs"}
+    shown = set(re.findall(r"\w+", " ".join(views))) - {*_COPIED, *chained, *_EXPLAINED}
     return [
         table
         for table in _tables(db)

@@ -12,7 +12,7 @@ from cruxd.agents.generator import MAX_CRITERIA_CHARACTERS, read_answer
 from cruxd.sandbox.server import serve
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import OutsideError
-from cruxd.state.records.times import DAY, HOUR
+from cruxd.state.records.times import DAY, HOUR, format_time
 from cruxd.state.records.world import Market
 from cruxd.streams.http import MAX_BODY_BYTES, Http
 from cruxd.streams.news import parse
@@ -66,7 +66,10 @@ async def test_the_pages_of_a_sweep(monkeypatch):
 async def test_hours_older_than_the_last_page_of_trades_stay_unknown(monkeypatch):
     noon = NOW - NOW % HOUR
 
-    def respond(number):
+    def respond(request):
+        if not (number := request - 1):  # the first asks how far the index has reached
+            status = {"computed_at": format_time(noon), "serving": {"lag_seconds": 0}}
+            return web.json_response({"data": status})
         trade = {"condition_id": "0xc", "token_id": "11", "price": 0.5, "size": 2}
         trade |= {"timestamp": noon - number * HOUR + 1, "transaction_hash": f"0x{number}"}
         return web.json_response({"data": [trade], "pagination": {"next_cursor": str(number)}})

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from cruxd.sandbox.model_host import ModelResponse
@@ -77,7 +79,9 @@ async def test_a_closing_runs_searches_do_not_use_up_its_overrun(judged):
     outside = {"asknews": judged.outside(), "gdelt": judged.outside()}
     async with judged.running(price=10, budget={"dollars": 0}, **outside):
         await judged.go_to(CLOSING)
-    assert judged.calls("close") == 2 * (40 + 2)
+    # Each run's own search of the gap asks AskNews once, and GDELT strictly and then loosely.
+    made = judged.column("SELECT model FROM model_calls WHERE purpose = 'close'")
+    assert Counter(made) == {"judge": 2 * 2, "asknews": 2 * (20 + 1), "gdelt": 2 * (20 + 2)}
     assert judged.verdict() == resolved("No", DEADLINE)
 
 

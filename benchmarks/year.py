@@ -8,7 +8,7 @@ cache. A new process then restarts it, with no such cache. Each serves the site 
 
 import os
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as in the systemd unit
 
 import asyncio
 import gc
@@ -182,7 +182,7 @@ async def live(path: Path, url: str, days: int, headlines: list[list[str]]) -> N
         calls = dict(map(tuple, db.rows(sql, days, START + WARM_UP)))
         print(f"windows: {windows.counts(db)}; articles: {search.newest_id(db):,}")
     yearly = {name: size * 365 / days / 1e9 for name, size in grown.most_common()}
-    print(f"calls a day: {calls}; stored whole, {yearly.pop('whole'):.1f} GB a year")
+    print(f"calls a day: {calls}; stored whole, {yearly.pop('whole', 0):.1f} GB a year")
     largest = ", ".join(f"{name} {size:.2f}" for name, size in list(yearly.items())[:8])
     print(f"growth in a year: {sum(yearly.values()):.1f} GB ({largest})")
 

@@ -19,6 +19,7 @@ _LIMITS = {
     "markets": "the supply of markets",
     "per_day": "windows.per_day",
 }
+_WORTH_IT = 0.95  # of the detectable gap; the estimate is no finer than that
 _SOURCES = {
     "assumed": "by assumption; --db measures it. The paper's first and fourth models are 0.004 "
     "bits apart",
@@ -34,6 +35,14 @@ class Power(Struct, frozen=True):
     tests: int
     bits: float | None
     share: float | None
+
+
+class MoreSamples(Struct, frozen=True):
+    """The same plan within the same limits, if each of the study's models wrote so many."""
+
+    samples: int
+    dollars: float
+    detectable: Power
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -52,6 +61,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     board_models: int
     power: Power
     terms: StudySettings | None
+    more: MoreSamples | None = None
 
     def why_no_study(self) -> str:
         if self.lacking:
@@ -66,6 +76,8 @@ def print_plan(plan: Plan) -> None:
     say(f"A new run of {counted(plan.days, 'day')} from {format_day(plan.now)}", "bold")
     _print_outlook(plan)
     _print_power(plan)
+    if plan.terms and plan.more and plan.power.windows >= MIN_WINDOWS:
+        say(_samples_advice(plan, plan.terms, plan.more))
     say(
         "\nThis assumes today's markets throughout. New listings will add windows; the checks on "
         "news and price history will take some away.",
@@ -142,3 +154,18 @@ def _print_power(plan: Plan) -> None:
             f"{spreads.skill_gaps[0]:.2g} bits apart, or a share of {spreads.skill_gaps[1]:.1%}.",
             "dim",
         )
+
+
+def _samples_advice(plan: Plan, terms: StudySettings, more: MoreSamples) -> str:
+    now, then = (getattr(power, terms.score) for power in (plan.power, more.detectable))
+    helps = then is not None and (now is None or then < _WORTH_IT * now)
+    gap = f"{then:.2g} bits" if then and terms.score == "bits" else formatted(then, ".1%", "no gap")
+    basis = "samples are as alike as in this database"
+    if not plan.spreads.likeness_is_measured:
+        basis = "a model's samples are all one crux half of the time"
+    return (
+        f"More samples would {'help' if helps else 'not help much'}: "
+        f"with samples = {more.samples}, "
+        f"{counted(more.detectable.windows, 'final window')} would cost {money(more.dollars)} and "
+        f"find {gap}, if {basis}."
+    )

@@ -1,15 +1,17 @@
 """How much one window's gap between two models varies, and so what a study could detect."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Literal
+from statistics import fmean, harmonic_mean
+from typing import Literal, Self
 
 import numpy as np
 from scipy.special import ndtri
 
 from cruxd.results.board import tabulate
+from cruxd.results.likeness import likeness
 from cruxd.results.window_scores import WindowPrices
 from cruxd.scoring.contests import Ints
 from cruxd.scoring.evidence import ALPHA, POWER, detectable_gap
@@ -18,6 +20,7 @@ from cruxd.scoring.paired import UNSEEN_EVENTS
 from cruxd.scoring.shares import oracle_share
 from cruxd.scoring.voi import Floats
 from cruxd.state import analysis, meta, windows
+from cruxd.state.analysis import Cell
 from cruxd.state.database import Database
 
 # The standard deviation of one window's gap between two models, in bits. The top interval of the
@@ -27,6 +30,7 @@ SKILLS = 2.0, 1.3  # times random: near the paper's best model, and near its wor
 
 _LATEST_WINDOWS = 200
 _ROUNDS = 30  # each at least halves the error
+_UNMEASURED_LUCK = 0.5  # as if a model's samples were all one crux half of the time
 _TRIES = 2_000  # simulated cruxes in each of them
 
 
@@ -39,6 +43,20 @@ class Spread:
     gap: float  # the mean gap between the models that it was measured on
     hit: float  # a window's oracle, averaged with weight on the high ones that make up a lead
     oracle: float = math.inf  # the mean oracle, which no gap can pass
+    samples: float = 1  # that the models wrote in a window
+    luck: float = _UNMEASURED_LUCK  # the part of the variance that more samples would average away
+
+    def with_samples(self, samples: float) -> Self:
+        lucky = self.luck * self.samples / samples
+        ratio = 1 - self.luck + lucky
+        return replace(
+            self,
+            deviation=self.deviation * ratio**0.5,
+            sizes=self.sizes * ratio**0.5,
+            hit=self.hit * ratio,
+            samples=samples,
+            luck=lucky / ratio,
+        )
 
     def detectable(self, n: int, tests: int) -> float | None:
         """The gap that a study of so many windows and tests finds four times in five."""
@@ -72,6 +90,12 @@ class Spreads:
     bits: Spread
     share: Spread
     skill_gaps: tuple[float, float] | None = None  # between SKILLS, in bits and as a share
+    likeness_is_measured: bool = False
+
+    def with_samples(self, each_model: Sequence[int]) -> Self:
+        samples = harmonic_mean(each_model or [1])
+        bits, share = (each.with_samples(samples) for each in (self.bits, self.share))
+        return replace(self, bits=bits, share=share)
 
 
 # The share's figures are what `measure` finds on real prices: see docs/study.md.
@@ -93,11 +117,15 @@ def measure(db: Database, models: Sequence[str]) -> Spreads:
     scale = float(best @ best / best.sum()), float(best.mean())
     bits, share = _simulated_gaps(hours)
     skill_gaps = float(bits.mean()), float(share.mean())
-    if paired := _paired_gaps(db, models) or _paired_gaps(db, ()):
+    cells = analysis.cells(db, "closed")
+    for chosen in ([cell for cell in cells if cell.model in models], cells):
+        if not (paired := _paired_gaps(chosen)):
+            continue
         in_bits = _pooled([(gaps, events) for gaps, _, events in paired], *scale)
         in_shares = _pooled([(gaps, events) for _, gaps, events in paired], 1, 1)
         if in_bits.deviation:
-            return Spreads("models", in_bits, in_shares, skill_gaps)
+            found = Spreads("models", in_bits, in_shares, skill_gaps)
+            return _with_likeness(db, found, {cell.model for cell in chosen})
     return Spreads(
         "prices",
         Spread(float(bits.std()), np.abs(bits), skill_gaps[0], *scale),
@@ -106,9 +134,27 @@ def measure(db: Database, models: Sequence[str]) -> Spreads:
     )
 
 
-def _paired_gaps(db: Database, models: Sequence[str]) -> list[tuple[Floats, Floats, Ints]]:
+def _with_likeness(db: Database, spreads: Spreads, models: Collection[str]) -> Spreads:
+    """Models with one sample are taken to vary within a window as those with several do."""
+    alike = {name: each for name, each in likeness(db).items() if each.windows >= MIN_WINDOWS}
+    if not (own := [alike[name] for name in models if name in alike]):
+        return spreads
+    samples = harmonic_mean([alike[name].samples if name in alike else 1 for name in models])
+
+    def of(spread: Spread, within: float) -> Spread:
+        luck = 2 * within / samples / spread.deviation**2 if spread.deviation else 0
+        return replace(spread, samples=samples, luck=min(luck, 1))
+
+    return replace(
+        spreads,
+        bits=of(spreads.bits, fmean(each.bits.within for each in own)),
+        share=of(spreads.share, fmean(each.share.within for each in own)),
+        likeness_is_measured=True,
+    )
+
+
+def _paired_gaps(cells: Sequence[Cell]) -> list[tuple[Floats, Floats, Ints]]:
     """The gaps in bits and in shares, and their events, for each pair with enough windows."""
-    cells = [cell for cell in analysis.cells(db, "closed") if cell.model in models or not models]
     names = sorted({cell.model for cell in cells})
     if not names:
         return []

@@ -22,7 +22,8 @@ async def seal_forecasts(
         log.warning("tape_doubtful", error="the tape's forecasts give way to those of [forecasts]")
         return
     window = windows.find(db, recorded.market_id, recorded.start)
-    assert window is not None
+    if window is None:  # a study left it out
+        return
     crux_ids = {crux.model: crux.id for crux in cruxes.of_window(db, window.id) if crux.sample == 1}
     model_ids = {name: entry.model_id for name, entry in models.registered(db).items()}
     with db.transaction():

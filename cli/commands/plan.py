@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from cruxd.cli.options import FILE, config_option, json_option
-from cruxd.cli.plan_text import Plan, Power, print_plan
+from cruxd.cli.plan_text import MoreSamples, Plan, Power, print_plan
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import BudgetSettings, Config
 from cruxd.daemon.lifecycle import study
@@ -27,6 +27,7 @@ from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.clock import system_time
 from cruxd.state.records.errors import UserError
+from cruxd.state.records.rules import MOST_SAMPLES
 from cruxd.state.records.study import StudySettings
 from cruxd.state.records.times import DAY, Instant, floor_day, format_day, format_time
 from cruxd.state.records.world import Market
@@ -90,6 +91,10 @@ def plan(
     roster = Roster(priced, needs_keys=False)
     basis = _from_database(db, settings) if db else asyncio.run(_from_gamma(settings))
     made = _make(settings, roster, basis, days, dollars, _day(today, days))
+    if made.terms and (more := _with_more_samples(settings, made.terms)):
+        other = _make(more, roster, basis, days, dollars, made.terms.last_day)
+        samples = max(each.samples for each in more.models if each.name in made.terms.models)
+        made = replace(made, more=MoreSamples(samples, other.outlook.cost.dollars, other.power))
     if as_json:
         print_json(_as_data(made))
     elif not as_toml:
@@ -109,6 +114,18 @@ def _days_left(terms: StudySettings | None, today: Instant) -> int:
 
 def _day(first: Instant, number: int) -> date:
     return date.fromisoformat(format_day(first + (number - 1) * DAY))
+
+
+def _with_more_samples(config: Config, terms: StudySettings) -> Config | None:
+    """None if the study's models can write no more, or would only repeat themselves."""
+    samples = 2 + max(each.samples for each in config.models if each.name in terms.models)
+    try:
+        models = [
+            replace(m, samples=samples) if m.name in terms.models else m for m in config.models
+        ]
+    except ValueError:
+        return None
+    return replace(config, models=tuple(models)) if samples <= MOST_SAMPLES else None
 
 
 def _make(
@@ -133,7 +150,8 @@ def _make(
         terms = replace(config.study, dollars=amount) if config.study else new
     models = max(2, len(terms.models if terms else names))
     tests = len(terms.planned()) if terms else math.comb(models, 2)
-    n, spreads = round(found.opened * (1 - basis.void_share)), basis.spreads
+    n, compared = round(found.opened * (1 - basis.void_share)), terms.models if terms else names
+    spreads = basis.spreads.with_samples([m.samples for m in config.models if m.name in compared])
     return Plan(
         mode=basis.mode,
         now=basis.now,
@@ -180,6 +198,8 @@ def _as_data(made: Plan) -> dict[str, Any]:
         "gap_by_last_day": gaps(found.final),
         "gap_when_all_final": gaps(found.opened),
         "detectable": made.power,
+        "with_more_samples": made.more,
+        "likeness_is_measured": made.spreads.likeness_is_measured,
         "study": made.terms,
     }
 

@@ -63,7 +63,7 @@ class Draw:
         """`obstacle` says why no window may open just now."""
         self._ctx = ctx
         self._source = source
-        self._obstacle = lambda: study.obstacle(ctx) or obstacle()
+        self._obstacle: Callable[[], str | None] = lambda: study.obstacle(ctx) or obstacle()
         self._waiting_for: str | None = None
         self._interrupted = False  # by an obstacle, so that this draw must be taken up again
 

@@ -160,3 +160,11 @@ async def test_with_no_cruxes_the_spread_comes_from_the_prices(judged, monkeypat
         await plan(judged, "--db", judged.path, "--days", 2, "--json", windows=one_each)
     ).json()
     assert report["gap_when_all_final"]["anytime"] is None  # it would be above the oracle
+
+
+async def test_more_samples_help_where_markets_are_scarce_and_not_where_money_is(judged, gamma):
+    tables = {"price": 1, "polymarket": gamma, "windows": {"days": 8}}
+    assert "More samples would help" in (await plan(judged, "--days", 200, **tables)).out
+    dollars = 70 * reservation(judged, **tables).dollars
+    text = (await plan(judged, "--days", 200, "--budget", dollars, **tables)).out
+    assert "More samples would not help" in text

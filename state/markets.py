@@ -64,7 +64,9 @@ def mark_listed(db: Database, ids: Iterable[str]) -> None:
 
 
 def listed_ids(db: Database) -> list[str]:
-    return db.column("SELECT market_id FROM listings WHERE last_listed_at IS NULL")
+    # One string, since an object for each of so many rows would stall the event loop.
+    sql = "SELECT json_group_array(market_id) FROM listings WHERE last_listed_at IS NULL"
+    return msgspec.json.decode(db.value(sql), type=list[str])
 
 
 def mark_unlisted(db: Database, ids: Iterable[str], last_listed_at: Instant) -> None:

@@ -23,7 +23,7 @@ from tests.support.brokers import Mosquitto, Nats
 
 async def main(folder: Path, days: int, seed: int) -> None:
     world, last = World(seed, demo.START, days, demo._MARKETS), demo.START + days * DAY
-    windows = {"per_day": demo._WINDOWS_A_DAY, "seed": seed}
+    windows = {"per_day": demo._WINDOWS_A_DAY, "spread": False, "seed": seed}
     began = time.perf_counter()
     async with cluster_runs.in_one_process(folder, world, windows=windows) as run:
         await run.play(last)

@@ -7,11 +7,12 @@ from operator import attrgetter
 from msgspec.structs import asdict, replace
 
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.lifecycle import eligibility
+from cruxd.daemon.lifecycle import eligibility, quota, selection
 from cruxd.offline.history_source import MONTH, PastSource, Trades
 from cruxd.scoring.prices import longest_run
 from cruxd.state.prices import Series
 from cruxd.state.records.benchmark import VoidReason
+from cruxd.state.records.choice import Choice
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, HOUR, Instant, floor_hour
 from cruxd.state.records.world import Market
@@ -20,6 +21,8 @@ from cruxd.streams.tapes.tape import Reading, TapeMarket, TapeWindow
 _FAILURES_TO_STOP = 5  # with so many markets in a row it is the service, not the market
 _MOST_MISSING = 0.05  # of a window's hours. With more, its series is not an hourly one
 _PAPER_WINDOW_VOLUME = 1_000
+# A live draw has these from its catalogue, and counts no such market in its supply.
+_UNFIT = ("price", "no_price", "low_volume", "low_recent_volume")
 
 
 class PastDraw:
@@ -30,6 +33,7 @@ class PastDraw:
         self._settings, self._scoring = config.windows, config.scoring
         self._catalogue: dict[str, Market] = {}
         self._failing: set[str] = set()  # markets, since one last went through every check
+        self._unfit: set[str] = set()  # whose price or volume failed when it was last tried
         self.last_failure: OutsideError | None = None
         self.windows: list[TapeWindow] = []
         self.results: Counter[str] = Counter()  # of the markets that were tried, on each day
@@ -65,25 +69,33 @@ class PastDraw:
         return markets, readings
 
     async def _draw(self, day: Instant) -> None:
-        holds = eligibility.Holds((), day)
+        holds, running = eligibility.Holds((), day), 0
         for window in self.windows:
             holder = self._catalogue[window.market_id]
             if self._hindsight or (day < window.end and _is_open(holder, day)):
                 holds.add(holder)
+                running += 1
         seed, opened = eligibility.day_seed(self._settings.seed, day), 0
-        for market in eligibility.in_draw_order(self._catalogue.values(), seed):
-            if opened == self._settings.per_day:
+        ordered = eligibility.in_draw_order(self._catalogue.values(), seed)
+        untried = (market for market in ordered if market.id not in self._unfit)
+        free = (m for m in untried if not holds.rejection(m) and self._may_pass(m, day))
+        # With hindsight a story has one window in all, so there is no cycle to spread them over.
+        lowered = None if self._hindsight else quota.lowered(self._settings, day, running, free)
+        choice = selection.choice_of(self._settings, spread=lowered is not None)
+        for market in ordered:
+            if opened == (lowered or self._settings.per_day):
                 return
             if holds.rejection(market) or not self._may_pass(market, day):
                 continue
             try:
-                result = await self._try(market, day)
+                result = await self._try(market, day, choice)
             except OutsideError as error:
                 result, self.last_failure = "unreachable", error
                 self._failing.add(market.id)
                 if error.status in (401, 402, 403, 451) or len(self._failing) >= _FAILURES_TO_STOP:
                     raise
             self.results[result] += 1
+            (self._unfit.add if result in _UNFIT else self._unfit.discard)(market.id)
             if result == "opened":
                 holds.add(market)
                 opened += 1
@@ -108,7 +120,7 @@ class PastDraw:
         )
         return eligibility.market_rejection(then, day, self._settings)
 
-    async def _try(self, market: Market, day: Instant) -> str:
+    async def _try(self, market: Market, day: Instant, choice: Choice) -> str:
         """Open a window or say why not. The cheaper requests come first."""
         settings = self._settings
         assert market.end is not None
@@ -131,7 +143,7 @@ class PastDraw:
         if rejection := rejection or eligibility.history_rejection(recent, settings):
             return rejection
         cash = sum(trades.cash.get(hour, 0) for hour in range(day, end, HOUR))
-        is_short = end - day < settings.min_days * DAY
+        is_short = eligibility.is_too_short(day, end, settings)
         if self._hindsight and (is_short or cash <= _PAPER_WINDOW_VOLUME):
             return "hindsight"
         relevant = await self._source.relevant(market, day)
@@ -142,6 +154,7 @@ class PastDraw:
             market_id=market.id,
             start=day,
             end=end,
+            choice=choice,
             void_reason=self._void_reason(market, known, day, end),
             settings=asdict(self._scoring.in_mode("replay")),
             brief=tuple(sorted(relevant[: settings.brief_articles], key=attrgetter("public_at"))),

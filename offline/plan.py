@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from cruxd.daemon.config.settings import BudgetSettings, Config
-from cruxd.daemon.lifecycle import eligibility, topics
+from cruxd.daemon.lifecycle import eligibility, quota, topics
 from cruxd.daemon.services.budget import Estimate, covers, period_start, search_cost
 from cruxd.state.records.study import StudySettings
 from cruxd.state.records.times import DAY, Instant, floor_day
@@ -41,7 +41,7 @@ def outlook(
     settings = config.windows
     eligible = [m for m in catalogue if not eligibility.market_rejection(m, now, settings)]
     candidates = [
-        (m.end or 0, (f"event {m.event_id or m.id}", topics.normalised(m.question)))
+        (m, (f"event {m.event_id or m.id}", topics.normalised(m.question)))
         for m in sorted(eligible, key=lambda market: market.id)
     ]
     brief = search_cost(config)
@@ -49,26 +49,38 @@ def outlook(
     held_until: dict[str, Instant] = {}
     draws: _Draws = {}
     endings: list[str] = []
+    ends: list[Instant] = []
     random = Random(0)
+
+    def is_held(holds: Iterable[str], at: Instant) -> bool:
+        return any(held_until.get(hold, 0) > at for hold in holds)
+
     for day in range(days):
         start = max(now, floor_day(now) + day * DAY)
         charged = [_charged(draws, limit, start, reserved, spent) for limit in limits]
         today = draws[start] = []
         random.shuffle(candidates)
+        free = [
+            (market, holds, end)
+            for market, holds in candidates
+            for end in [eligibility.window_end(start, market.end or 0, settings)]
+            if not (is_held(holds, start) or eligibility.is_too_short(start, end, settings))
+        ]
+        running = sum(end > start for end in ends)
+        lowered = quota.lowered(settings, start, running, (market for market, *_ in free))
         ending = "markets"
-        for planned_end, holds in candidates:
-            end = eligibility.window_end(start, planned_end, settings)
-            held = any(held_until.get(hold, 0) > start for hold in holds)
-            if held or end - start < settings.min_days * DAY:
+        for _, holds, end in free:
+            if is_held(holds, start):
                 continue
-            if len(today) == settings.per_day:
-                ending = "per_day"
+            if len(today) == (lowered or settings.per_day):
+                ending = "markets" if lowered else "per_day"
                 break
             wanted = reserved * (len(today) + 1)
             if not all(map(_affords, limits, (each + wanted for each in charged))):
                 ending = "budget"
                 break
             held_until |= dict.fromkeys(holds, end)
+            ends.append(end)
             today.append(config.scoring.final_at(end))
         endings.append(ending)
     finals = [final_at for draw in draws.values() for final_at in draw]

@@ -24,6 +24,7 @@ from cruxd.state import articles, markets, meta, prices, schedule
 from cruxd.state.calls import Attribution
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Window
+from cruxd.state.records.choice import PLAIN
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, format_time
@@ -36,6 +37,7 @@ _ROWS_HASHED_AT_ONCE = 10_000
 # The fields that a tape's records have gained since the first release, with their defaults.
 _LATER: dict[str, object] = {"brief": None, "forecasts": (), "identity": {}, "basis": None}
 _LATER |= {"origin": "feed", "revises": None, "evidence": None, "sample": 1}
+_LATER |= {"slugs": (), "choice": PLAIN}
 _EVER = 36_500  # days
 
 
@@ -184,7 +186,11 @@ def digest_of(tape: Tape) -> str:
     """Of every row, or a corrected tape would be answered with the old one's scores."""
     encode = msgspec.msgpack.encode
     script = tape.windows and _as_first_hashed(tape.windows), _as_first_hashed(tape.cruxes)
-    digest = hashlib.sha256(encode((tape.markets, *script)))
+    listed = {
+        key: {"market": _as_first_hashed([each.market])[0], "volume_before": each.volume_before}
+        for key, each in tape.markets.items()
+    }
+    digest = hashlib.sha256(encode((listed, *script)))
     for first in range(0, len(tape.readings), _ROWS_HASHED_AT_ONCE):
         digest.update(encode(tape.readings[first : first + _ROWS_HASHED_AT_ONCE]))
     for first in range(0, len(tape.news), _ROWS_HASHED_AT_ONCE):

@@ -18,7 +18,7 @@ from cruxd.daemon.lifecycle.news_search import relevant_articles
 from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.lifecycle.settlement import void
 from cruxd.offline.tape_forecasts import seal_forecasts
-from cruxd.state import cruxes, markets, models, scores, studies, windows
+from cruxd.state import choices, cruxes, markets, models, scores, studies, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import to_json
 from cruxd.state.records.benchmark import Answer, Rule, Verdict, Window
@@ -105,9 +105,11 @@ class Script:
             brief = await relevant_articles(ctx, market.question, market.description)
         scoring = _scoring(self._tape, recorded, ctx.config)
         start, end = recorded.start, recorded.end
-        open_window(
-            ctx, market, start, end, brief, scoring, recorded.alternatives, whole_brief=whole
-        )
+        with ctx.db.transaction():
+            window = open_window(
+                ctx, market, start, end, brief, scoring, recorded.alternatives, whole_brief=whole
+            )
+            choices.record(ctx.db, window.id, recorded.choice, ctx.now())
 
     def _left_out(self, recorded: TapeWindow) -> bool:
         """By a study: now, or in an earlier sitting, which is why its time has passed."""

@@ -4,14 +4,17 @@ To add one, write a function like `_feeds_only` and list it in `_CHECKS`. It mus
 file records, never on today's configuration, and be quick, since the site asks after each change.
 """
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cruxd.results.output.wording import counted
-from cruxd.state import backtests, scores
+from cruxd.state import backtests, choices, scores
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board
+from cruxd.state.records.choice import PLAIN, Choice
 from cruxd.state.records.times import format_day
 
 
@@ -54,7 +57,39 @@ def _stated_cutoff(db: Database, board: Board | None, provisional: bool) -> Cave
     return Caveat("stated cutoff", text)
 
 
+def _chosen(db: Database, board: Board | None, provisional: bool) -> Caveat | None:
+    counts = choices.counts(db, board, provisional=provisional)
+    ways: Counter[tuple[str, str]] = Counter()
+    for choice, n in counts.items():
+        ways.update(dict.fromkeys(_ways(choice), n))
+    if not ways:
+        return None
+    label = ", ".join(dict.fromkeys(label for label, _ in sorted(ways)))
+    parts = "; ".join(f"{n:,} {words}" for (_, words), n in sorted(ways.items()))
+    text = f"{label.capitalize()}: of {counted(sum(counts.values()), 'window')}, {parts}."
+    if any(replace(choice, spread=False) != PLAIN for choice in counts):
+        text += " Scores may not compare with those of another run."
+    return Caveat(label, text)
+
+
+def _ways(choice: Choice) -> Iterator[tuple[str, str]]:
+    """Each way in which it differs from the plain draw, as a label and in words."""
+    sources = [f"a watch list of {choice.watched:,}"] if choice.watched else []
+    if sources := sources + [f"the tag {tag}" for tag in choice.include_tags]:
+        yield "chosen markets", f"drawn only from {' or '.join(sources)}"
+    if choice.exclude_tags:
+        yield "chosen markets", f"drawn without the tag {' or '.join(choice.exclude_tags)}"
+    if choice.days != PLAIN.days:
+        yield (
+            f"{choice.days}-day windows",
+            f"set to {counted(choice.days, 'day')}, not {PLAIN.days}",
+        )
+    if choice.spread:
+        yield "spread draw", "drawn at a pace that made scarce markets last"
+
+
 _CHECKS: tuple[Callable[[Database, Board | None, bool], Caveat | None], ...] = (
     _stated_cutoff,
     _feeds_only,
+    _chosen,
 )

@@ -7,13 +7,13 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from cruxd.state import cruxes, exports, markets, models, prices, scores, verdicts, windows
+from cruxd.state import choices, cruxes, exports, markets, models, prices, scores, verdicts, windows
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import HOUR, Instant, format_day
-from cruxd.state.records.world import Article, Market
+from cruxd.state.records.world import Market
 from cruxd.streams.tapes import writer
 from cruxd.streams.tapes.tape import Reading, TapeCrux, TapeMarket, TapeWindow
 
@@ -27,10 +27,7 @@ def write_tape(db: Database, folder: Path, *, article_text: bool) -> dict[str, i
     stored = (crux for window in opened for crux in cruxes.of_window(db, window.id))
     meant = {name: _identity(entry) for name, entry in models.registered(db).items()}
     answers = (_crux(db, crux, meant[crux.model]) for crux in stored if crux.status != "asking")
-    spans = (
-        _window(each, known[each.market_id], windows.brief(db, each.id) if article_text else None)
-        for each in opened
-    )
+    spans = (_window(db, each, known[each.market_id], article_text=article_text) for each in opened)
     rows = {
         "markets.jsonl": writer.write_markets(folder, _markets(known, opened)),
         "prices.csv": writer.write_prices(folder, readings),
@@ -83,7 +80,7 @@ def _readings(db: Database, market_id: str, now: Instant) -> Iterator[Reading]:
         yield Reading(market_id, now, None, 0.0, "unwatched")
 
 
-def _window(window: Window, market: Market, brief: list[Article] | None) -> TapeWindow:
+def _window(db: Database, window: Window, market: Market, *, article_text: bool) -> TapeWindow:
     return TapeWindow(
         market_id=window.market_id,
         start=window.start,
@@ -92,7 +89,8 @@ def _window(window: Window, market: Market, brief: list[Article] | None) -> Tape
         settings=window.settings,
         unfinished=window.status in ("open", "settling"),
         alternatives=window.alternatives,
-        brief=None if brief is None else tuple(brief),
+        brief=tuple(windows.brief(db, window.id)) if article_text else None,
+        choice=choices.of_window(db, window.id),
         question=None if window.question == market.question else window.question,
         description=None if window.description == market.description else window.description,
         event_id=None if window.event_id == market.event_id else window.event_id,

@@ -36,6 +36,8 @@ _PHRASES = {
     "event_held": "its event has a window already",
     "question_held": "its question has a window already",
     "not_drawn": "eligible, but not drawn",
+    "not_chosen": "neither watched nor under an included tag",
+    "excluded_tag": "an excluded tag",
     "topic": "an excluded topic",
     "price": "priced too near 0 or 1",
     "draw": "the daily draw",

@@ -15,6 +15,7 @@ from cruxd.cli.plan_text import MoreSamples, Plan, Power, print_plan
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import BudgetSettings, Config
 from cruxd.daemon.lifecycle import study
+from cruxd.daemon.lifecycle.eligibility import earliest_end
 from cruxd.daemon.services import budget
 from cruxd.daemon.services.roster import Roster
 from cruxd.offline import power
@@ -226,7 +227,7 @@ async def _from_gamma(config: Config) -> _Basis:
     now, rules = system_time(), config.windows
     async with Http(system_time, contact=config.news.contact) as http:
         pages = Gamma(http, config.polymarket, system_time).sweep(
-            rules.min_volume, now + (rules.min_days + rules.buffer_days) * DAY
+            rules.min_volume, earliest_end(now, rules)
         )
         listed = {market.id: market async for page in pages for market in page}
     return _Basis("live", now, list(listed.values()))

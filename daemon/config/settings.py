@@ -26,8 +26,14 @@ from cruxd.streams.nats.settings import NatsSettings
 from cruxd.streams.news.identity import is_web_address
 from cruxd.streams.news.page_settings import PageSettings
 from cruxd.streams.news.settings import DEFAULT_FEEDS, FeedSettings
+from cruxd.streams.polymarket.names import read_name
 from cruxd.streams.polymarket.settings import PolymarketSettings
 from cruxd.web.settings import WebSettings
+
+
+def plain_tag(tag: str) -> str:
+    """The same for a tag's label and its slug, such as "U.S. Politics" and "us-politics"."""
+    return "".join(filter(str.isalnum, tag.casefold()))
 
 
 class WindowSettings(SettingsTable, frozen=True, kw_only=True):
@@ -38,11 +44,26 @@ class WindowSettings(SettingsTable, frozen=True, kw_only=True):
     categorical_per_day: Annotated[
         int, about("Further windows a day on events with several exclusive outcomes.", 0)
     ] = 0
+    spread: Annotated[
+        bool, about("Open fewer than `per_day` while markets are scarce, so that no day is empty.")
+    ] = True
+    watch: Annotated[
+        tuple[str | int, ...],
+        about("Draw only these markets or events, by id, slug or the address of their page."),
+    ] = ()
+    include_tags: Annotated[
+        tuple[str, ...],
+        about("Draw only markets with one of these tags, and any that are watched."),
+    ] = ()
+    exclude_tags: Annotated[tuple[str, ...], about("Draw no market with one of these tags.")] = ()
     min_articles: Annotated[int, about("Relevant recent articles that a market needs.", 0)] = 3
     article_days: Annotated[int, about("How far back those, and the brief, reach.", 1, 365)] = 14
     brief_articles: Annotated[int, about("The most articles in a brief.", 0, 100)] = 10
     days: Annotated[int, about("A window's full length.", 1, 365)] = WINDOW_DAYS
-    min_days: Annotated[int, about("A window that would be shorter does not open.", 1, 365)] = 7
+    min_days: Annotated[
+        Annotated[int, Meta(ge=1, le=365)] | None,
+        about("A window on fewer dates does not open. Unset, it is 7, or `days` if that is less."),
+    ] = None
     buffer_days: Annotated[
         int, about("A window ends at least this long before its market's planned end.", 0, 365)
     ] = 3
@@ -60,8 +81,21 @@ class WindowSettings(SettingsTable, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.min_price >= self.max_price:
             raise ValueError("min_price must be below max_price")
-        if self.min_days > self.days:
+        if self.fewest_days > self.days:
             raise ValueError("min_days is more than days, so no window could open; lower min_days")
+        for entry in self.watch:
+            try:
+                read_name(str(entry))
+            except ValueError as error:
+                raise ValueError(f"watch: {error}") from None
+        if not all(plain_tag(t) and t.isprintable() for t in self.include_tags + self.exclude_tags):
+            raise ValueError('include_tags and exclude_tags hold names, such as "Politics"')
+        if set(map(plain_tag, self.include_tags)) & set(map(plain_tag, self.exclude_tags)):
+            raise ValueError("exclude_tags has a tag that include_tags has too; remove one")
+
+    @property
+    def fewest_days(self) -> int:
+        return self.min_days or min(self.days, 7)
 
 
 class ResolverSettings(SettingsTable, frozen=True, kw_only=True):

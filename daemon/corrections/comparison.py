@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from statistics import fmean
 from typing import get_args
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from cruxd.state.records.benchmark import Board, Verdict, Window
 from cruxd.state.records.times import Instant
 from cruxd.state.reruns import Rerun
 
-_Scores = dict[int, tuple[Board, str, float]]  # each crux's board, model and score
+_Scores = dict[int, tuple[Board, str, int, float]]  # each crux's board, model, window and score
 
 
 class Change(Struct, frozen=True):
@@ -43,7 +44,7 @@ def compare(db: Database, rerun: Rerun, now: Instant) -> Comparison:
     """Compare all that this resolver has said of the run's windows, in earlier runs too."""
     found = Comparison()
     before: _Scores = {
-        cell.crux_id: (board, cell.model, cell.kl)
+        cell.crux_id: (board, cell.model, cell.window_id, cell.kl)
         for board in get_args(Board)
         for cell in analysis.cells(db, board)
     }
@@ -82,16 +83,19 @@ def _scores(
     times = {key: verdict.resolved_at if verdict else None for key, verdict in verdicts.items()}
     baselines, scored = compute(db, window, now, times)
     return {
-        crux.id: (crux.board, crux.model, scored[crux.id].kl)
+        crux.id: (crux.board, crux.model, window.id, scored[crux.id].kl)
         for crux in cruxes.of_window(db, window.id)
         if baselines.hours and crux.id in scored
     }
 
 
 def _places(scored: _Scores) -> dict[Board, dict[str, BoardPosition]]:
+    samples = defaultdict(list)
+    for board, model, window_id, kl in scored.values():
+        samples[board, model, window_id].append(kl)
     boards: dict[Board, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for board, model, kl in scored.values():
-        boards[board][model].append(kl)
+    for (board, model, _), kls in samples.items():
+        boards[board][model].append(fmean(kls))
     places = {}
     for board, by_model in boards.items():
         means = {model: mean_score(values) for model, values in by_model.items()}

@@ -14,12 +14,12 @@ import msgspec
 import structlog
 
 from cruxd.daemon.context import Context, MarketSource
-from cruxd.daemon.lifecycle import categorical, eligibility, study
+from cruxd.daemon.lifecycle import categorical, eligibility, quota, selection, study
 from cruxd.daemon.lifecycle.eligibility import Holds
 from cruxd.daemon.lifecycle.news_search import relevant_articles
 from cruxd.daemon.lifecycle.probes import check_generators
 from cruxd.results.window_scores import rescore
-from cruxd.state import cruxes, draws, markets, meta, prices, spending, windows
+from cruxd.state import choices, cruxes, draws, markets, meta, prices, spending, windows
 from cruxd.state.models import Registration
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Alternative, Board, Window
@@ -54,6 +54,8 @@ class _Scan(msgspec.Struct):
     rejections: dict[str, str]
     passed: list[Market]  # in the draw's order
     alternatives: list[Market]
+    running: int  # windows on one market, which hold their stories
+    unmatched: list[str]
 
 
 class Draw:
@@ -66,6 +68,7 @@ class Draw:
         self._obstacle: Callable[[], str | None] = lambda: study.obstacle(ctx) or obstacle()
         self._waiting_for: str | None = None
         self._interrupted = False  # by an obstacle, so that this draw must be taken up again
+        self._lowered: int | None = None  # this draw's quota, if markets are scarce
 
     async def tick(self) -> None:
         day = floor_day(self._ctx.now())
@@ -87,6 +90,9 @@ class Draw:
             return
         seed = draws.begin(ctx.db, day, _seed_for(ctx, day), ctx.now())
         scan = await _scan(ctx, self._source.catalogue(), ctx.now(), seed)
+        if scan.unmatched:
+            log.warning("choice_unmatched", entries=scan.unmatched)
+        self._lowered = quota.lowered(ctx.config.windows, day, scan.running, scan.passed)
         # Events go first, or their own markets' windows would nearly always hold them.
         event_results, event_failure = await self._fill(_events(ctx, scan.alternatives, seed), day)
         market_results, failure = await self._fill(([market] for market in scan.passed), day)
@@ -138,7 +144,8 @@ class Draw:
         ctx, is_event = self._ctx, len(candidate) > 1
         if floor_day(ctx.now()) != day or self._interrupted:
             return True
-        limit = ctx.config.windows.categorical_per_day if is_event else ctx.config.windows.per_day
+        settings = ctx.config.windows
+        limit = settings.categorical_per_day if is_event else self._lowered or settings.per_day
         alike = [w for w in windows.started_since(ctx.db, day) if bool(w.alternatives) == is_event]
         return limit != "all" and len(alike) >= limit
 
@@ -166,7 +173,12 @@ class Draw:
             return "not_drawn"
         assert market.end is not None
         end = eligibility.window_end(start, market.end, settings)
-        open_window(ctx, market, start, end, relevant, ctx.config.scoring, alternatives)
+        choice = selection.choice_of(settings, spread=bool(self._lowered and not alternatives))
+        with ctx.db.transaction():
+            window = open_window(
+                ctx, market, start, end, relevant, ctx.config.scoring, alternatives
+            )
+            choices.record(ctx.db, window.id, choice, ctx.now())
         return "opened"
 
     async def _brief(self, candidate: Candidate) -> list[Article]:
@@ -272,7 +284,9 @@ async def _scan(ctx: Context, catalogue: Iterable[Market], at: Instant, seed: st
     """Apply the rules that need nothing but the catalogue, which is too large to keep whole."""
     settings, holds = ctx.config.windows, Holds(windows.unfinished(ctx.db), at)
     rejections, passed, alternatives = {}, [], []
+    unmatched = selection.Unmatched(settings)
     for count, market in enumerate(catalogue, start=1):
+        unmatched.see(market)
         rejection = eligibility.market_rejection(market, at, settings)
         if rejection := rejection or holds.rejection(market):
             rejections[market.id] = rejection
@@ -283,7 +297,8 @@ async def _scan(ctx: Context, catalogue: Iterable[Market], at: Instant, seed: st
         if count % _AT_A_TIME == 0:
             await asyncio.sleep(0)
     ordered = await asyncio.to_thread(eligibility.in_draw_order, passed, seed)
-    return _Scan(rejections, ordered, alternatives)
+    running = sum(not window.alternatives for window in holds.running)
+    return _Scan(rejections, ordered, alternatives, running, unmatched.left())
 
 
 def _seed_for(ctx: Context, day: Instant) -> str:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 from cruxd.daemon.config.settings import WindowSettings
-from cruxd.daemon.lifecycle import topics
+from cruxd.daemon.lifecycle import selection, topics
 from cruxd.state.prices import Series
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.times import DAY, Instant, floor_day, format_day
@@ -17,7 +17,19 @@ def window_end(start: Instant, planned_end: Instant, settings: WindowSettings) -
     )
 
 
+def is_too_short(start: Instant, end: Instant, settings: WindowSettings) -> bool:
+    """The day of the opening counts whole, since a live draw is always some time after midnight."""
+    return end - floor_day(start) < settings.fewest_days * DAY or end - start < DAY // 2
+
+
+def earliest_end(now: Instant, settings: WindowSettings) -> Instant:
+    """A market that plans to end before this can have no window."""
+    return floor_day(now) + (settings.fewest_days + settings.buffer_days) * DAY
+
+
 def market_rejection(market: Market, now: Instant, settings: WindowSettings) -> str | None:
+    if unwanted := selection.rejection(market, settings):
+        return unwanted
     if not market.tradable or market.closed_at is not None:
         return "not_tradable"
     if sorted(outcome.lower() for outcome in market.outcomes) != ["no", "yes"]:
@@ -26,15 +38,16 @@ def market_rejection(market: Market, now: Instant, settings: WindowSettings) -> 
         return "no_planned_end"
     if market.end - (market.start or now) < settings.min_life_days * DAY:
         return "short_life"
-    if window_end(now, market.end, settings) - now < settings.min_days * DAY:
+    if is_too_short(now, window_end(now, market.end, settings), settings):
         return "ends_too_soon"
     if market.volume_total < settings.min_volume:
         return "low_volume"
     if market.volume_month < settings.min_month_volume:
         return "low_recent_volume"
-    return _price_rejection(market.price, settings) or (
-        "topic" if topics.is_excluded(market) else None
-    )
+    if rejection := _price_rejection(market.price, settings):
+        return rejection
+    dropped = topics.is_excluded(market) and not selection.overrides_topic(market, settings)
+    return "topic" if dropped else None
 
 
 def history_rejection(recent: Series, settings: WindowSettings) -> str | None:
@@ -56,9 +69,9 @@ class Holds:
     def __init__(self, windows: Iterable[Window], now: Instant) -> None:
         self._events: set[str | None] = set()
         self._questions: set[str] = set()
-        for window in windows:
-            if window.status != "void" and now < window.end:
-                self.add(window)
+        self.running = [w for w in windows if w.status != "void" and now < w.end]
+        for window in self.running:
+            self.add(window)
 
     def add(self, holder: Window | Market) -> None:
         self._events.add(holder.event_id)

@@ -67,6 +67,11 @@ def is_excluded(market: Market) -> bool:
     )
 
 
+def is_excluded_tag(tag: str) -> bool:
+    name = tag.strip().lower().replace("-", " ")
+    return name in _TAGS or bool(_KEYWORDS.search(name))
+
+
 def normalised(question: str) -> str:
     """The same for a question that is asked again with another date or threshold."""
     undated = re.sub(rf"\b(?:{_MONTHS}|\d+)\b", "", question.lower())

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from cruxd.daemon.context import Context
 from cruxd.daemon.lifecycle.draw import next_candidates
+from cruxd.daemon.lifecycle.eligibility import earliest_end
 from cruxd.daemon.runtime.jobs import record_failure
 from cruxd.daemon.runtime.loops import Loop
 from cruxd.daemon.sources.backfill import Backfill
@@ -107,8 +108,8 @@ class Polymarket:
         if not found:
             return replace(market, tradable=False)
         # A look-up need not carry the tags and the event that the listing did.
-        fresh = found[0]
-        fresh = replace(fresh, tags=fresh.tags or market.tags, event_id=market.event_id)
+        tags = tuple(dict.fromkeys((*market.tags, *found[0].tags)))
+        fresh = replace(found[0], tags=tags, event_id=market.event_id, slugs=market.slugs)
         self._save([fresh])
         if fresh.tradable:
             await self._backfill.recent(fresh)
@@ -184,7 +185,7 @@ class Polymarket:
 
     async def _discover(self) -> None:
         ctx, settings = self._ctx, self._ctx.config.windows
-        ends_after = ctx.now() + (settings.min_days + settings.buffer_days) * DAY
+        ends_after = earliest_end(ctx.now(), settings)
         before = schedule.get(ctx.db, DISCOVERY)
         listed: set[str] = set()
         try:

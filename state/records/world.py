@@ -32,6 +32,7 @@ class Market(Struct, frozen=True, kw_only=True):
     outcome: Outcome | None = None
     exclusive: bool = False  # exactly one market of its event can resolve Yes
     label: str = ""  # its name among the event's outcomes
+    slugs: tuple[str, ...] = ()  # its own and its event's, as in the address of its page
 
 
 class Bar(Struct, frozen=True):

@@ -2,7 +2,6 @@
 
 import re
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -12,11 +11,9 @@ from cruxd.state.records.world import Market
 from cruxd.streams.http import Http
 from cruxd.streams.polymarket.gamma import Gamma
 from cruxd.streams.polymarket.listing import read_market
+from cruxd.streams.polymarket.names import read_name
 from cruxd.streams.polymarket.requests import Requests, failure
 from cruxd.streams.polymarket.settings import PolymarketSettings
-
-_SLUG = r"[a-z0-9][\w-]{0,300}"
-_PAGE = re.compile(rf"(?:/[\w-]+)?/(event|market)/({_SLUG})(?:/({_SLUG}))?/?", re.ASCII)
 
 
 class _Event(msgspec.Struct):
@@ -46,17 +43,8 @@ async def find_markets(
 
 
 def _routes(name: str) -> list[str]:
-    lower = name.lower()
-    if re.fullmatch(_SLUG, lower, re.ASCII):
-        return [f"markets/slug/{lower}", f"events/slug/{lower}"]
     try:
-        page = _PAGE.fullmatch(urlsplit(lower if "//" in lower else f"//{lower}").path)
-    except ValueError:
-        page = None
-    if not page:
-        raise UserError(
-            f"{name[:100]!r} names no market; give its id, or the address of its page, "
-            "such as https://polymarket.com/event/EVENT/MARKET"
-        )
-    kind, first, market = page.groups()
-    return [f"markets/slug/{market}"] if market else [f"{kind}s/slug/{first}"]
+        slug, kinds = read_name(name)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    return [f"{kind}s/slug/{slug}" for kind in kinds]

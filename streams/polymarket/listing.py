@@ -25,6 +25,7 @@ class _Tag(msgspec.Struct):
 
 class _Event(msgspec.Struct):
     id: str | int | None = None
+    slug: str | None = None
     tags: list[_Tag] | None = None
 
 
@@ -32,6 +33,7 @@ class _Record(msgspec.Struct, rename="camel"):
     id: str | int
     question: str
     outcomes: str | list[Any]
+    slug: str | None = None
     description: str | None = None
     version: str | None = None
     condition_id: str | None = None
@@ -102,6 +104,7 @@ def read_market(raw: object, now: Instant) -> Market:
         outcome=_PAYOUTS.get(tuple(prices)) if settled else None,
         exclusive=bool(record.neg_risk),
         label=record.group_item_title or "",
+        slugs=tuple(slug for slug in (record.slug, event.slug) if slug),
     )
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from sys import intern
 from typing import Any, Literal, get_args
 
+import msgspec
 import structlog
 from msgspec.structs import replace
 
@@ -22,6 +23,7 @@ from cruxd.state.records.benchmark import (
     Rule,
     VoidReason,
 )
+from cruxd.state.records.choice import Choice
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.rules import MOST_SAMPLES
 from cruxd.state.records.times import (
@@ -132,6 +134,7 @@ def _read_markets(path: Path) -> dict[str, TapeMarket]:
             description=row.optional_text("description") or "",
             event_id=row.optional_text("event_id"),
             tags=row.texts("tags"),
+            slugs=row.texts("slugs"),
             start=row.optional_time("start"),
             end=row.optional_time("end"),
             closed_at=row.optional_time("closed_at"),
@@ -158,6 +161,7 @@ def _read_windows(path: Path, markets: dict[str, TapeMarket]) -> list[TapeWindow
             alternatives=_alternatives(row, markets),
             brief=_brief(row),
             forecasts=_forecasts(row),
+            choice=_choice(row),
             question=row.optional_text("question"),
             description=row.optional_text("description"),
             event_id=row.optional_text("event_id"),
@@ -183,6 +187,13 @@ def _alternatives(row: Row, markets: dict[str, TapeMarket]) -> tuple[Alternative
     if len(labels) != len(ids):
         raise row.error(f"{len(ids)} alternatives have {len(labels)} labels; give one for each")
     return tuple(map(Alternative, ids, labels))
+
+
+def _choice(window: Row) -> Choice:
+    try:
+        return msgspec.convert(window.mapping("choice"), Choice, strict=False)
+    except msgspec.ValidationError as error:
+        raise window.error(f"choice is wrong ({error}); correct it or leave it out") from None
 
 
 def _brief(window: Row) -> tuple[Article, ...] | None:

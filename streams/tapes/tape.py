@@ -16,6 +16,7 @@ from cruxd.state.records.benchmark import (
     Rule,
     VoidReason,
 )
+from cruxd.state.records.choice import PLAIN, Choice
 from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article, Market
 
@@ -54,6 +55,7 @@ class TapeWindow(Struct, frozen=True, kw_only=True):
     alternatives: tuple[Alternative, ...] = ()
     brief: tuple[Article, ...] | None = None  # None: it is chosen from the news
     forecasts: tuple[TapeForecast, ...] = ()
+    choice: Choice = PLAIN
     # As frozen at the opening, where that is not what the market says now.
     question: str | None = None
     description: str | None = None

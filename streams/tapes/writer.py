@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from cruxd.state.records.choice import PLAIN
 from cruxd.state.records.times import format_time
 from cruxd.state.records.world import Article
 from cruxd.streams.tapes.tape import Reading, TapeCrux, TapeMarket, TapeWindow
@@ -16,7 +17,7 @@ _ARTICLE = "seen_at published_at source title summary url"
 
 
 def write_markets(folder: Path, markets: Iterable[TapeMarket]) -> int:
-    names = "id question description event_id tags start end closed_at outcome"
+    names = "id question description event_id tags slugs start end closed_at outcome"
     return _write(
         folder / "markets.jsonl",
         (_fields(each.market, names) | _fields(each, "volume_before") for each in markets),
@@ -57,6 +58,8 @@ def _window(window: TapeWindow) -> dict[str, Any]:
         "market_id start end void_reason unfinished question description event_id planned_end "
         "settings forecasts",
     )
+    if window.choice != PLAIN:
+        row["choice"] = window.choice
     if window.alternatives:
         row["alternatives"] = [each.market_id for each in window.alternatives]
         row["labels"] = [each.label or each.market_id for each in window.alternatives]

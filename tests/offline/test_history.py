@@ -89,6 +89,24 @@ async def test_it_draws_and_scores_as_a_daemon_that_had_been_there(tmp_path):
     assert briefs[first][0].title == "Arden weighs a toll"
 
 
+async def test_it_keeps_to_the_watch_list_and_spreads_it(tmp_path):
+    watch = ["m1", "m2", "will-dunlin-build-the-bridge"]
+    async with past(world(*map(tapes.market, range(5)))) as (_, _, tables):
+        config = tapes.config(**tables, windows=RULES | {"days": 3, "watch": watch})
+        await build(
+            tmp_path / "tape",
+            config,
+            START,
+            START + 3 * DAY,
+            lambda: LAST + 20 * DAY,
+            hindsight=False,
+        )
+    made = read_tape(tmp_path / "tape").windows
+    assert [w.start for w in made] == [START, START + DAY, START + 2 * DAY]
+    assert {w.market_id for w in made} == {"m1", "m2", "m3"}
+    assert {(w.choice.watched, w.choice.spread) for w in made} == {(3, True)}
+
+
 async def test_a_brief_holds_only_reports_dated_before_its_window(tmp_path):
     async with past(world(tapes.market(0), tapes.market(1))) as (_, _, tables):
         (window,) = (await built(tmp_path / "tape", tables, min_articles=1)).windows

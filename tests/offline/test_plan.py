@@ -70,7 +70,7 @@ async def test_a_plan_opens_what_the_daemon_opens(judged):
         dollars=3.5 * reservation(judged, price=10, windows=WEEKS).dollars, days=2
     )
     tables = {"price": 10, "budget": {"dollars": limit.dollars, "days": 2}}
-    async with judged.running(windows=WEEKS | {"per_day": 2}, **tables):
+    async with judged.running(windows=WEEKS | {"per_day": 2, "spread": False}, **tables):
         for day in range(4):
             await judged.go_to(START + day * DAY)
             await draw(judged)
@@ -81,6 +81,16 @@ async def test_a_plan_opens_what_the_daemon_opens(judged):
     assert len(judged.statuses()) == 6
     report = (await plan(judged, "--db", judged.path, "--json", **tables)).json()
     assert (report["mode"], report["eligible_events"]) == ("demo", 8)
+
+
+async def test_a_plan_spreads_a_scarce_supply_as_the_daemon_does(judged):
+    async with judged.running(windows=WEEKS | {"per_day": 3}):
+        for day in range(3):
+            await judged.go_to(START + day * DAY)
+            await draw(judged)
+        config, catalogue = judged.ctx.config, judged.catalogue()
+    found = outlook(config, catalogue, budget.estimate(config, Roster(config), {}), [], START, 3)
+    assert found.opened == len(judged.statuses()) <= 4 and found.limited_by == "markets"
 
 
 async def test_measured_figures_replace_the_assumed_once_enough_windows_are_final(

@@ -79,6 +79,21 @@ async def test_a_model_gets_its_live_scores_from_the_same_prompts(judged):
     assert_sound()
 
 
+async def test_each_sample_is_asked_and_can_be_named(judged):
+    await judged.run_week()
+    tables = judged.tables()
+    tables["models"][0] |= {"samples": 2, "knowledge_cutoff": "2031-02-28"}
+    write_config(judged.path.with_name("cruxd.toml"), tables)
+    ran = await backtest(judged, models=("ada",))
+    assert ran.status == 0 and "2 cruxes" in ran.out + ran.err, ran
+    assert [call["purpose"] for call in own_calls(judged)].count("generate") == 2
+    assert scores(OUT, "ada (backtest)") == scores(OUT, "ada") * 2
+    named = "explain", "--db", OUT, "--market", "m0", "--model", "ada (backtest)"
+    assert "--sample" in (await judged.cruxd(*named)).mistake()
+    assert "It is sample 2 of" in (await judged.cruxd(*named, "--sample", "2")).out
+    assert_sound()
+
+
 async def test_every_command_reads_it_and_says_what_it_rests_on(judged):
     await judged.run_week()
     configure(judged)

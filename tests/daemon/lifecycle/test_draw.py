@@ -1,9 +1,15 @@
+from collections import Counter
+
 import pytest
 
 from cruxd.daemon.config.settings import WindowSettings
 from cruxd.daemon.lifecycle.eligibility import market_rejection, window_end
+from cruxd.results.caveats import caveats, labels
+from cruxd.results.export_tape import write_tape
+from cruxd.state import chain
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.times import DAY, HOUR, format_time
+from cruxd.streams.tapes.reader import read_tape
 from tests.support.tapes import START, config, market, play, readings, tape, view
 
 
@@ -83,3 +89,54 @@ async def test_a_void_window_holds_nothing(db):
     prices = readings("m0", first=START - DAY, last=START + 2 * DAY) + later
     await play(db, tape([first, market(1, event_id="e0")], prices))
     assert opened(db) == [("m0", format_time(START)), ("m1", format_time(START + 3 * DAY))]
+
+
+@pytest.mark.parametrize("days", [1, 3, 7, 30])
+def test_a_window_of_any_length_opens_after_midnight(days):
+    settings = WindowSettings(days=days)
+    assert market_rejection(market(), START + 9 * HOUR, settings) is None
+    late = market_rejection(market(), START + 23 * HOUR, settings)
+    assert late == ("ends_too_soon" if days == 1 else None)
+
+
+@pytest.mark.parametrize(
+    ("rules", "changes", "reason"),
+    [
+        ({"watch": ("m1",)}, {}, "not_chosen"),
+        ({"watch": (512,)}, {"id": "512", "tags": ("Sports",)}, None),
+        ({"watch": ("https://example.org/event/Bridges?tid=1",)}, {}, None),
+        ({"watch": ("example.org/event/bridges/belmar",)}, {}, "not_chosen"),
+        ({"watch": ("arden",)}, {"price": 0.95}, "price"),
+        ({"include_tags": ("us-politics",)}, {"tags": ("U.S. Politics",)}, None),
+        ({"include_tags": ("Economy",)}, {"tags": ("World",)}, "not_chosen"),
+        ({"include_tags": ("Economy",), "watch": ("arden",)}, {}, None),
+        ({"include_tags": ("Economy",)}, {"tags": ("Economy", "Crypto")}, "topic"),
+        ({"include_tags": ("NBA",)}, {"tags": ("NBA", "Sports")}, None),
+        ({"exclude_tags": ("world",), "watch": ("m0",)}, {"tags": ("World",)}, "excluded_tag"),
+    ],
+)
+def test_an_operator_chooses_among_the_markets(rules, changes, reason):
+    named = market(slugs=("arden", "bridges"), **changes)
+    assert market_rejection(named, START, WindowSettings(**rules)) == reason
+
+
+async def test_a_scarce_supply_leaves_no_day_empty(db):
+    rules = {"per_day": 4, "days": 4}
+    await play(db, listed([market(n) for n in range(6)], 7), config(windows=rules))
+    by_day = list(Counter(start for _, start in opened(db)).values())
+    assert sorted(by_day[:4]) == [1, 1, 2, 2] and by_day[4:] == by_day[:4]
+    assert labels(caveats(db)) == "4-day windows, spread draw"
+
+
+async def test_a_choice_is_marked_as_it_was_at_each_opening_and_through_a_tape(db, tmp_path):
+    two = listed([market(0), market(1)], 1)
+    await play(db, two, config(windows={"watch": ["m1", "m9"]}), START + HOUR)
+    await play(db, two)
+    assert opened(db) == [("m1", format_time(START)), ("m0", format_time(START + DAY))]
+    (caveat,) = caveats(db, provisional=True)
+    assert "of 2 windows, 1 drawn only from a watch list of 2." in caveat.text
+    assert not caveats(db) and chain.first_fault(db) is None
+    write_tape(db, tmp_path, article_text=False)
+    with open_for_writing(tmp_path / "again.db", "replay") as again:
+        await play(again, read_tape(tmp_path))
+        assert caveats(again, provisional=True) == [caveat]

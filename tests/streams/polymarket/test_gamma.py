@@ -42,6 +42,7 @@ async def test_markets_come_back_as_they_were_listed(setup):
         exclusive=True,
         label="Smith",
     )
+    listed = [replace(each, slugs=(f"will-{each.id}-happen",)) for each in listed]
     assert await setup.swept() == listed
     await setup.exchange.trade("1", 0.4, 100)
     moved = replace(listed[0], volume_total=20_100, volume_month=1600)

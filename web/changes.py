@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from cruxd.state import freshness, meta
+from cruxd.state import freshness, lock, meta
 from cruxd.state.database import Database
 from cruxd.state.records.times import MINUTE
 
@@ -28,4 +28,5 @@ class Changes:
                     "health": freshness.health(db),
                 }
                 self._commits = commits
-        return self._stamps | {"clock": minute}
+        health = self._stamps["health"], lock.is_held(db.path)  # a daemon that dies commits nothing
+        return self._stamps | {"health": health, "clock": minute}

@@ -54,6 +54,14 @@ class PageRequest:
 
 
 @dataclass(frozen=True)
+class Summary:
+    """The part of a page's data that reads the whole database, and may lag by some seconds."""
+
+    stamp: Callable[[Database, Instant], object]  # cheap, and changes when the data does
+    gather: Callable[[Database], Data]
+
+
+@dataclass(frozen=True)
 class Page:
     path: str  # with `{id}` if there are many
     template: str
@@ -65,6 +73,7 @@ class Page:
     addresses: Callable[[Database], Iterable[Address]] = lambda db: [Address()]  # to publish
     # It fills the memo before anyone asks.
     prepare: Callable[[PageRequest], object] = lambda request: None
+    summary: Summary | None = None
 
 
 def moment(time: Instant | None) -> datetime | None:

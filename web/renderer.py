@@ -20,6 +20,7 @@ from cruxd.web import filters
 from cruxd.web.changes import Changes
 from cruxd.web.page import Address, Cache, Data, Page, PageError, PageRequest, moment
 from cruxd.web.pages import PAGES
+from cruxd.web.summaries import Summaries
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -80,11 +81,12 @@ class Links:
 
 
 class Renderer:
-    """Makes and caches the pages. It reads the database from one thread only."""
+    """Makes and caches the pages."""
 
     def __init__(self, *, published: bool = False) -> None:
         self._published = published
         self._memo = Cache()
+        self._summaries = Summaries()
         self._changes = Changes()
         self._prepared_at: object = None
         self._kept: OrderedDict[object, tuple[object, Document]] = OrderedDict()
@@ -118,10 +120,17 @@ class Renderer:
             for page in PAGES:
                 page.prepare(PageRequest(db, meta.now(db), Address(), self._memo))
 
+    def summarise(self, db: Database) -> None:
+        """Refresh the slow summaries. This alone may run on a second thread."""
+        for page in PAGES:
+            if page.summary:
+                self._summaries.refresh(db, page.summary)
+
     def cached(self, db: Database, page: Page, address: Address, as_json: bool) -> Document:
         """Return a page, which is made once for each change however many readers ask."""
         stamps = self._changes.stamps(db)
-        stamp = [stamps[topic] for topic in page.topics], stamps["clock"]
+        refreshes = page.summary and self._summaries.refreshes
+        stamp = [stamps[topic] for topic in page.topics], stamps["clock"], refreshes
         key = page.path, address.id, frozenset(address.query.items()), as_json
         if key not in self._kept or self._kept[key][0] != stamp:
             data = self.load(db, page, address)
@@ -141,6 +150,7 @@ class Renderer:
                 "caveats": self._memo.get(
                     "caveats", freshness.results(db), lambda: caveats(db, provisional=True)
                 ),
+                **(self._summaries.get(db, page.summary) if page.summary else {}),
                 **page.load(PageRequest(db, now, address, self._memo)),
                 "_now": moment(now),
                 "_silent": now - clock > _SILENT_AFTER,

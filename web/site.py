@@ -13,7 +13,7 @@ from typing import TypeAlias
 import structlog
 from aiohttp import web
 
-from cruxd.state.database import DamagedDatabase
+from cruxd.state.database import DamagedDatabase, Database
 from cruxd.state.records.errors import UserError
 from cruxd.web.events import Events
 from cruxd.web.page import Address, Page, PageError
@@ -27,6 +27,7 @@ Handler: TypeAlias = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _SHARE_BESIDE_DAEMON = 0.2
 _PREPARE_SECONDS = 0.25
+_SUMMARISE_SECONDS = 1
 _HEADERS = {
     "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -58,6 +59,7 @@ class _Site:
         self._renderer = Renderer()
         self._assets = assets()
         self._reader = Reader(database, share)
+        self._summariser = Reader(database, share / 4)
         self._watcher = Reader(database)  # its own, so that no page delays an event
         self._events = Events(self._watcher)
 
@@ -77,7 +79,7 @@ class _Site:
         return _response(request, document, refusal.status)
 
     async def page(self, page: Page, as_json: bool, request: web.Request) -> web.Response:
-        address = _address(page, request)
+        address = _address(page, request, as_json)
         document = await self._reader.run(
             lambda db: self._renderer.cached(db, page, address, as_json)
         )
@@ -87,6 +89,12 @@ class _Site:
         path = request.match_info["path"]
         if path in self._assets:
             return _response(request, self._assets[path])
+        url = request.rel_url
+        if path.endswith("/") and (bare := url.raw_path.rstrip("/")):
+            up = "../" * (len(url.raw_path) - len(bare))  # relative, as every link is
+            query = url.raw_query_string and f"?{url.raw_query_string}"
+            location = up + bare.rpartition("/")[2] + query
+            return web.Response(status=308, headers={**_HEADERS, "Location": location})
         raise PageError(404, "There is nothing at this address.")
 
     async def events(self, request: web.Request) -> web.StreamResponse:
@@ -97,41 +105,53 @@ class _Site:
         return response
 
     async def prepare(self, _: web.Application) -> None:
-        with suppress(Exception):  # a request meets the same fault, and logs it
-            await self._reader.run(self._renderer.prepare)
+        await _attempt(self._reader, self._renderer.prepare)
 
-    async def preparing(self, app: web.Application) -> AsyncIterator[None]:
-        async def again_and_again() -> None:
+    async def preparing(self, _: web.Application) -> AsyncIterator[None]:
+        async def repeat(reader: Reader, work: Callable[[Database], None], seconds: float) -> None:
             while True:
-                await self.prepare(app)
-                await asyncio.sleep(_PREPARE_SECONDS)
+                await _attempt(reader, work)
+                await asyncio.sleep(seconds)
 
-        task = asyncio.create_task(again_and_again(), name="site_preparing")
+        loops = (
+            repeat(self._reader, self._renderer.prepare, _PREPARE_SECONDS),
+            repeat(self._summariser, self._renderer.summarise, _SUMMARISE_SECONDS),
+        )
+        tasks = [asyncio.create_task(loop, name="site_preparing") for loop in loops]
         yield
-        task.cancel()
-        await asyncio.wait([task])
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
 
     async def end_streams(self, _: web.Application) -> None:
         await self._events.aclose()
 
     async def close(self, _: web.Application) -> None:
         await self._reader.aclose()
+        await self._summariser.aclose()
         await self._watcher.aclose()
 
 
-def _address(page: Page, request: web.Request) -> Address:
+async def _attempt(reader: Reader, work: Callable[[Database], None]) -> None:
+    with suppress(Exception):  # a request meets the same fault, and logs it
+        await reader.run(work)
+
+
+def _address(page: Page, request: web.Request, as_json: bool) -> Address:
+    """A page ignores unknown parameters, which links collect. The API takes them for mistakes."""
+    query = {name: text for name, text in request.query.items() if name in page.parameters}
     for name in request.query:
-        if name not in page.parameters:
+        if name in query and len(request.query.getall(name)) > 1:
+            raise PageError(400, f"Give {name} only once.")
+        if name not in query and as_json:
             known = ", ".join(page.parameters) or "none"
             raise PageError(
                 400, f"There is no parameter {name[:40]!r}. This address takes {known}."
             )
-        if len(request.query.getall(name)) > 1:
-            raise PageError(400, f"Give {name} only once.")
     number = request.match_info.get("id", "0")
     if not re.fullmatch("[0-9]{1,15}", number):
         raise PageError(404, "There is nothing at this address: an id is a whole number.")
-    return Address(int(number), {name: text for name, text in request.query.items() if text})
+    return Address(int(number), {name: text for name, text in query.items() if text})
 
 
 def _check_host(request: web.Request) -> None:

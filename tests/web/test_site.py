@@ -2,12 +2,14 @@ import asyncio
 import json
 import threading
 import time
+from contextlib import ExitStack
 
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
 from cruxd.state import prices
+from cruxd.state.files import open_for_writing
 from cruxd.state.records.world import Quote
 from cruxd.web import events, reader
 from cruxd.web.page import PageError
@@ -45,7 +47,6 @@ async def test_bad_requests_get_a_clear_refusal_in_their_own_format(site):
         ("cruxes?q=a%00b", 400, "cannot be printed"),
         (f"cruxes?q={'a' * 201}", 400, "200 characters"),
         ("windows?status=resolved", 400, "open, settling, final, void"),
-        ("windows?<img>=1", 400, "takes q, status, order, page"),
         ("static/..%2Fpress.py", 404, "nothing at this address"),
     ]:
         page, answer = await site.get(f"/{path}"), await site.get(f"/api/{path}")
@@ -53,6 +54,36 @@ async def test_bad_requests_get_a_clear_refusal_in_their_own_format(site):
         assert said in await page.text() and "<img" not in await page.text()
         assert said in (await answer.json())["error"]
     assert (await site.post("/api/scoreboard")).status == 405
+
+
+async def test_a_page_ignores_an_unknown_parameter_which_the_api_refuses(site):
+    for path in ("?", "windows/1?", "cruxes?q=toll&"):
+        plain, tagged = await site.get(f"/{path}"), await site.get(f"/{path}utm_source=x&a=1&a=2")
+        assert tagged.status == 200 and await tagged.text() == await plain.text()
+    answer = await site.get("/api/windows?stauts=open")
+    assert answer.status == 400 and "takes q, status" in (await answer.json())["error"]
+
+
+async def test_a_trailing_slash_leads_to_the_page(site):
+    for asked in ("/models/", "/windows/1//", "/api/cruxes/?q=%C3%A9+toll"):
+        response = await site.get(asked)
+        path, _, query = asked.partition("?")
+        assert (response.status, response.url.path) == (200, path.rstrip("/"))
+        assert response.url.raw_query_string == query
+    assert (await site.get("/nothing/")).status == 404
+
+
+async def test_an_event_tells_of_a_daemon_that_has_died(tmp_path):
+    path = tmp_path / "replay.db"
+    with ExitStack() as daemon:
+        daemon.enter_context(open_for_writing(path, "replay"))
+        async with client_of(path) as site:
+            stream = await site.get("/api/events")
+            await next_topics(stream)
+            assert "Running" in await (await site.get("/operations")).text()
+            daemon.close()
+            assert "health" in await next_topics(stream)
+            assert "Stopped" in await (await site.get("/operations")).text()
 
 
 async def test_on_loopback_only_local_names_are_answered(site):

@@ -7,12 +7,7 @@ from cruxd.results.analysis.forecasts import MODE_NAMES, describe
 from cruxd.results.output.tables import Record
 from cruxd.state import forecast_results, site_queries
 from cruxd.state.database import Database
-from cruxd.web.page import Data, Page, PageRequest
-
-
-def _load(request: PageRequest) -> Data:
-    stamp = forecast_results.stamp(request.db, request.now)
-    return request.memo.get("forecasts", stamp, lambda: _gather(request.db))
+from cruxd.web.page import Data, Page, Summary
 
 
 def _gather(db: Database) -> Data:
@@ -28,4 +23,10 @@ def _gather(db: Database) -> Data:
 
 
 # Its figures are data already: the views, and `cruxd forecasts --json`.
-PAGE = Page("forecasts", "forecasts.html", _load, "Forecasts")
+PAGE = Page(
+    "forecasts",
+    "forecasts.html",
+    lambda request: {},
+    "Forecasts",
+    summary=Summary(forecast_results.stamp, _gather),
+)

@@ -7,6 +7,10 @@
   const drawn = new Map(); // by element: its JSON, its plot, and the range that it is zoomed to
 
   const css = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+  const dark = matchMedia("(prefers-color-scheme: dark)");
+  // The style sheet has the first colours. Later hues step by the golden angle, which never repeats.
+  const nthColour = (n) =>
+    css(`c${n}`) || `oklch(${(dark.matches ? 0.68 : 0.42) + 0.08 * (n % 3)} 0.14 ${n * 137.508})`;
   const seconds = (time) => Date.parse(time) / 1000;
   const utc = (options) => {
     const format = new Intl.DateTimeFormat("en-GB", { timeZone: "UTC", ...options });
@@ -61,7 +65,7 @@
         axes: [timeAxis(DAY), axis({ size: 48, values: (_, ticks) => ticks.map(String) })],
         series: [
           { label: " ", value: (_, time) => (time == null ? "" : dateOf(time)) },
-          ...models.map(([name, colour]) => line(name, css(`c${colour}`), 4)),
+          ...models.map(([name, colour]) => line(name, nthColour(colour), 4)),
           line("A random hour", css("soft"), 4, { dash: [4, 4], width: 1 }),
         ],
       },
@@ -85,7 +89,7 @@
           [column(own, "price"), line("Quoted", css("faint"), 3, { width: 1 })],
           [column(own, "trusted"), line("Trusted", css("ink"), 3, { width: 1.25 })],
         ]
-      : spec.prices.map((m, n) => [column(m, "trusted"), line(m.label, css(`c${n % 10}`), 3)]);
+      : spec.prices.map((m, n) => [column(m, "trusted"), line(m.label, nthColour(n), 3)]);
     const priced = volume.findLastIndex((value) => value != null);
     const marks = spec.marks.map((mark) => ({ ...mark, at: seconds(mark.at) }));
     const quote = binary && own.quote && [seconds(own.quote.observed_at), own.quote.price];
@@ -126,7 +130,7 @@
 
     function drawMark(pen, { at, pivot, prior, posterior, number, colour, place }) {
       const { top, height } = pen.u.bbox;
-      const [x, ink, neck] = [pen.x(at), css(`c${colour}`), top + 34 * pen.ratio];
+      const [x, ink, neck] = [pen.x(at), nthColour(colour), top + 34 * pen.ratio];
       const beliefs = [prior, posterior].filter((belief) => belief != null).map((b) => pen.y(b));
       pen.stroke([place, top + 19 * pen.ratio], [x, neck], ink, 1);
       pen.stroke([x, neck], [x, beliefs.length ? Math.max(...beliefs) : top + height], ink, 1, [2, 2]);
@@ -245,6 +249,40 @@
     }
   }
 
+  // uPlot knows only the mouse. One finger drags out a range, two pinch, and the page still scrolls.
+  function zoomByTouch(plot, whole) {
+    const { over } = plot;
+    const fingers = new Map(); // where each came down, the time there, and where it is now
+    const place = ({ clientX }) => clientX - over.getBoundingClientRect().left;
+    const select = (left, width) => plot.setSelect({ left, width, top: 0, height: over.clientHeight }, false);
+    const show = (from, until) => {
+      const [min, max] = [Math.max(from, whole.min), Math.min(until, whole.max)];
+      if (max - min >= 3 * HOUR) plot.setScale("x", { min, max });
+    };
+    over.style.touchAction = "pan-y";
+    over.onpointerdown = (event) => {
+      if (event.pointerType === "mouse") return;
+      const x = place(event);
+      fingers.set(event.pointerId, { from: x, time: plot.posToVal(x, "x"), x });
+    };
+    over.onpointermove = (event) => {
+      if (!fingers.has(event.pointerId)) return;
+      fingers.get(event.pointerId).x = place(event);
+      const [one, other] = fingers.values();
+      if (!other) return select(Math.min(one.from, one.x), Math.abs(one.x - one.from));
+      select(0, 0);
+      const perPixel = (other.time - one.time) / (other.x - one.x);
+      show(one.time - one.x * perPixel, one.time + (over.clientWidth - one.x) * perPixel);
+    };
+    over.onpointerup = over.onpointercancel = ({ type }) => {
+      if (!fingers.size) return;
+      const { left, width } = plot.select;
+      fingers.clear();
+      select(0, 0);
+      if (type === "pointerup" && width > 20) show(plot.posToVal(left, "x"), plot.posToVal(left + width, "x"));
+    };
+  }
+
   function draw(element, state) {
     const holder = element.querySelector(".plot");
     const kind = { history, window: windowChart }[element.dataset.chart];
@@ -273,8 +311,12 @@
         hooks: { ...options.hooks, setScale: [noteZoom] },
       },
       data,
-      holder,
+      (plot, ready) => {
+        holder.prepend(plot.root); // before the button, which it would otherwise cover
+        ready();
+      },
     );
+    zoomByTouch(state.plot, whole);
     if (zoom) state.plot.setScale("x", zoom);
     if (!reset.isConnected) holder.append(reset);
 
@@ -292,6 +334,10 @@
   }
 
   function update(all) {
+    for (const element of document.querySelectorAll("[class*=c]")) {
+      const late = element.getAttribute("class").match(/\bc(\d\d+)\b/);
+      if (late) element.style.setProperty("--c", nthColour(Number(late[1])));
+    }
     for (const [element, { plot }] of drawn) {
       if (!element.isConnected || !element.contains(plot.root)) {
         plot.destroy();
@@ -322,6 +368,6 @@
   });
   document.addEventListener("patched", () => update(false));
   addEventListener("resize", () => update(false));
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => update(true));
+  dark.addEventListener("change", () => update(true));
   update(true);
 })();

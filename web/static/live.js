@@ -64,6 +64,10 @@
   function lost() {
     source.close();
     say("Reconnecting", false);
+    // What only a live page can vouch for. The next patch puts it back.
+    for (const each of document.querySelectorAll("[data-if-lost]")) {
+      each.textContent = each.dataset.ifLost;
+    }
     clearTimeout(retry);
     retry = setTimeout(connect, RETRY_MS);
   }

@@ -22,6 +22,15 @@ def final_results(db: Database) -> tuple[object, ...]:
     return tuple(tuple(row) for row in facts + db.rows("SELECT * FROM standings"))
 
 
+def assessments(db: Database) -> tuple[object, ...]:
+    """A result is added, or goes stale when its market's outcome or its crux's verdict changes."""
+    facts = db.rows(
+        """SELECT (SELECT max(id) FROM assessment_results), (SELECT max(id) FROM closures),
+            (SELECT max(c.verdict_id) FROM assessments a JOIN cruxes c ON c.id = a.crux_id)"""
+    )
+    return tuple(facts[0]), final_results(db)
+
+
 def quotes(db: Database) -> object:
     return db.value("SELECT group_concat(market_id || ' ' || price) FROM latest_quotes")
 

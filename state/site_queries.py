@@ -10,13 +10,15 @@ from cruxd.state.records.times import DAY
 from cruxd.state.scores import LIVE_COLUMNS
 
 Rows: TypeAlias = list[dict[str, Any]]
-Order: TypeAlias = Literal["newest", "next", "best", "worst"]
+Order: TypeAlias = Literal["newest", "next", "best", "worst", "verdict", "id"]
 _Orders: TypeAlias = dict[Order, tuple[str, str]]
 _Conditions: TypeAlias = list[tuple[str, object]]
 
+# Nothing more happens to the cruxes of a void window, though their stored status stays as it was.
+_SHOWN_STATUS = "iif(w.status = 'void' AND c.status IN ('asking', 'open'), 'void', c.status)"
 _CRUX_FILTERS = {
     "model": "c.model_id = (SELECT id FROM models WHERE name = ?)",
-    "status": "c.status = ?",
+    "status": f"{_SHOWN_STATUS} = ?",
     "board": "c.board = ?",
 }
 # What each order leaves out, and how it sorts. Only final scores are compared.
@@ -25,6 +27,8 @@ _CRUX_ORDERS: _Orders = {
     "next": ("c.status = 'open' AND w.status IN ('open', 'settling')", "c.deadline, c.id"),
     "best": ("+c.status = 'resolved' AND w.status = 'final'", "s.kl DESC, c.id"),
     "worst": ("+c.status = 'resolved' AND w.status = 'final'", "s.kl, c.id"),
+    "verdict": ("c.verdict_id IS NOT NULL", "c.verdict_id DESC"),
+    "id": ("true", "c.id"),
 }
 _COMPARABLE = "w.id IN (SELECT window_id FROM ranked_windows WHERE kind = 'binary')"
 _WINDOW_ORDERS: _Orders = {
@@ -32,6 +36,11 @@ _WINDOW_ORDERS: _Orders = {
     "next": ("w.status IN ('open', 'settling')", "w.end, w.id"),
     "best": (_COMPARABLE, "b.oracle_kl DESC, w.id"),
     "worst": (_COMPARABLE, "b.oracle_kl, w.id"),
+    "id": ("true", "w.id"),
+}
+_ASSESSED_ORDERS: _Orders = {
+    "newest": ("assessed_at IS NOT NULL", "assessment_id DESC"),
+    "id": ("assessed_at IS NOT NULL", "assessment_id"),
 }
 
 
@@ -41,6 +50,7 @@ class Search(Struct, frozen=True, kw_only=True):
     model: str | None = None
     board: str | None = None
     order: Order = "newest"
+    after: int | None = None  # only greater ids
     limit: int = -1
     offset: int = 0
 
@@ -78,12 +88,31 @@ def find_cruxes(db: Database, search: Search) -> tuple[int, Rows]:
     return total, cruxes(db, ids)
 
 
+def find_assessed(db: Database, search: Search) -> tuple[int, Rows]:
+    """How many assessed questions match, and those on the page."""
+    conditions = _matching("question || ' ' || coalesce(market_id, '')", search.words)
+    if search.status:
+        conditions.append(("status = ?", search.status))
+    total, ids = _page(db, "assessment_id", "inferability", conditions, _ASSESSED_ORDERS, search)
+    rows = db.records(
+        """SELECT assessment_id AS id, kind, market_id, crux_id, question, outcome, status,
+            max_cil, json_extract(method, '$.threshold') AS threshold, articles, assessed_at,
+            coalesce((SELECT window_id FROM cruxes WHERE id = i.crux_id),
+                (SELECT min(id) FROM windows WHERE market_id = i.market_id)) AS window_id
+        FROM inferability i WHERE assessment_id IN (SELECT value FROM json_each(?))
+        ORDER BY id""",
+        to_json(ids),
+    )
+    return total, rows[::-1] if search.order == "newest" else rows
+
+
 def cruxes(db: Database, ids: list[int]) -> Rows:
     return db.records(
-        """SELECT c.id, c.window_id, w.market_id, w.question AS market_question,
+        f"""SELECT c.id, c.window_id, w.market_id, w.question AS market_question,
             w.status AS window_status, m.id AS model_id, m.name AS model, c.board, c.question,
             c.status, c.sealed_at, c.deadline, v.resolution, v.resolved_at,
-            s.pivot, s.prior, s.posterior, s.kl, shown.flags, v.failure, shown.reason, c.sample
+            s.pivot, s.prior, s.posterior, s.kl, shown.flags, v.failure, shown.reason, c.sample,
+            {_SHOWN_STATUS} AS shown_status, v.stage AS verdict_stage
         FROM json_each(?) wanted CROSS JOIN cruxes c ON c.id = wanted.value
         JOIN crux_scores shown ON shown.crux_id = c.id
         JOIN windows w ON w.id = c.window_id JOIN models m ON m.id = c.model_id
@@ -219,6 +248,8 @@ def _page(
     db: Database, key: str, tables: str, where: _Conditions, orders: _Orders, search: Search
 ) -> tuple[int, list[int]]:
     kept, order = orders[search.order]
+    if search.after is not None:
+        where = [*where, (f"{key} > ?", search.after)]
     source = f"FROM {tables} WHERE {' AND '.join([kept, *(sql for sql, _ in where)])}"
     params = [param for _, param in where]
     sql = f"SELECT {key} {source} ORDER BY {order} LIMIT ? OFFSET ?"

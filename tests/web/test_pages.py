@@ -11,7 +11,8 @@ from cruxd.state.records.benchmark import Exchange, Verdict
 from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, format_time
 from cruxd.state.records.world import FeedState
-from cruxd.web.pages import lists, model, scoreboard
+from cruxd.web import listing
+from cruxd.web.pages import model, scoreboard
 from tests.support import site_data, tapes
 from tests.support.tapes import FINAL, START
 
@@ -136,7 +137,7 @@ async def test_searching(site, query, found):
 
 
 async def test_pages_hold_every_row_once_and_keep_the_search(site, monkeypatch):
-    monkeypatch.setattr(lists, "PAGE_SIZE", 3)
+    monkeypatch.setattr(listing, "PAGE_SIZE", 3)
     pages = [await data(site, f"cruxes?page={page}") for page in (1, 2, 3)]
     assert [row["id"] for page in pages for row in page["cruxes"]] == [7, 6, 5, 4, 3, 2, 1]
     assert {(page["total"], page["pages"]) for page in pages} == {(7, 3)}

@@ -44,8 +44,11 @@ async def test_bad_requests_get_a_clear_refusal_in_their_own_format(site):
         ("cruxes?page=²", 400, "page must be"),
         ("cruxes?page=1&page=1", 400, "only once"),
         ("cruxes?order=up", 400, "newest, next, best, worst"),
+        ("cruxes?after=-1", 400, "after must be"),
+        ("windows?after=1&order=next", 400, "only with order=id"),
+        ("windows?order=verdict", 400, "worst, id"),
         ("cruxes?q=a%00b", 400, "cannot be printed"),
-        (f"cruxes?q={'a' * 201}", 400, "200 characters"),
+        (f"cruxes?q={'a' * 501}", 400, "500 characters"),
         ("windows?status=resolved", 400, "open, settling, final, void"),
         ("static/..%2Fpress.py", 404, "nothing at this address"),
     ]:

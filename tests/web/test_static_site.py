@@ -9,13 +9,13 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from cruxd.state.records.errors import UserError
-from cruxd.web.pages import lists
+from cruxd.web import listing
 from cruxd.web.server import serving
 from cruxd.web.static_site import publish
 
 
 def test_every_link_of_a_published_site_leads_to_one_of_its_files(db, tmp_path, monkeypatch):
-    monkeypatch.setattr(lists, "PAGE_SIZE", 3)
+    monkeypatch.setattr(listing, "PAGE_SIZE", 3)
     out = tmp_path / "site"
     publish(db, out)
     reached = set()
@@ -41,12 +41,23 @@ def test_publishing_again_removes_only_its_own_leftovers(db, tmp_path, monkeypat
     out.mkdir()
     (out / "CNAME").write_text("example.org")
     with monkeypatch.context() as patched:
-        patched.setattr(lists, "PAGE_SIZE", 3)
+        patched.setattr(listing, "PAGE_SIZE", 3)
         publish(db, out)
     (out / "windows/notes.html").write_text("mine")
     publish(db, out)
     assert not (out / "cruxes-2.html").exists()
     assert (out / "CNAME").exists() and (out / "windows/notes.html").exists()
+
+
+def test_a_site_that_has_grown_overwrites_no_file_of_the_operators(db, tmp_path, monkeypatch):
+    out = tmp_path / "site"
+    publish(db, out)
+    (out / "cruxes-2.html").write_text("mine")
+    before = {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}
+    monkeypatch.setattr(listing, "PAGE_SIZE", 3)
+    with pytest.raises(UserError, match=r"cruxes-2\.html is in the way"):
+        publish(db, out)
+    assert {file: file.read_bytes() for file in out.rglob("*") if file.is_file()} == before
 
 
 def test_someone_elses_site_is_not_overwritten(db, tmp_path):

@@ -3,14 +3,15 @@
 
 (async () => {
   const form = document.querySelector("form[data-all]");
-  const query = new URLSearchParams(location.search);
-  if (!form || !query.size) return;
-  for (const field of form.elements) {
-    if (query.has(field.name)) field.value = query.get(field.name);
-  }
   const table = document.getElementById("rows");
   const count = document.getElementById("count");
-  if (!table) return;
+  if (!form || !table) return;
+  const given = [...new URLSearchParams(location.search)].filter(
+    ([name, value]) => value && form.dataset.parameters.split(" ").includes(name),
+  );
+  if (!given.length) return;
+  const query = Object.fromEntries(given);
+  for (const field of form.elements) field.value = query[field.name] ?? field.value;
 
   let all;
   try {
@@ -22,28 +23,39 @@
     return;
   }
 
-  const words = form.elements.q.value.toLowerCase().split(/\s+/);
-  const order = { next: ["due", 1], best: ["score", -1], worst: ["score", 1] }[query.get("order")];
-  const rows = [...all.querySelectorAll("#rows tbody tr")].filter(({ dataset: row }) => {
-    const text = row.text.toLowerCase();
+  const { q = "", after, order = after ? "id" : "newest", ...filters } = query;
+  if (form.elements.board && ["best", "worst"].includes(order)) filters.board ??= "closed";
+  const words = (q.toLowerCase().match(new RegExp(form.dataset.word, "g")) ?? []).map((word) =>
+    word.replace(/^\.+|\.+$/g, ""),
+  );
+  const place = (row) => row.getAttribute(`data-by-${order}`);
+  const rows = [...all.querySelectorAll("#rows tbody tr")].filter((row) => {
+    const text = row.dataset.text.toLowerCase();
     return (
+      place(row) !== null &&
+      Number(row.dataset.id) > Number(after ?? 0) &&
       words.every((word) => text.includes(word)) &&
-      ["status", "model"].every((name) => !query.get(name) || query.get(name) === row[name]) &&
-      (!order || order[0] in row)
+      Object.entries(filters).every(([name, value]) => row.dataset[name] === value)
     );
   });
-  if (order) rows.sort((a, b) => order[1] * (a.dataset[order[0]] - b.dataset[order[0]]));
+  rows.sort((a, b) => place(a) - place(b));
 
+  // The history entry keeps how much was shown and where the reader was, for the Back button.
   const AT_ONCE = 100;
+  const body = table.tBodies[0];
   const more = document.createElement("button");
-  more.textContent = "Show more";
-  more.onclick = () => {
-    table.tBodies[0].append(...rows.splice(0, AT_ONCE));
-    more.hidden = !rows.length;
+  const show = (number) => {
+    body.append(...rows.slice(body.rows.length, number));
+    more.hidden = number >= rows.length;
   };
+  const remember = () => history.replaceState({ shown: body.rows.length, top: scrollY }, "");
+  more.textContent = "Show more";
+  more.onclick = () => show(body.rows.length + AT_ONCE);
   count.textContent = `${rows.length.toLocaleString("en")} found`;
   document.getElementById("pager")?.remove();
-  table.tBodies[0].replaceChildren();
+  body.replaceChildren();
   table.after(more);
-  more.onclick();
+  show(history.state?.shown ?? AT_ONCE);
+  if (history.state) scrollTo(0, history.state.top);
+  for (const event of ["click", "scrollend"]) document.addEventListener(event, remember);
 })();

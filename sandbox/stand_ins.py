@@ -64,6 +64,10 @@ def generator(skill: float, seed: int) -> Responder:
 
 
 def screener(prompt: Prompt) -> ModelResponse:
+    if "on_subject" in prompt.instructions:  # it is choosing a brief
+        return ModelResponse(
+            json.dumps({"on_subject": [r["number"] for r in rows_of(*prompt.said)]})
+        )
     cruxes = map(json.loads, re.findall(r"^Crux: (.*)$", prompt.said[0], re.MULTILINE))
     rows = rows_of(prompt.said[0])
     picks = {

@@ -59,6 +59,9 @@ class WindowSettings(SettingsTable, frozen=True, kw_only=True):
     min_articles: Annotated[int, about("Relevant recent articles that a market needs.", 0)] = 3
     article_days: Annotated[int, about("How far back those, and the brief, reach.", 1, 365)] = 14
     brief_articles: Annotated[int, about("The most articles in a brief.", 0, 100)] = 10
+    screen_briefs: Annotated[
+        bool, about("Have the screener pick each brief from a wider search. A replay ignores it.")
+    ] = False
     days: Annotated[int, about("A window's full length.", 1, 365)] = WINDOW_DAYS
     min_days: Annotated[
         Annotated[int, Meta(ge=1, le=365)] | None,

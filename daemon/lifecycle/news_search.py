@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from itertools import zip_longest
 from weakref import WeakValueDictionary
 
@@ -9,11 +10,12 @@ import structlog
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from cruxd.agents.brief_screener import CANDIDATES, screen_brief, topped_up
 from cruxd.agents.resolver import Found
 from cruxd.agents.terms import stems
 from cruxd.daemon.config.search import SearchService
 from cruxd.daemon.context import Context
-from cruxd.state import articles, schedule
+from cruxd.state import articles, meta, schedule
 from cruxd.state.calls import Attribution
 from cruxd.state.database import to_json
 from cruxd.state.records.benchmark import Crux, Exchange
@@ -50,9 +52,20 @@ async def relevant_articles(
     since = (until or ctx.now()) - settings.article_days * DAY
     await search_outside(ctx, Attribution("search"), question, since, until or ctx.now())
     limit = max(settings.brief_articles, settings.min_articles)
-    return await ctx.archive.relevant(
-        question, description, since, until or ctx.now(), limit, settings.min_articles
-    )
+    find = partial(ctx.archive.relevant, question, description, since, until or ctx.now())
+    found, screener = await find(limit, settings.min_articles), ctx.roster.judge("screener")
+    # In a replay the screener may know what happened, and would pick with hindsight.
+    is_fair = settings.screen_briefs and meta.mode(ctx.db) in ("live", "demo")
+    if not (is_fair and screener and found and len(found) >= settings.min_articles):
+        return found
+    try:
+        with ctx.model(screener, Attribution("search")) as model:
+            candidates = await find(max(limit, CANDIDATES), CANDIDATES)
+            picked = await screen_brief(model, question, description, candidates)
+    except OutsideError as error:
+        log.warning("search_failed", service=screener, error=str(error))
+        return found
+    return topped_up(picked[:limit], found, settings.min_articles)
 
 
 class Searches:

@@ -64,8 +64,8 @@ def refuse_silence(ctx: Context, crux: Crux) -> None:
 
 
 async def await_pages(ctx: Context, crux: Crux) -> None:
-    """After such a refusal, the pages are tried before another run is paid for."""
-    if (schedule.get(ctx.db, Job("close", crux.id)).error or "").startswith(_FAILING):
+    """After a failed closing run, the pages are tried before another run is paid for."""
+    if schedule.get(ctx.db, Job("close", crux.id)).failures:
         for url in watched_pages(ctx, crux):
             await read_page(ctx, url, by_author=True, wanted_by=crux)
         try:

@@ -210,6 +210,8 @@ class Daemon:
             budget_dollars=self.ctx.config.budget.dollars,
             budget_calls=self.ctx.config.budget.calls,
             budget_days=self.ctx.config.budget.days,
+            paused=self.ctx.models.health.paused(),
+            feed_names={feed.key: feed.name for feed in self.ctx.config.feeds if feed.name},
             cluster=self.hub.health() if self.hub else None,
         )
         heartbeat.save(self.ctx.db, beat)

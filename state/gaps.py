@@ -13,6 +13,8 @@ from cruxd.state.records.periods import Period, without
 from cruxd.state.records.times import HOUR, Instant, format_time
 
 BETWEEN_POLLS = 2 * HOUR  # the longest that a healthy feed on default settings goes unread
+# The end of a closing run's stored error when it only waits for a source to be read.
+LAST_HOURS = "the crux's last hours"
 
 WaitCause: TypeAlias = Literal["gap", "search"]
 

@@ -20,6 +20,8 @@ class Heartbeat(msgspec.Struct, frozen=True, kw_only=True):
     budget_calls: int | None = None
     budget_days: int = 30
     cluster: Cluster | None = None
+    paused: list[str] = []  # models and search services
+    feed_names: dict[str, str] = {}  # by key, for the feeds that have one
 
 
 def save(db: Database, pulse: Heartbeat) -> None:

@@ -41,6 +41,7 @@ class Listing:
             "pages": pages,
             "_statuses": self.statuses,
             "_orders": self.orders,
+            "_page_size": PAGE_SIZE,
             "_word": _WORD,
             "_places": self._places(request.db) if address.whole else {},
         }, rows

@@ -190,11 +190,11 @@ def await_the_news(ctx: Context, crux: StoredCrux) -> None:
     if len(unread) < len(feeds) or ctx.search_services:
         unread = [state for state in unread if not _is_dead(state, ctx.now())]
     if unread:
-        raise Postponed(f"{unread[0].url} has yet to be read for the crux's last hours")
+        raise Postponed(f"{unread[0].url} has yet to be read for {gaps.LAST_HOURS}")
     broker = schedule.get(ctx.db, BROKER_NEWS)
     behind = ctx.config.mqtt.url and broker.succeeded_at and broker.succeeded_at < needed
     if behind and not broker.has_failed_for(_DEAD_AFTER, ctx.now()):
-        raise Postponed("the MQTT broker may still hold news from the crux's last hours")
+        raise Postponed(f"the MQTT broker may still hold news from {gaps.LAST_HOURS}")
 
 
 def _is_dead(feed: FeedState, now: Instant) -> bool:

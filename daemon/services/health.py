@@ -110,6 +110,9 @@ class Health:
     def is_paused(self, name: str) -> bool:
         return name in self._outages and self._outages[name].paused
 
+    def paused(self) -> list[str]:
+        return sorted(filter(self.is_paused, self._outages))
+
     def refusal(self, name: str) -> str | None:
         """Why a request is sure to get no answer: a refused account, or a wait that it asked."""
         outage = self._outages.get(name)

@@ -3,8 +3,11 @@
 Window 1 is final, 2 is void, 3 is open and 4 is categorical.
 """
 
+from cruxd.daemon.lifecycle import settlement
+from cruxd.results.standings import rank
 from cruxd.results.window_scores import rescore
-from cruxd.state import articles, cruxes, meta, models, verdicts, windows
+from cruxd.state import articles, cruxes, inferability, meta, models, verdicts, windows
+from cruxd.state.inferability import AssessmentResult, KeptArticle
 from cruxd.state.models import Identity
 from cruxd.state.records.benchmark import Alternative, Answer, Citation, Verdict, Window
 from cruxd.state.records.times import DAY, HOUR
@@ -70,6 +73,29 @@ def _add_unfinished(db):
             cruxes.seal(db, crux_id, answer, LATE)
         verdicts.add(db, resolved, verdict, "interim", "judge", FINAL)
         rescore(db, window, FINAL)
+
+
+def finish_every_board(db):
+    """Adds an open-book crux to window 3, and makes that and the categorical window final."""
+    crux_id = cruxes.add(db, 3, 2, "open")
+    cruxes.seal(db, crux_id, Answer(question="Will it?", deadline=LATE + 8 * DAY), LATE)
+    verdict = Verdict(resolution="Yes", resolved_at=LATE + DAY)
+    for each in (5, 7, crux_id):
+        verdicts.add(db, each, verdict, "closing", "judge", FINAL)
+    for window_id in (3, 4):
+        settlement.finalise(db, windows.get(db, window_id), FINAL)
+    rank(db)
+
+
+def assess(db):
+    """Three resolved cruxes, under a threshold that is not the paper's."""
+    article = windows.brief(db, 3)[0]
+    for crux_id, status, cil in ((1, "L1", 0.5), (2, "L2", 0.1), (4, "L1", 0.9)):
+        asked = inferability.subject(db, "crux", str(crux_id))
+        method = '{"model": "seer", "threshold": 0.4}'
+        number = inferability.add(db, asked, START, method, FINAL, automatic=False)
+        evidence = [KeptArticle(article=article, relevance=5, cil=cil)]
+        inferability.finish(db, number, AssessmentResult(status=status, evidence=evidence), FINAL)
 
 
 def resolve_open_crux(db):

@@ -1,5 +1,8 @@
+import re
 import shutil
-from urllib.parse import urlsplit
+from contextlib import asynccontextmanager
+from html import unescape
+from urllib.parse import urljoin, urlsplit
 
 import pytest
 import pytest_asyncio
@@ -7,11 +10,14 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from playwright.async_api import async_playwright, expect
 
-from cruxd.state import prices
+from cruxd.state import models, prices
+from cruxd.state.models import Identity
 from cruxd.state.records.world import Quote
+from cruxd.web import listing
 from cruxd.web.server import serving
 from cruxd.web.static_site import publish
 from tests.support import site_data
+from tests.support.site_client import client_of
 from tests.support.tapes import FINAL
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -118,12 +124,105 @@ async def test_the_chart_is_read_by_keyboard_in_utc_and_follows_the_theme(page, 
         pytest.fail("the chart kept its light colours")
 
 
-async def test_a_published_site_is_searched_and_drawn_under_a_sub_path(page, db, tmp_path):
-    publish(db, tmp_path / "site")
+async def test_a_page_stops_saying_running_when_its_daemon_goes(page, db):
+    async with serving(db.path, "127.0.0.1:0") as url:
+        await page.goto(f"{url}operations")
+        await expect(page.locator("#state")).to_have_text("Running")
+    await expect(page.locator("#state")).to_have_text("Not answering")
+
+
+async def test_a_chart_zooms_by_touch_and_shows_all_after_a_redraw(page, db):
+    screen = await page.context.new_cdp_session(page)
+    show_all = page.get_by_role("button", name="Show all")
+
+    async def touch(*moves):
+        """Each move gives the fingers' places, as shares of the plot's width."""
+        await page.locator(".u-over").scroll_into_view_if_needed()
+        box = await page.locator(".u-over").bounding_box()
+        for kind, places in zip(("Start", "Move", "End"), (*moves, ()), strict=True):
+            points = [
+                {"id": n, "x": box["x"] + place * box["width"], "y": box["y"] + 99}
+                for n, place in enumerate(places)
+            ]
+            event = {"type": f"touch{kind}", "touchPoints": points}
+            await screen.send("Input.dispatchTouchEvent", event)
+
+    async with serving(db.path, "127.0.0.1:0") as url:
+        await page.goto(f"{url}windows/3")
+        for gesture, theme in ((([0.2], [0.5]), "dark"), (([0.4, 0.6], [0.2, 0.8]), "light")):
+            await expect(show_all).to_be_hidden()
+            await touch(*gesture)
+            await expect(show_all).to_be_visible()
+            before = await page.locator("canvas").element_handle()
+            await page.emulate_media(color_scheme=theme)
+            await page.wait_for_function("canvas => !canvas.isConnected", arg=before)
+            await show_all.click()
+        await expect(show_all).to_be_hidden()
+
+
+async def test_thirty_models_have_thirty_colours(page, db):
+    for number in range(26):
+        models.register(db, Identity(f"m{number}", "vllm", "m"), ["generator"], None, FINAL)
+    async with serving(db.path, "127.0.0.1:0") as url:
+        await page.goto(f"{url}models")
+        colours = await page.locator(".model").evaluate_all(
+            "all => all.map(each => getComputedStyle(each, '::before').backgroundColor)"
+        )
+    assert len(set(colours) - {"rgba(0, 0, 0, 0)"}) == 30
+
+
+@asynccontextmanager
+async def published(db, folder):
+    publish(db, folder)
     app = web.Application()
-    app.router.add_static("/lab/bench", tmp_path / "site")
+    app.router.add_static("/lab/bench", folder)
     async with TestServer(app) as host:
-        await page.goto(str(host.make_url("/lab/bench/cruxes.html?order=worst")))
+        yield str(host.make_url("/lab/bench/"))
+
+
+def rows_in(html):
+    """The windows and cruxes that a page links to, in order."""
+    return re.findall(r'href="[./]*windows/(\d+)(?:\.html)?(#crux-\d+)?"', html)
+
+
+async def test_every_link_gives_the_same_rows_published_as_served(page, db, tmp_path):
+    site_data.finish_every_board(db)
+    site_data.assess(db)
+    out = tmp_path / "site"
+    async with published(db, out) as host, client_of(db.path) as site:
+        links = {
+            urljoin(file.relative_to(out).as_posix(), unescape(link))
+            for file in out.rglob("*.html")
+            for link in re.findall(r'href="([\w./-]+\.html[^"#]*)', file.read_text())
+        }
+        for board in ("open", "categorical"):
+            assert any(f"board={board}" in link for link in links)
+        typed = ["cruxes.html?q=“Élise”, toll.&utm_source=x", "cruxes.html?after=5&board=closed"]
+        for link in [*links, *typed, "windows.html?order=best", "inferability.html?status=L1"]:
+            served = await site.get("/" + link.replace("index.html", "").replace(".html", ""))
+            assert served.status == 200, link
+            if "?" in link:
+                await page.goto(host + link)
+                await expect(page.locator("#count")).to_contain_text("found")
+            shown = await page.content() if "?" in link else (out / link).read_text()
+            assert rows_in(shown) == rows_in(await served.text()), link
+
+
+async def test_back_keeps_the_rows_that_were_shown(page, db, tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "PAGE_SIZE", 3)
+    async with published(db, tmp_path / "site") as host:
+        await page.goto(f"{host}cruxes.html?order=id")
+        await page.get_by_role("button", name="Show more").click()
+        await page.locator("#rows .lead > a").last.click()
+        await expect(page.locator("canvas")).to_be_visible()
+        await page.go_back()
+        await expect(page.locator("#count")).to_have_text("7 found")
+        await expect(page.locator("#rows tbody tr")).to_have_count(6)
+
+
+async def test_a_published_site_is_searched_and_drawn_under_a_sub_path(page, db, tmp_path):
+    async with published(db, tmp_path / "site") as host:
+        await page.goto(f"{host}cruxes.html?order=worst")
         await expect(page.locator("#rows .model")).to_have_text(["dull", "sharp"])
         await page.get_by_role("searchbox").fill("élise arden")
         await page.keyboard.press("Enter")

@@ -3,9 +3,10 @@ import math
 
 import pytest
 
+from cruxd.daemon.lifecycle import settlement
 from cruxd.results.standings import rank
 from cruxd.results.window_scores import rescore
-from cruxd.state import articles, calls, heartbeat, schedule, verdicts, windows
+from cruxd.state import articles, calls, cruxes, heartbeat, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.records.benchmark import Exchange, Verdict
 from cruxd.state.records.jobs import Job
@@ -119,6 +120,11 @@ async def test_a_categorical_window_has_a_series_for_each_alternative(site):
         ("windows?status=open&q=&order=next", [3, 4]),
         ("windows?order=best", [1]),
         ("cruxes?q=élise", [1]),
+        ("cruxes?q=“Élise”,toll.+'sign'", [1]),
+        (f"cruxes?q={'Does Élise sign the 100%25 toll%3F ' * 3}Will Arden build the bridge", [1]),
+        ("cruxes?order=id&after=5", [6, 7]),
+        ("windows?after=0&status=open", [3, 4]),
+        ("windows?after=4", []),
         ("cruxes?q=%25", [1]),
         ("cruxes?q=_", []),
         ("cruxes?q=é*", []),
@@ -142,6 +148,53 @@ async def test_pages_hold_every_row_once_and_keep_the_search(site, monkeypatch):
     assert [row["id"] for page in pages for row in page["cruxes"]] == [7, 6, 5, 4, 3, 2, 1]
     assert {(page["total"], page["pages"]) for page in pages} == {(7, 3)}
     assert 'rel="next" href="cruxes?q=will&amp;page=2"' in await text(site, "cruxes?q=will")
+
+
+async def test_after_gives_each_row_once_while_rows_are_added(site, db, monkeypatch):
+    monkeypatch.setattr(listing, "PAGE_SIZE", 3)
+    seen, models = [0], [2, 3]
+    while rows := (await data(site, f"cruxes?order=id&after={seen[-1]}"))["cruxes"]:
+        seen += [row["id"] for row in rows]
+        if models:
+            cruxes.miss(db, cruxes.add(db, 3, models.pop()), FINAL)
+    assert seen == list(range(10))
+
+
+async def test_an_override_is_marked_and_leads_the_latest_verdicts(site, db):
+    assert "by the operator" not in await text(site, "cruxes")
+    verdicts.add(db, 2, Verdict(resolution="Yes", resolved_at=START + DAY), "override", "a", FINAL)
+    latest = (await data(site, "cruxes?status=resolved&order=verdict"))["cruxes"]
+    assert [(crux["id"], crux["verdict_stage"]) for crux in latest] == [
+        (2, "override"),
+        (6, "interim"),
+        (4, "interim"),
+        (1, "recorded"),
+    ]
+    assert (await text(site, "cruxes")).count("by the operator") == 1
+    assert "cruxes?status=resolved&amp;order=verdict" in await text(site, "")
+
+
+async def test_the_cruxes_of_a_void_window_are_not_open(site, db):
+    settlement.void(db, windows.get(db, 3), "price_gap", FINAL)
+    for status, found in (("open", [7]), ("void", [5])):
+        listed = (await data(site, f"cruxes?status={status}"))["cruxes"]
+        assert [crux["id"] for crux in listed] == found
+    for path in ("windows/3", "cruxes?status=void"):
+        assert 'class="tag open"' not in await text(site, path)
+
+
+async def test_inferability_is_a_list_under_the_runs_threshold(site, db, monkeypatch):
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+    site_data.assess(db)
+    first, second = [await data(site, f"inferability?page={page}") for page in (1, 2)]
+    assert [row["id"] for row in first["questions"] + second["questions"]] == [3, 2, 1]
+    assert (first["thresholds"], first["counts"]["L1"]) == ([0.4], 2)
+    (found,) = (await data(site, "inferability?q=élise&status=L1"))["questions"]
+    assert (found["window_id"], found["crux_id"], found["max_cil"]) == (1, 1, 0.5)
+    page = await text(site, "inferability?order=id")
+    assert "in this run is 0.4" in page and 'href="windows/1#crux-1"' in page
+    verdicts.add(db, 1, Verdict(resolution="No", resolved_at=START + DAY), "interim", "a", FINAL)
+    assert (await data(site, "inferability"))["counts"]["stale"] == 1
 
 
 async def test_a_model_shows_its_cruxes_coverage_and_cost(site, db, monkeypatch):

@@ -41,7 +41,7 @@
   rows.sort((a, b) => place(a) - place(b));
 
   // The history entry keeps how much was shown and where the reader was, for the Back button.
-  const AT_ONCE = 100;
+  const step = Number(form.dataset.pageSize);
   const body = table.tBodies[0];
   const more = document.createElement("button");
   const show = (number) => {
@@ -50,12 +50,12 @@
   };
   const remember = () => history.replaceState({ shown: body.rows.length, top: scrollY }, "");
   more.textContent = "Show more";
-  more.onclick = () => show(body.rows.length + AT_ONCE);
+  more.onclick = () => show(body.rows.length + step);
   count.textContent = `${rows.length.toLocaleString("en")} found`;
   document.getElementById("pager")?.remove();
   body.replaceChildren();
   table.after(more);
-  show(history.state?.shown ?? AT_ONCE);
+  show(history.state?.shown ?? step);
   if (history.state) scrollTo(0, history.state.top);
   for (const event of ["click", "scrollend"]) document.addEventListener(event, remember);
 })();

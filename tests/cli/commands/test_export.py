@@ -21,7 +21,7 @@ from tests.support.tapes import FINAL, START
 
 # ruff: noqa: F811
 
-MARKS = {"mode": "demo", "caveats": "feeds only"}
+MARKS = {"mode": "demo", "caveats": "feeds only; 7-day windows"}
 JUMP = START + 3 * DAY
 SAME_AFTER_REPLAY = (
     "SELECT * FROM boards",

@@ -155,8 +155,8 @@ async def test_forecasts_are_verified_cited_exported_reported_and_served(forecas
 
     assert (await forecasted.cruxd("export", *db, "--out", tmp_path / "out")).status == 0
     header, *lines = (tmp_path / "out" / "forecast_scores.csv").read_text().splitlines()
-    assert header.endswith(",mode")
-    assert [line.rpartition(",")[2] for line in lines] == ["demo"] * 6
+    assert header.endswith(",mode,caveats")
+    assert [line.split(",")[-2:] for line in lines] == [["demo", "feeds only"]] * 6
     if which("sqlite3"):
         shell = ["sqlite3", forecasted.path, "SELECT count(gain) FROM crux_forecasts"]
         assert subprocess.check_output(shell, text=True) == "2\n"  # noqa: ASYNC221

@@ -1,11 +1,15 @@
 """A review's answers as JSON lines, so that it can be resumed, and published."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
 
+from cruxd.results.review import Review
+from cruxd.state import methods
+from cruxd.state.database import Database
 from cruxd.state.meta import Mode
 from cruxd.state.records.benchmark import Resolution
 from cruxd.state.records.errors import UserError
@@ -39,6 +43,30 @@ def read_answers(path: Path) -> list[ReviewAnswer]:
         path.open("ab").close()
     except OSError as error:
         raise _unwritable(path, error) from None
+    return _answers(path)
+
+
+def read_review(path: Path, db: Database) -> Review:
+    """Sum up the answers, which must be about this database's verdicts."""
+    answers = list({answer.crux_id: answer for answer in _answers(path)}.values())
+    if not answers:
+        raise UserError(f"{path} holds no answer; `cruxd review --answers` writes them")
+    for answer in answers:
+        if methods.question_of(db, answer.verdict_id) != answer.question:
+            raise UserError(f"{path} is a review of another database; give another --review")
+    found = Counter(answer.finding for answer in answers)
+    return Review(
+        reviewed=len(answers) - found["skipped"],
+        agreed=found["right"],
+        right_label=found["right"] + found["wrong_time"],
+        skipped=found["skipped"],
+        seed=answers[0].seed,
+        is_random=all(answer.order == "random" for answer in answers),
+        only_resolver=answers[0].only_resolver,
+    )
+
+
+def _answers(path: Path) -> list[ReviewAnswer]:
     found = []
     for number, line in enumerate(read_text(path, _MAX_BYTES).split("\n"), start=1):
         try:
@@ -46,7 +74,7 @@ def read_answers(path: Path) -> list[ReviewAnswer]:
         except (ValueError, RecursionError) as error:
             raise UserError(
                 f"{path}, line {number}: this is not an answer as cruxd review writes them "
-                f"({error}); remove the line, or choose another --answers"
+                f"({error}); remove the line, or choose another file"
             ) from None
     return found
 

@@ -1,4 +1,4 @@
-"""Checks a database's chain, its stamps and its final from the file alone."""
+"""Checks a database's chain, its stamps and its final scores from the file alone."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,9 +15,14 @@ def first_fault(
     db: Database, anchors: Sequence[x509.Certificate], published: Sequence[str]
 ) -> str | None:
     """Return the first fault alone, since each check relies on those before it."""
+    return chain.first_fault(db) or fault_beyond_chain(db, anchors, published)
+
+
+def fault_beyond_chain(
+    db: Database, anchors: Sequence[x509.Certificate], published: Sequence[str]
+) -> str | None:
     return (
-        chain.first_fault(db)
-        or next(_stamp_faults(db, anchors), None)
+        next(_stamp_faults(db, anchors), None)
         or next(_unknown_heads(db, published), None)
         or next(_wrong_figures(db), None)
     )

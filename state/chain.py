@@ -1,6 +1,7 @@
 """Finds the first place where the ledger and the rows that it vouches for disagree."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import get_args
 
 from cruxd.state import files, ledger, meta, migrations, reader_scope, released_views, stamps
@@ -24,10 +25,21 @@ POINTERS = (
 
 def first_fault(db: Database) -> str | None:
     """A sentence, without its full stop. Call it within a transaction."""
-    for check in (_entries, _tail, _unchained, _pointers, _views):
-        if fault := next(check(db), None):
-            return fault
-    return None
+    return first_fault_in_rows(db, partial(is_intact, db)) or next(_views(db), None)
+
+
+def first_fault_in_rows(db: Database, intact: Callable[[Entry], bool]) -> str | None:
+    """`intact` says whether an entry's rows are as they were."""
+    checks = _entries(db, intact), _tail(db), _unchained(db), _pointers(db)
+    return next((fault for check in checks for fault in check), None)
+
+
+def first_changed_entry(db: Database) -> str | None:
+    return next(_entries(db, partial(is_intact, db)), None)
+
+
+def is_intact(db: Database, entry: Entry) -> bool:
+    return ledger.digest_of(db, entry.kind, entry.subject) == entry.digest
 
 
 def describe(entry: Entry) -> str:
@@ -35,7 +47,7 @@ def describe(entry: Entry) -> str:
     return f"entry {entry.position} ({what}, {format_time(min(max(entry.at, 0), 2**37))})"
 
 
-def _entries(db: Database) -> Iterator[str]:
+def _entries(db: Database, intact: Callable[[Entry], bool]) -> Iterator[str]:
     entries = [Entry(**row) for row in db.rows("SELECT * FROM ledger ORDER BY position")]
     previous = ledger.origin(meta.mode(db))
     for position, entry in enumerate(entries, 1):
@@ -43,7 +55,7 @@ def _entries(db: Database) -> Iterator[str]:
             yield _broken_link(previous, position, entries[position - 1 :])
         elif entry.kind not in ledger.KINDS:
             yield f"{describe(entry)} is of a kind that this cruxd does not know"
-        elif ledger.digest_of(db, entry.kind, entry.subject) != entry.digest:
+        elif not intact(entry):
             table = ledger.KINDS[entry.kind].table
             if db.value(f"SELECT 1 FROM {table} WHERE id = ?", entry.subject):
                 covers = ledger.KINDS[entry.kind].covers

@@ -1,8 +1,8 @@
 """Reads for an export: any view whole, and what a tape needs."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from cruxd.state import ledger, meta
@@ -11,26 +11,42 @@ from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article, Bar
 
 # Columns, in any table, that hold a publisher's words, or free text by a model that has read them.
-_WORDS = frozenset(
+WORDS = frozenset(
     {"title", "summary", "text", "quote", "excerpt", "evidence", "headline", "beginning"}
     | {"request", "response", "error", "reason", "background", "rationale", "event_group", "note"}
+    | {"draft", "request_pieces", "response_pieces"}
 )
 _TYPES = {"TEXT": str, "INTEGER": int, "INT": int, "REAL": float, "BLOB": bytes}
 
 
-@contextmanager
-def without_article_text(db: Database) -> Iterator[None]:
-    """SQLite reads those columns as null, so no view can bring them back under another name."""
+def without_article_text(db: Database) -> AbstractContextManager[None]:
+    return reading_as_null(db, lambda _, column: column in WORDS)
 
-    def authorize(action: int, _table: str | None, column: str | None, *_: str | None) -> int:
-        hidden = action == sqlite3.SQLITE_READ and column in _WORDS
-        return sqlite3.SQLITE_IGNORE if hidden else sqlite3.SQLITE_OK
+
+@contextmanager
+def reading_as_null(db: Database, hidden: Callable[[str, str], object]) -> Iterator[None]:
+    """SQLite reads these tables' columns as null, so no view can bring them back by a new name."""
+
+    def authorize(action: int, table: str | None, column: str | None, *_: str | None) -> int:
+        ignored = action == sqlite3.SQLITE_READ and hidden(table or "", column or "")
+        return sqlite3.SQLITE_IGNORE if ignored else sqlite3.SQLITE_OK
 
     db.connection.set_authorizer(authorize)
     try:
         yield
     finally:
+        # Only setting an authorizer expires cached statements, which would go on reading nulls.
+        db.connection.set_authorizer(lambda *_: sqlite3.SQLITE_OK)
         db.connection.set_authorizer(None)
+
+
+def columns_read(db: Database, queries: Iterable[str]) -> set[tuple[str, str]]:
+    """Each table and column that these queries read. Each query takes one id."""
+    found: set[tuple[str, str]] = set()
+    with reading_as_null(db, lambda table, column: found.add((table, column))):
+        for query in queries:
+            db.rows(query, 0)
+    return found
 
 
 def views(db: Database) -> list[str]:

@@ -151,6 +151,11 @@ KINDS = {
             ORDER BY position""",
         ),
     ),
+    "public_digests": Kind(
+        "public_digests",
+        "a digest of a fact without its publishers' text",
+        ("SELECT digests FROM public_digests WHERE id = ?1",),
+    ),
     "closure": Kind(
         "closures",
         "the market's closure or outcome",

@@ -1,4 +1,4 @@
-"""`cruxd export`: the public views as files, or the run as a tape."""
+"""`cruxd export`: the public views as files, or the run as a tape or a release."""
 
 import json
 from contextlib import nullcontext
@@ -29,7 +29,7 @@ _MAIN_VIEW = "crux_scores"
 @click.option(
     "--format",
     "file_format",
-    type=click.Choice([*WRITERS, "tape"], case_sensitive=False),
+    type=click.Choice([*WRITERS, "tape", "release"], case_sensitive=False),
     default="csv",
     show_default=True,
 )
@@ -45,7 +45,12 @@ _MAIN_VIEW = "crux_scores"
 def export(
     db: Path | None, file_format: str, out: Path, no_article_text: bool, scope: Scope
 ) -> None:
-    """Write every view as a file, or the run as a tape."""
+    """Write every view as a file, or the run as a tape or a release."""
+    if file_format == "release" and (scope.since, scope.until) != (None, None):
+        raise UserError(
+            "a release holds the chain from its start; give --as-of, not --from or --to"
+        )
+    digest = None
     one_file = _names_a_file(out, file_format)
     with (
         open_snapshot(database_path(db), scope) as database,
@@ -53,32 +58,38 @@ def export(
     ):
         mode, citation = meta.mode(database), scope_note(database, scope)
         found = caveats(database, provisional=True)
-        if file_format == "tape":
+        about = {
+            "cruxd": version("cruxd"),
+            "mode": mode,
+            "as_of": format_time(meta.clock(database)),
+            "ledger_head": citation.ledger_head,
+            "options": citation.options,
+            "article_text": not no_article_text and file_format != "release",
+            "notes": [MODE_LABELS[mode], *(each.text for each in found), *citation.notes],
+            "caveats": to_builtins(found),
+        }
+        if file_format == "release":
+            from cruxd.results import release  # slow to import
+
+            rows, digest = release.write(database, draft, about)
+        elif file_format == "tape":
             from cruxd.results.export_tape import write_tape  # slow to import
 
             rows = write_tape(database, draft, article_text=not no_article_text)
         else:
             with exports.without_article_text(database) if no_article_text else nullcontext():
                 rows = _write_views(database, draft, file_format)
-        if not one_file:
-            manifest = {
-                "cruxd": version("cruxd"),
-                "mode": mode,
-                "as_of": format_time(meta.clock(database)),
-                "ledger_head": citation.ledger_head,
-                "options": citation.options,
-                "article_text": not no_article_text,
-                "notes": [MODE_LABELS[mode], *(each.text for each in found), *citation.notes],
-                "caveats": to_builtins(found),
-                "rows": rows,
-            }
-            (draft / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n")
+        if not (one_file or digest):
+            manifest = json.dumps(about | {"rows": rows}, indent=2)
+            (draft / "manifest.json").write_text(manifest + "\n")
     say_mode(mode)
     print_caveats(found)
     say_table(("view" if one_file else "file", "rows"), ((k, f"{n:,}") for k, n in rows.items()))
     for note in citation.notes:
         say(note)
     say(f"Wrote {out}." + (" For every view, name a folder." if one_file else ""))
+    if digest:
+        say(f"Publish this digest apart from the release: {digest}")
     if citation.options:
         say(f"To have these figures again: {citation.options}", "dim")
 

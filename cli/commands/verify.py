@@ -1,18 +1,20 @@
 """`cruxd verify`: whether the record is as it was written, and how soon each crux was stamped."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median_low
 
 import click
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
-from cruxd.cli.options import FILE, database_path, db_option, json_option, ledger_head
+from cruxd.cli.options import FILE, FOLDER, database_path, db_option, json_option, ledger_head
 from cruxd.results.output.terminal import plain, print_json, say, say_fields, say_mode
 from cruxd.results.output.wording import counted, duration, time_or_none
 from cruxd.state import ledger, meta, stamps
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
+from cruxd.state.records.errors import UserError
 from cruxd.state.stamps import StampedCrux
 
 _UNFORGEABLE_DIGITS = 32  # fewer will do to find a head, but a forger could match them
@@ -20,6 +22,7 @@ _UNFORGEABLE_DIGITS = 32  # fewer will do to find a head, but a forger could mat
 
 @click.command()
 @db_option
+@click.option("--release", type=FOLDER, help="Check this exported release, not a database.")
 @click.option(
     "--trust",
     type=FILE,
@@ -31,37 +34,71 @@ _UNFORGEABLE_DIGITS = 32  # fewer will do to find a head, but a forger could mat
     "published",
     type=ledger_head(_UNFORGEABLE_DIGITS),
     multiple=True,
-    help="A head that was published, which the chain must hold.",
+    help="A head that was published, which the chain must hold; or a release's digest.",
 )
 @json_option
 def verify(
-    db: Path | None, trust: tuple[Path, ...], published: tuple[str, ...], as_json: bool
+    db: Path | None,
+    release: Path | None,
+    trust: tuple[Path, ...],
+    published: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Check the hash chain and its time stamps, offline."""
     from cruxd.results.proof import first_fault  # slow to import
+    from cruxd.results.release import checked
     from cruxd.streams.timestamps import read_anchors
 
+    if db and release:
+        raise UserError("--db and --release do not go together; give one")
     anchors = [anchor for path in trust for anchor in read_anchors(path)]
-    with open_for_reading(database_path(db)) as database, database.transaction():
-        fault = first_fault(database, anchors, published)
-        if as_json:
-            _print_report(database, fault, trusted=bool(anchors))
+    with ExitStack() as stack:
+        if release:
+            database, digest, fault = astuple(
+                stack.enter_context(checked(release, anchors, published))
+            )
         else:
-            say_mode(meta.mode(database))
+            database, digest = stack.enter_context(open_for_reading(database_path(db))), None
+            stack.enter_context(database.transaction())
+            fault = first_fault(database, anchors, published)
+        if as_json:
+            _print_report(database, fault, published, digest, trusted=bool(anchors))
+        else:
+            if not (release and fault):  # its mode may be what was lost
+                say_mode(meta.mode(database))
             if fault:
                 say(f"FAILED: {plain(fault)}.", "bold red")
             else:
-                _print_findings(database, published, trusted=bool(anchors))
+                _print_findings(database, published, digest, trusted=bool(anchors))
     if fault:
         sys.exit(1)
 
 
-def _print_findings(db: Database, published: tuple[str, ...], *, trusted: bool) -> None:
+def _published_entries(db: Database, published: tuple[str, ...]) -> list[int]:
+    """What is no head is a release's digest, which vouches for all of it."""
+    head = ledger.head(db)
+    last = head.position if head else 0
+    return [next((e.position for e in ledger.find(db, each)), last) for each in published]
+
+
+def _unvouched(db: Database, published: tuple[str, ...], digest: str, *, trusted: bool) -> int:
+    """The entries of a release whose facts nothing outside it vouches for, for want of text."""
+    from cruxd.results.release import unvouched_entries
+
+    if any(map(digest.startswith, published)):
+        return 0
+    stamped = stamps.last_stamped(db) if trusted else 0
+    return unvouched_entries(db, max([*_published_entries(db, published), stamped]))
+
+
+def _print_findings(
+    db: Database, published: tuple[str, ...], digest: str | None, *, trusted: bool
+) -> None:
     head, count = ledger.head(db), len(stamps.every(db))
     if head is None:
         say("The ledger is empty, so there is nothing to verify.")
         return
-    vouched = [ledger.find(db, hash_start)[0].position for hash_start in published]
+    vouched = _published_entries(db, published)
     signed = (
         "each signed by a trusted authority"
         if trusted
@@ -71,6 +108,7 @@ def _print_findings(db: Database, published: tuple[str, ...], *, trusted: bool) 
     say_fields(
         [
             ("Head", head.hash),
+            ("Release", digest),
             ("Scores", "every final score and ranking follows from the chain"),
             ("Published", ", ".join(f"entry {position:,}" for position in vouched)),
             ("Stamps", f"{count:,}, {signed}" if count else "none"),
@@ -87,6 +125,13 @@ def _print_findings(db: Database, published: tuple[str, ...], *, trusted: bool) 
         say(
             f"Nothing outside the file vouches for what follows entry {last:,}, "
             "and later entries could have been cut off unseen."
+        )
+    if last and digest and (left := _unvouched(db, published, digest, trusted=trusted)):
+        say(
+            f"The facts of {counted(left, 'entry', 'entries')}, verdicts' times among them, rest "
+            "on the release's own word, because their digests cover text that it withholds. Its "
+            "published digest (--head) vouches for them.",
+            "yellow",
         )
 
 
@@ -117,7 +162,14 @@ def _stamped_in_time(crux: StampedCrux) -> bool | None:
     return crux.stamped_at is not None and crux.stamped_at < crux.resolved_at
 
 
-def _print_report(db: Database, fault: str | None, *, trusted: bool) -> None:
+def _print_report(
+    db: Database,
+    fault: str | None,
+    published: tuple[str, ...],
+    digest: str | None,
+    *,
+    trusted: bool,
+) -> None:
     report: dict[str, object] = {"mode": meta.mode(db), "ok": not fault, "fault": fault}
     if not fault:
         head = ledger.head(db)
@@ -128,6 +180,9 @@ def _print_report(db: Database, fault: str | None, *, trusted: bool) -> None:
             "signatures_checked": trusted,
             "cruxes": [_crux_json(crux) for crux in stamps.sealed_cruxes(db)],
         }
+        if digest:
+            left = _unvouched(db, published, digest, trusted=trusted)
+            report |= {"release_digest": digest, "unvouched_entries": left}
     print_json(report)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import structlog
 
 from cruxd.daemon.context import Context
-from cruxd.state import cruxes, ledger, outbox, stamps
+from cruxd.state import cruxes, ledger, outbox, public_digests, stamps
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import HOUR, MINUTE, format_time
@@ -28,13 +28,15 @@ class LedgerStamps:
 
     async def tick(self) -> None:
         ctx = self._ctx
-        if self._is_due(stamps.last_logged(ctx.db)) and (head := ledger.head(ctx.db)):
+        url, is_due = ctx.config.proof.authority_url, self._is_due(stamps.last_logged(ctx.db))
+        if url and is_due:  # so that the stamp vouches for a release too
+            public_digests.append(ctx.db, ctx.now())
+        if is_due and (head := ledger.head(ctx.db)):
             log.info("ledger_head", position=head.position, hash=head.hash)
             with ctx.db.transaction():
                 stamps.mark_logged(ctx.db, head.position)
                 about = {"position": head.position, "hash": head.hash}
                 outbox.add(ctx.db, "ledger_head", about, ctx.now())
-        url = ctx.config.proof.authority_url
         if url and self._is_due(stamps.last_stamped(ctx.db)):
             ctx.jobs.start(Job("stamp", "head"), partial(self._stamp, url), _RETRY)
 

@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 from cruxd.results.board import Analysis, analyse
 from cruxd.results.caveats import Caveat, caveats
 from cruxd.results.headline import headline
+from cruxd.results.review import Review
 from cruxd.results.snapshot import Scope, named_models
 from cruxd.state import analysis, ledger, meta, scores, windows
 from cruxd.state.analysis import Cell
@@ -34,6 +35,7 @@ class Dataset:
     capability: Mapping[str, float] | None = None  # by the board's names; None without a file
     embedding_model: Callable[[], str] = str  # called late, since it reads the configuration
     live: Database | None = None  # the run to compare a back-test with
+    review: Review | None = None
 
     @cached_property
     def analysis(self) -> Analysis:

@@ -57,7 +57,7 @@ def section(dataset: Dataset) -> Section:
         "metrics",
         "Each metric by model, with t-intervals. The dashed line is random timing.",
         partial(_draw, rows, dataset.models),
-        plots.height_for(len(dataset.models)),
+        plots.height_for(len(dataset.models)) * (1 if dataset.board == "categorical" else 1.7),
     )
     intro = "The paper's Table 6. KL and the drop in entropy, in bits, estimate the same value. "
     intro += (
@@ -127,12 +127,13 @@ def _summary(metric: str, model: str, values: Floats) -> dict[str, object]:
 
 def _draw(rows: list[Record], models: list[str], canvas: plots.Canvas) -> None:
     metrics = dict.fromkeys(row["metric"] for row in rows)
-    panels = canvas.subplots(1, len(metrics), sharey=True)
-    for axes, metric in zip(panels, metrics, strict=True):
+    # Two abreast, since ticks such as 0.00125 collide in a narrower panel.
+    panels = canvas.subplots(len(metrics) // 2, 2, sharey=True)
+    for axes, metric in zip(panels.flat, metrics, strict=True):
         *own, random, _ = (row for row in rows if row["metric"] == metric)
         axes.axvline(random["mean"], color="black", linestyle="--", linewidth=0.7)
         plots.bars(axes, [row["ci_low"] for row in own], [row["ci_high"] for row in own])
         axes.plot([row["mean"] for row in own], range(len(own)), "o", color=plots.BLUE)
         plots.name_rows(axes, models)
-        axes.locator_params(axis="x", nbins=2)
+        axes.locator_params(axis="x", nbins=3)
         axes.set_xlabel(LABELS[metric])

@@ -42,6 +42,8 @@ def build(dataset: Dataset) -> dict[str, bytes]:
     command = f"cruxd report --db FILE --out DIR {board}{citation.options}".strip()
     if dataset.capability is not None:
         command += " --capability CSV"
+    if dataset.review is not None:
+        command += " --review FILE"
     source = f"Made by cruxd {version('cruxd')} with: {command}"
 
     sections, images = _sections(dataset), {}

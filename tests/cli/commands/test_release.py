@@ -1,0 +1,149 @@
+import hashlib
+import json
+import shutil
+
+import pytest
+
+from cruxd.results.standings import rank
+from cruxd.results.window_scores import rescore
+from cruxd.state import ledger, public_digests, windows
+from cruxd.state.files import open_for_writing
+from tests.support import formats
+from tests.support.shell import cruxd, query
+from tests.support.stamped_demo import demo  # noqa: F401
+
+# ruff: noqa: F811
+
+TEXTS = {
+    "articles": ("title", "summary"),
+    "citations": ("quote",),
+    "verdicts": ("reason",),
+    "cruxes": ("background", "rationale"),
+    "model_calls": ("request", "response"),
+}
+
+
+def release(db, out, *options):
+    ran = cruxd("export", "--db", db, "--format", "release", "--out", out, *options)
+    assert ran.status == 0, ran.err
+    return out
+
+
+@pytest.fixture(scope="module")
+def released(demo, tmp_path_factory):
+    return release(demo.db, tmp_path_factory.mktemp("release") / "out")
+
+
+def verify(folder, *options):
+    return json.loads(cruxd("verify", "--release", folder, "--json", *options).out)
+
+
+def rows(folder, table):
+    return [json.loads(line) for line in (folder / f"{table}.jsonl").read_text().splitlines()]
+
+
+def edited(released, tmp_path, table, change):
+    folder = shutil.copytree(released, tmp_path / "edited")
+    change(found := rows(folder, table))
+    (folder / f"{table}.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in found))
+    return folder
+
+
+def sum_again(folder):
+    """What a forger would do after editing a file."""
+    lines = (
+        f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n"
+        for path in sorted(folder.glob("*.json*"))
+    )
+    (folder / "SHA256SUMS").write_text("".join(lines))
+    return folder
+
+
+def setting(key, value):
+    return lambda found: next(row for row in found if row[key]).update({key: value})
+
+
+def test_a_release_passes_alone_and_holds_no_publishers_text(demo, released):
+    found, whole = (
+        verify(released, "--trust", demo.root),
+        cruxd("verify", "--db", demo.db, "--json"),
+    )
+    assert found["ok"] and found["cruxes"] == whole.json()["cruxes"]
+    assert found["unvouched_entries"] < verify(released)["unvouched_entries"] / 4
+    everything = "".join(path.read_text() for path in released.iterdir())
+    for table, columns in TEXTS.items():
+        for column in columns:
+            texts = {row[column] for row in query(demo.db, f"SELECT * FROM {table}")} - {None, ""}
+            assert texts and not [t for t in texts if json.dumps(t)[1:-1] in everything], column
+
+
+@pytest.mark.parametrize(
+    ("table", "change", "words"),
+    [
+        ("bars", setting("price", 0.123), "a final window's price is not as it was"),
+        ("bars", list.pop, "a final window's price is not as it was"),
+        ("verdicts", setting("resolved_at", 1), "the verdict or what it cites is not as it was"),
+        ("verdicts", setting("resolved_at", "noon"), "verdicts.jsonl, line"),
+        ("cruxes", list.pop, "its row is gone from cruxes"),
+        ("scores", setting("kl", 0.5), "kl is 0.5, but the facts give"),
+        ("standings", list.pop, "is missing"),
+        ("ledger", lambda found: found.pop(6), "entry 7 was dropped"),
+        ("ledger_stamps", setting("stamped_at", 1), "not at the time stored"),
+        ("meta", list.clear, "does not give the run's mode"),
+    ],
+)
+def test_an_edit_is_named_even_under_new_checksums(released, tmp_path, table, change, words):
+    assert words in verify(sum_again(edited(released, tmp_path, table, change)))["fault"]
+
+
+def test_what_is_outside_the_chain_is_held_by_the_checksums_and_the_digest(released, tmp_path):
+    digest = hashlib.sha256((released / "SHA256SUMS").read_bytes()).hexdigest()
+    assert verify(released, "--head", digest)["unvouched_entries"] == 0
+    folder = edited(released, tmp_path, "calls", list.pop)
+    ran = cruxd("verify", "--release", folder)
+    assert (ran.status, ran.out) == (1, "FAILED: calls.jsonl no longer matches SHA256SUMS.\n")
+    assert "no entry has the hash" in verify(sum_again(folder), "--head", digest)["fault"]
+    (folder / "scores.jsonl").unlink()
+    assert verify(folder)["fault"] == "scores.jsonl is missing"
+
+
+def test_a_stamped_verdict_cannot_be_moved_even_with_its_digest_and_scores(demo, tmp_path):
+    db = demo.altered(tmp_path, "UPDATE verdicts SET resolved_at = resolved_at - 7200 WHERE id = 1")
+    ran = cruxd("export", "--db", db, "--format", "release", "--out", tmp_path / "refused")
+    assert "cannot be released, because entry" in ran.mistake()
+    with open_for_writing(db) as forged, pytest.MonkeyPatch.context() as patch:
+        for window in windows.every(forged):
+            rescore(forged, window, window.rules.final_at(window.end))
+        rank(forged)
+        digests = public_digests.compute(forged)
+        patch.setattr("cruxd.results.release._require_sound", lambda *_: None)
+        folder = release(db, tmp_path / "forged")
+    (folder / "unchained_digests.json").write_text(json.dumps(digests))
+    assert "(verdict 1, " in verify(sum_again(folder))["fault"]
+
+
+def test_taking_public_digests_leaves_later_digests_whole(demo, tmp_path):
+    with open_for_writing(demo.altered(tmp_path)) as db:
+        own = ledger.digest_of(db, "verdict", 1)
+        assert public_digests.compute(db)[own] != own == ledger.digest_of(db, "verdict", 1)
+
+
+def test_a_release_as_of_a_head(demo, tmp_path):
+    head = list(demo.published)[-2]
+    assert verify(release(demo.db, tmp_path / "out", "--as-of", head))["ledger_head"] == head
+
+
+def test_a_file_of_format_1_is_released_and_says_what_its_chain_cannot_vouch_for(tmp_path):
+    folder = release(formats.load(1, tmp_path / "old.db"), tmp_path / "out")
+    assert rows(folder, "scores")
+    ran = cruxd("verify", "--release", folder, "--head", rows(folder, "ledger")[-1]["hash"])
+    assert ran.status == 0 and "the release's own word" in " ".join(ran.out.split())
+    moved = edited(folder, tmp_path, "verdicts", setting("resolved_at", 1))
+    assert "the verdict or what it cites" in verify(sum_again(moved))["fault"]
+
+
+def test_mistakes(demo, tmp_path):
+    assert "has no SHA256SUMS" in cruxd("verify", "--release", tmp_path).mistake()
+    assert "give one" in cruxd("verify", "--release", tmp_path, "--db", demo.db).mistake()
+    options = "--format", "release", "--out", tmp_path / "out", "--from", "2030-01-05"
+    assert "give --as-of" in cruxd("export", "--db", demo.db, *options).mistake()

@@ -83,7 +83,8 @@ def checked(
 
 def unvouched_entries(db: Database, through: int) -> int:
     """How many entries that cover text have no public digest in the chain up to this position."""
-    return len(public_digests.compute(db).keys() - public_digests.chained(db, through).keys())
+    chained = public_digests.chained(db, through)
+    return sum(entry.digest not in chained for entry in public_digests.of_entries(db))
 
 
 def _faults(
@@ -113,12 +114,12 @@ def _faults(
 
 
 def _chain_fault(db: Database, unchained: Mapping[str, str]) -> str | None:
-    with_text, found = public_digests.kinds_with_text(db), public_digests.compute(db)
+    found = public_digests.of_entries(db)
     right = {**unchained, **public_digests.chained(db)}
 
     def is_intact(entry: ledger.Entry) -> bool:
-        if entry.kind in with_text:
-            return found[entry.digest] == right.get(entry.digest)
+        if entry in found:
+            return found[entry] == right.get(entry.digest)
         return chain.is_intact(db, entry)
 
     return chain.first_fault_in_rows(db, is_intact)

@@ -5,7 +5,6 @@ these, so what is withheld from a released kind never changes.
 """
 
 import json
-from collections.abc import Iterable
 
 from cruxd.state import exports, ledger
 from cruxd.state.database import Database, to_json
@@ -19,24 +18,22 @@ def is_withheld(table: str, column: str) -> bool:
     return column in exports.WORDS and table != "templates"
 
 
-def kinds_with_text(db: Database) -> list[str]:
-    return [
+def of_entries(db: Database, after: int = 0) -> dict[ledger.Entry, str]:
+    """The public digest of each entry past this position whose kind covers withheld text."""
+    kinds = [
         name
         for name, kind in ledger.KINDS.items()
         if any(is_withheld(*read) for read in exports.columns_read(db, kind.queries))
     ]
+    rows = db.rows("SELECT * FROM ledger WHERE position > ? ORDER BY position", after)
+    entries = [ledger.Entry(**row) for row in rows if row["kind"] in kinds]
+    with exports.reading_as_null(db, is_withheld):
+        return {entry: ledger.digest_of(db, entry.kind, entry.subject) for entry in entries}
 
 
 def compute(db: Database, after: int = 0) -> dict[str, str]:
-    """The public digest of each entry past this position that covers text, by its own digest."""
-    entries = db.rows(
-        """SELECT digest, kind, subject FROM ledger
-        WHERE position > ? AND +kind IN (SELECT value FROM json_each(?)) ORDER BY position""",
-        after,
-        to_json(kinds_with_text(db)),
-    )
-    with exports.reading_as_null(db, is_withheld):
-        return {digest: ledger.digest_of(db, kind, subject) for digest, kind, subject in entries}
+    """The same by each entry's own digest, which outlives a ledger's being chained again."""
+    return {entry.digest: public for entry, public in of_entries(db, after).items()}
 
 
 def append(db: Database, now: Instant) -> None:
@@ -49,7 +46,7 @@ def append(db: Database, now: Instant) -> None:
 
 def chained(db: Database, through: int = 2**62) -> dict[str, str]:
     """Those that the chain holds up to a position. The earliest counts, so none can be replaced."""
-    rows: Iterable[str] = db.column(
+    rows = db.column(
         """SELECT digests FROM ledger JOIN public_digests ON id = subject
         WHERE kind = ? AND position <= ? ORDER BY position DESC""",
         _KIND,

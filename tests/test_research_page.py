@@ -65,5 +65,6 @@ def test_the_researchers_page(run_page):
 
 
 def test_the_page_on_proof(run_page):
-    verified, cross_checked = run_page("proof.md")
+    verified, cross_checked, released = run_page("proof.md")
+    assert "Release" in released
     assert "signed by a trusted authority" in verified and "Verification: OK" in cross_checked

@@ -1,6 +1,6 @@
 """The scoreboard with the statistics that a board watched daily needs: see docs/statistics.md."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -131,6 +131,13 @@ def analyse(db: Database, board: Board = "closed") -> Analysis:
     rows.sort(key=lambda row: row.group or 0)
     groups = len({row.group for row in rows})
     return Analysis(board, rows + idle, _pairs(in_bits, names), _pairs(in_shares, names), groups)
+
+
+def in_rank_order(rows: Iterable[ModelRow]) -> list[ModelRow]:
+    """By rank and then by audited score, so that flagged cruxes put no model first."""
+    return sorted(
+        rows, key=lambda row: (not row.n, row.group, row.rank_best, -(row.voi_kl_audited or 0))
+    )
 
 
 def _verdicts(judged: contests.Board, index: int, names: Sequence[str]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cruxd.results.board import Analysis, HeadToHead, ModelRow
+from cruxd.results.board import Analysis, HeadToHead, ModelRow, in_rank_order
 from cruxd.results.output.wording import counted, rough
 
 _NAMED = 3  # more rivals than this are counted
@@ -24,7 +24,7 @@ def headline(analysis: Analysis) -> str:
         return f"{top.model} is the only model ranked, and {timing} timing without skill."
 
     # The highest mean may come from flagged cruxes, or from livelier windows than the others met.
-    leader = min(rows, key=lambda row: (row.rank_worst != 1, row.rank_best != 1))
+    leader = in_rank_order(rows)[0]
     leads = f"{leader.model} leads"
     if leader is not top:
         leads += f" on audited scores in shared windows, though {top.model} has the higher mean"
@@ -32,15 +32,17 @@ def headline(analysis: Analysis) -> str:
         return f"{leads}, and that is settled: it has beaten every other model."
     if leader.rank_best != 1:
         return "No model leads: each has been beaten by another, on the windows that they share."
-    level = [row.model for row in rows if row.voi_kl == leader.voi_kl and row.rank_best == 1]
+    level = [r for r in rows if r.voi_kl_audited == leader.voi_kl_audited and r.rank_best == 1]
     if len(level) > 1:
-        return f"No model leads yet: {_listed(level, 'models')} have the same score."
-    rivals = _listed(leader.tied_with, "other models")
+        names = listed([row.model for row in level], "models")
+        score = "score" if len({row.voi_kl for row in level}) == 1 else "audited score"
+        return f"No model leads yet: {names} have the same {score}."
+    rivals = listed(leader.tied_with, "other models")
     wait = _wait(leader, analysis.pairs)
     return f"{leads}, but that is not settled: it is still tied with {rivals}{wait}."
 
 
-def _listed(names: Sequence[str], many: str) -> str:
+def listed(names: Sequence[str], many: str) -> str:
     if len(names) > _NAMED:
         return f"{len(names)} {many}"
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))

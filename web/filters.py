@@ -1,18 +1,24 @@
 """How the templates spell figures, times and the database's codes."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import msgspec
 from markupsafe import Markup
 
-from cruxd.results.output.wording import counted, figure, formatted, from_now, significance
+from cruxd.results.output.wording import counted, figure, formatted, from_now, money, significance
 from cruxd.state.records.text import printable
 
 NOTHING = "\N{EN DASH}"
+
+_CATEGORICAL = "Which one of these will resolve Yes? (1) "
+_NAMED_OUTCOMES = 3
+_TITLE_CHARACTERS = 140
 
 _PHRASES = {
     "market_closed": "the market closed",
@@ -24,7 +30,7 @@ _PHRASES = {
     "no_coverage": "our news never covered it",
     "restates_market": "restates the market",
     "asks_price": "asks about the price",
-    "early_prior": "prior predates the seal",
+    "early_prior": "resolved too soon after it was written",
     "yes_event": "the event happened",
     "yes_state": "it stood so on the date",
     "yes_deadline": "it held until the deadline",
@@ -33,6 +39,12 @@ _PHRASES = {
     "search": "an outside search that found no such event",
     "no_deadline": "the deadline passed",
     "no_irreversible": "Yes became impossible",
+    "interim": "an early verdict",
+    "closing": "the closing verdict",
+    "verifier": "its time checked",
+    "recorded": "as recorded",
+    "override": "an operator's override",
+    "re-resolve": "resolved again",
     "event_held": "its event has a window already",
     "question_held": "its question has a window already",
     "not_drawn": "eligible, but not drawn",
@@ -84,6 +96,28 @@ def phrase(code: str) -> str:
     return _PHRASES.get(code, code.replace("_", " "))
 
 
+def market_title(question: str) -> str:
+    """Shorten a categorical window's question, which lists the question of every outcome."""
+    if not question.startswith(_CATEGORICAL):
+        return question
+    choices = re.split(r" \(\d+\) ", question.removeprefix(_CATEGORICAL))
+    words = [choice.removesuffix("?").split() for choice in choices]
+    head = _shared_start(words)
+    tail = _shared_start([each[len(head) :][::-1] for each in words])[::-1]
+    names = [" ".join(each[len(head) : len(each) - len(tail)]) for each in words]
+    if len(names) > _NAMED_OUTCOMES:
+        names[_NAMED_OUTCOMES - 1 :] = [f"one of {len(names) - _NAMED_OUTCOMES + 1} others"]
+    title = " ".join([*head, ", ".join(names[:-1]), "or", names[-1], *tail]) + "?"
+    if len(names) > 1 and all(names) and head and tail and len(title) <= _TITLE_CHARACTERS:
+        return title
+    return f"{choices[0]} (one of {counted(len(choices), 'outcome')})"
+
+
+def _shared_start(lists: list[list[str]]) -> list[str]:
+    columns = zip(*lists, strict=False)
+    return [words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns)]
+
+
 def ticks(values: Iterable[float | None]) -> list[float]:
     """Round numbers from zero, the last of which is at least the greatest value."""
     top = max([1e-4, *(value for value in values if value is not None)])
@@ -102,5 +136,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "fixed": partial(figure, none=NOTHING),
     "p_value": partial(significance, none=NOTHING),
     "percent": partial(formatted, form=".0%", none=NOTHING),
+    "chance": partial(formatted, form=".1%", none=NOTHING),
+    "market_title": market_title,
+    "money": money,
     "relative": relative,
 }

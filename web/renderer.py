@@ -13,7 +13,7 @@ import msgspec
 from cruxd.results.caveats import caveats
 from cruxd.results.output.terminal import MODE_LABELS
 from cruxd.results.output.wording import PAPER_RANGE
-from cruxd.state import freshness, ledger, meta
+from cruxd.state import backtests, freshness, ledger, meta
 from cruxd.state.database import Database
 from cruxd.state.records.times import MINUTE
 from cruxd.web import filters
@@ -152,6 +152,7 @@ class Renderer:
                 ),
                 **(self._summaries.get(db, page.summary) if page.summary else {}),
                 **page.load(PageRequest(db, now, address, self._memo)),
+                "_backtested": {b.model: moment(b.knowledge_cutoff) for b in backtests.every(db)},
                 "_now": moment(now),
                 "_silent": now - clock > _SILENT_AFTER,
             }

@@ -5,8 +5,9 @@ from cruxd.results.headline import headline
 from cruxd.state.scores import Standing
 
 
-def row(model, voi_kl, best, worst, *tied_with):
+def row(model, voi_kl, best, worst, *tied_with, audited=None):
     known = {"model": model, "n": 99, "voi_kl": voi_kl, "tied_with": tied_with}
+    known["voi_kl_audited"] = voi_kl if audited is None else audited
     fields = dict.fromkeys(Standing.__struct_fields__) | known
     return ModelRow(**fields, rank_best=best, rank_worst=worst)
 
@@ -21,6 +22,8 @@ def row(model, voi_kl, best, worst, *tied_with):
         ([row("b", 2, 1, 2, "a"), row("a", 1, 1, 2, "b")], "it is still tied with a."),
         ([row("a", 0, 1, 2, "b"), row("b", 0, 1, 2, "a")], "a and b have the same score"),
         ([row("b", 2, 2, 2), row("a", 1, 1, 1)], "a leads on audited scores in shared windows"),
+        ([row("b", 2, 1, 2, "a", audited=0), row("a", 1, 1, 2, "b")], "a leads on audited"),
+        ([row("b", 2, 1, 2, "a", audited=0), row("a", 0, 1, 2, "b")], "the same audited score"),
         ([row(name, 1, 2, 2) for name in "abc"], "each has been beaten"),
     ],
 )

@@ -22,7 +22,7 @@ def test_every_link_of_a_published_site_leads_to_one_of_its_files(db, tmp_path, 
     for page in out.rglob("*.html"):
         assert "api/events" not in page.read_text()
         for link in re.findall(r'(?:href|src|action|data-all)="([^"#?]+)', page.read_text()):
-            if not link.startswith("https://news.example/"):
+            if not link.startswith(("https://news.example/", "https://arxiv.org/abs/")):
                 reached.add((page.parent / link).resolve())
     assert all(file.is_file() and file.is_relative_to(out) for file in reached)
     assert set(out.rglob("*.html")) <= reached

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from cruxd.results.analysis.forecast_figures import Results
+from cruxd.results.analysis.forecast_headline import headline
 from cruxd.results.analysis.forecasts import MODE_NAMES, describe
 from cruxd.results.output.tables import Record
 from cruxd.state import forecast_results, site_queries
@@ -16,6 +17,7 @@ def _gather(db: Database) -> Data:
     for row in results.calibration():
         panels[row["forecast_mode"]][row["forecaster"]].append(row)
     return {
+        "headline": headline(results),
         "section": describe(results),
         "panels": {name: panels[mode] for mode, name in MODE_NAMES.items() if mode in panels},
         "model_ids": site_queries.model_ids(db),

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from functools import partial
 from typing import get_args
 
-from cruxd.state import models, site_queries
+from cruxd.state import models, site_details, site_queries
 from cruxd.state.models import Registration
 from cruxd.state.records.benchmark import Board, CruxStatus
 from cruxd.state.site_queries import Order, Search
@@ -29,7 +29,16 @@ def _identity(registration: Registration) -> Data:
 
 
 def _list(request: PageRequest) -> Data:
-    return {"models": [_identity(each) for each in models.registered(request.db).values()]}
+    ranked: dict[str, Data] = {}
+    for board, ranking in rankings(request).items():
+        for row in ranking["models"]:
+            ranked.setdefault(row["model"], row | {"board": board})
+    return {
+        "models": [
+            _identity(each) | {"ranked": ranked.get(each.identity.name)}
+            for each in models.registered(request.db).values()
+        ]
+    }
 
 
 def _load(request: PageRequest) -> Data:
@@ -39,8 +48,8 @@ def _load(request: PageRequest) -> Data:
         raise PageError(404, f"There is no model {model_id}.")
     name = registered[model_id].identity.name
 
-    def listed(order: Order, board: str | None = None) -> list[Data]:
-        search = Search(model=name, board=board, order=order, limit=_LISTED)
+    def listed(order: Order, board: str | None = None, status: str | None = None) -> list[Data]:
+        search = Search(model=name, board=board, status=status, order=order, limit=_LISTED)
         return [public_fields.crux(row) for row in site_queries.find_cruxes(db, search)[1]]
 
     def ranked(board: Board) -> Data | None:
@@ -67,6 +76,8 @@ def _load(request: PageRequest) -> Data:
             public_fields.crux(row) for row in site_queries.unscored(db, model_id, _UNSCORED_LISTED)
         ],
         "costs": _costs(request, name),
+        "flags": site_details.flags(db, model_id),
+        "_resolved": listed("newest", status="resolved"),
         "_upcoming": listed("next"),
     }
 

@@ -9,18 +9,20 @@ from typing import get_args
 from msgspec.structs import asdict
 
 from cruxd.results import status
-from cruxd.results.board import analyse
+from cruxd.results.board import analyse, in_rank_order
 from cruxd.results.caveats import caveats
 from cruxd.results.headline import headline
-from cruxd.state import articles, freshness, scores, site_queries, windows
+from cruxd.results.study_progress import progress
+from cruxd.state import articles, freshness, scores, site_details, site_queries, windows
 from cruxd.state.analysis import baseline_means
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board
 from cruxd.state.records.rules import WINDOW_DAYS, ScoringSettings
-from cruxd.state.records.times import DAY
+from cruxd.state.records.times import DAY, HOUR
 from cruxd.state.site_queries import Search
 from cruxd.web import public_fields
-from cruxd.web.page import Data, Page, PageRequest, dated, moment
+from cruxd.web.page import Data, Page, PageRequest, Summary, dated, moment, pick
+from cruxd.web.pages import window
 
 _LISTED = 6
 
@@ -61,9 +63,15 @@ def _ranked(db: Database, board: Board) -> Data:
     if not scores.standings(db, board):
         empty: Data = {"models": [], "pairs": [], "share_pairs": [], "caveats": []}
         return empty | {"headline": None, "history": _history([])}
-    analysis = analyse(db, board)
+    analysis, flagged = analyse(db, board), site_details.flagged(db, board)
+    places = {row.model: place for place, row in enumerate(in_rank_order(analysis.models), 1)}
     return {
-        "models": [asdict(row) | {"model_id": ids[row.model]} for row in analysis.models],
+        "models": [
+            asdict(row)
+            | {"model_id": ids[row.model], "place": places[row.model]}
+            | {"flagged": flagged.get(row.model, 0)}
+            for row in analysis.models
+        ],
         "pairs": [asdict(pair) for pair in analysis.pairs],
         "share_pairs": [asdict(pair) for pair in analysis.share_pairs],
         "caveats": caveats(db, board),
@@ -91,6 +99,30 @@ def _history(totals: site_queries.Rows) -> Data:
     return {"days": days, "voi_kl": means, "random_kl": random}
 
 
+def _example(db: Database) -> Data | None:
+    if not (found := site_details.example(db)):
+        return None
+    shown = window.describe(db, found[0])
+    crux = next(crux for crux in shown["cruxes"] if crux["id"] == found[1])
+    return {"window": shown, "crux": crux, "among": site_details.EXAMPLE_WINDOWS}
+
+
+def _study(db: Database) -> Data:
+    """Of an amendment only the settings' names are public, since a value may be an address."""
+    if not (study := progress(db)):
+        return {"study": None}
+    amendments = [
+        dated(pick(each, "at", "seen")) | {"settings": list(each.changes)}
+        for each in study.amendments
+    ]
+    return {
+        "study": study.as_data()
+        | {"sealed_at": moment(study.seal.at), "due_at": moment(study.due_at)}
+        | {"ended_at": moment(study.end and study.end.at), "amendments": amendments}
+        | {"last_day": study.terms.last_day}
+    }
+
+
 def _load(request: PageRequest) -> Data:
     db = request.db
     found = _boards(request)
@@ -105,6 +137,7 @@ def _load(request: PageRequest) -> Data:
         "void": windows.void_counts(db),
         "first_results_at": first_due,
         "boards": found,
+        "_example": request.memo.get("example", freshness.results(db), partial(_example, db)),
         "_waiting": waiting,
         "_earliest": moment(ScoringSettings().final_at(request.now + WINDOW_DAYS * DAY)),
         "_baselines": baseline_means(db, "closed") if waiting else None,
@@ -124,4 +157,5 @@ PAGE = Page(
     api="scoreboard",
     topics=("results", "health"),
     prepare=rankings,
+    summary=Summary(lambda db, now: (freshness.results(db), now // HOUR), _study),
 )

@@ -7,28 +7,31 @@ from typing import get_args
 from msgspec.structs import asdict
 
 from cruxd.results.window_scores import WindowPrices
-from cruxd.state import articles, cruxes, meta, prices, scores, site_queries, verdicts, windows
+from cruxd.state import cruxes, meta, prices, scores, site_queries, windows
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board, Window
 from cruxd.state.records.times import Instant
-from cruxd.state.verdicts import StoredVerdict
 from cruxd.web import public_fields
 from cruxd.web.page import Address, Data, Page, PageError, PageRequest, dated, moment, pick
+from cruxd.web.pages import evidence
 
 _BOARDS = get_args(Board)
 
 
 def _load(request: PageRequest) -> Data:
-    db = request.db
-    if not site_queries.has_window(db, request.address.id):
+    if not site_queries.has_window(request.db, request.address.id):
         raise PageError(404, f"There is no window {request.address.id}.")
-    window = windows.get(db, request.address.id)
+    return describe(request.db, request.address.id)
+
+
+def describe(db: Database, window_id: int) -> Data:
+    window = windows.get(db, window_id)
     rules = window.rules
     scored_at = scores.scored_at(db, window.id)
     running = window.status in ("open", "settling")
     until = max(meta.clock(db), scored_at) if running else scored_at
     answers = _cruxes(db, window, scored_at)
-    return dated(
+    data = dated(
         {
             **pick(window, "id", "market_id", "question", "description"),
             "kind": "categorical" if window.alternatives else "binary",
@@ -42,9 +45,15 @@ def _load(request: PageRequest) -> Data:
             "brief": [public_fields.article(article) for article in windows.brief(db, window.id)],
             "cruxes": answers,
             "model_scores": list(_model_scores(answers)),
-            "_first_hour": moment(rules.first_hour(window.start)),
         }
     )
+    chart = {name: data[name] for name in ("prices", "start", "end")} | {
+        "from": moment(rules.first_hour(window.start)),
+        "until": data["final_at"],
+        "oracle": data["oracle_pivot"],
+        "averageHours": rules.average_hours,
+    }
+    return data | {"_chart": chart}
 
 
 def _prices(db: Database, window: Window, until: Instant, running: bool) -> Iterator[Data]:
@@ -81,7 +90,7 @@ def _cruxes(db: Database, window: Window, scored_at: Instant) -> list[Data]:
             "background": stored[row["id"]].background,
             "rationale": stored[row["id"]].rationale,
             "outcomes": _outcomes(scored, row["pivot"]) if scored and row["pivot"] else [],
-            "verdicts": [_verdict(db, each) for each in verdicts.history(db, row["id"])],
+            **evidence.of_crux(db, stored[row["id"]]),
         }
         for row in rows
     ]
@@ -105,19 +114,6 @@ def _outcomes(scored: WindowPrices, pivot: Instant) -> list[Data]:
         {"label": each.label, "prior": float(prior), "posterior": float(posterior)}
         for each, prior, posterior in zip(scored.window.alternatives, *means, strict=True)
     ]
-
-
-def _verdict(db: Database, stored: StoredVerdict) -> Data:
-    verdict = stored.verdict
-    cited = {a.id: a for a in articles.get(db, (c.article_id for c in verdict.citations))}
-    return {
-        **dated(pick(stored, "stage", "author", "made_at")),
-        **dated(pick(verdict, "resolution", "resolved_at", "rule", "basis", "reason")),
-        "evidence": [
-            {"quote": citation.quote, **public_fields.article(cited[citation.article_id])}
-            for citation in verdict.citations
-        ],
-    }
 
 
 PAGE = Page(

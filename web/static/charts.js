@@ -151,7 +151,7 @@
       data: [times, volume.map((cash) => cash && Math.sqrt(cash)), ...lines.map(([values]) => values)],
       last: priced,
       options: {
-        height: innerWidth < 600 ? 300 : 360,
+        height: spec.height ?? (innerWidth < 600 ? 300 : 360),
         class: binary ? "lone" : "several",
         legend,
         scales: {

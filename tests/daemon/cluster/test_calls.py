@@ -320,3 +320,13 @@ async def test_every_reply_that_waits_for_a_full_disk_keeps_its_time(cluster, mo
         await replies
         await until(lambda: not storing)
     assert cluster.db.column("SELECT finished_at FROM calls") == [arrived_at] * 3
+
+
+async def test_a_worker_makes_a_call_for_each_sample(cluster, one_window):
+    async with cluster.worker(), cluster.daemon(model={"samples": 3}) as daemon:
+        await until(lambda: not daemon.hub.obstacle())
+        async with running(daemon.service.step()):
+            await until(lambda: len(cluster.prompts) == 3)
+            cluster.may_answer.set()
+            await until(lambda: not cruxes.asking(cluster.db))
+    assert len({crux.call_id for crux in cruxes.matching(cluster.db) if crux.usable}) == 3

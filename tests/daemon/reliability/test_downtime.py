@@ -122,6 +122,6 @@ async def test_a_closing_run_waits_for_a_feed_that_failed_just_before_the_deadli
 
 async def test_a_closing_run_does_not_wait_for_ever_for_a_dead_feed(tmp_path):
     async with one_window(tmp_path) as s:
-        await s.sim.run_until(START + DAY)
+        await s.sim.run_until(START + 2 * DAY)  # past the ruling, which it might have carried
         s.sim.publisher.canned["/feeds/business.xml"] = Canned(status=404)
         await s.ends_well()

@@ -102,7 +102,7 @@ async def demo(
     async with simulation(world, clock) as simulated:
         simulated.stride = _STRIDE
         config = simulated.config(
-            windows={"per_day": _WINDOWS_A_DAY, "spread": False, "seed": seed},
+            windows={"per_day": _WINDOWS_A_DAY, "seed": seed},
             forecasts={},
             models=settings_for(simulated.url, forecaster=True)["models"],
             polymarket={"silence_minutes": 3 * _STRIDE // MINUTE},

@@ -45,8 +45,12 @@ class WindowSettings(SettingsTable, frozen=True, kw_only=True):
         int, about("Further windows a day on events with several exclusive outcomes.", 0)
     ] = 0
     spread: Annotated[
-        bool, about("Open fewer than `per_day` while markets are scarce, so that no day is empty.")
-    ] = True
+        bool | None,
+        about(
+            "Open fewer than `per_day` while markets are scarce, so that no day is empty. "
+            "Unset, it is on, but not in a replay."
+        ),
+    ] = None
     watch: Annotated[
         tuple[str | int, ...],
         about("Draw only these markets or events, by id, slug or the address of their page."),

@@ -92,7 +92,9 @@ class Draw:
         scan = await _scan(ctx, self._source.catalogue(), ctx.now(), seed)
         if scan.unmatched:
             log.warning("choice_unmatched", entries=scan.unmatched)
-        self._lowered = quota.lowered(ctx.config.windows, day, scan.running, scan.passed)
+        self._lowered = quota.lowered(
+            ctx.config.windows, day, scan.running, scan.passed, meta.mode(ctx.db)
+        )
         # Events go first, or their own markets' windows would nearly always hold them.
         event_results, event_failure = await self._fill(_events(ctx, scan.alternatives, seed), day)
         market_results, failure = await self._fill(([market] for market in scan.passed), day)

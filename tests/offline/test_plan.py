@@ -84,7 +84,7 @@ async def test_a_plan_opens_what_the_daemon_opens(judged):
 
 
 async def test_a_plan_spreads_a_scarce_supply_as_the_daemon_does(judged):
-    async with judged.running(windows=WEEKS | {"per_day": 3}):
+    async with judged.running(windows=WEEKS | {"per_day": 3, "spread": True}):
         for day in range(3):
             await judged.go_to(START + day * DAY)
             await draw(judged)

@@ -81,7 +81,7 @@ async def _play(db, made):
     async with serve(authority) as url, simulation(World(3, START, DAYS, 8), clock) as world:
         world.player.host.add("stand-in-dull", _erratic(clock))
         config = world.config(
-            windows={"per_day": 2, "seed": 1, "days": 7, "min_articles": 1, "spread": False},
+            windows={"per_day": 2, "seed": 1, "days": 7, "min_articles": 1},
             proof={"authority_url": url + PATH},
         )
         async with live_daemon(db, config, Roster(config), clock, 5 * DAY) as daemon:

@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from cruxd.daemon.config.settings import WindowSettings
+from cruxd.daemon.lifecycle import quota
 from cruxd.daemon.lifecycle.eligibility import market_rejection, window_end
 from cruxd.results.caveats import caveats, labels
 from cruxd.results.export_tape import write_tape
@@ -121,11 +122,17 @@ def test_an_operator_chooses_among_the_markets(rules, changes, reason):
 
 
 async def test_a_scarce_supply_leaves_no_day_empty(db):
-    rules = {"per_day": 4, "days": 4}
+    rules = {"per_day": 4, "days": 4, "spread": True}
     await play(db, listed([market(n) for n in range(6)], 7), config(windows=rules))
     by_day = list(Counter(start for _, start in opened(db)).values())
     assert sorted(by_day[:4]) == [1, 1, 2, 2] and by_day[4:] == by_day[:4]
     assert labels(caveats(db)) == "4-day windows, spread draw"
+
+
+@pytest.mark.parametrize(("mode", "first_day"), [("live", 1), ("replay", None)])
+def test_a_replay_is_spread_only_if_asked(mode, first_day):
+    markets = [market(n) for n in range(4)]
+    assert quota.lowered(WindowSettings(per_day=4, days=4), START, 0, markets, mode) == first_day
 
 
 async def test_a_choice_is_marked_as_it_was_at_each_opening_and_through_a_tape(db, tmp_path):

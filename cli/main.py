@@ -13,15 +13,17 @@ from cruxd.state.database import DamagedDatabase, StorageError
 from cruxd.state.records.errors import OutsideError, UserError
 
 # In the order of the help. A module is imported only when needed, so that reading stays quick.
-_COMMANDS = (
-    *("demo", "init", "doctor", "try-model", "ask", "plan"),  # starting out
-    *("run", "worker", "collect", "status", "costs"),  # running
-    *("scoreboard", "explain", "serve", "publish"),  # reading the results
-    *("analyse", "compare", "forecasts", "inferability", "report", "export", "verify"),  # research
-    *("review", "override", "re-resolve"),  # corrections
-    *("backup", "restore", "check", "repair", "prune"),  # upkeep
-    *("backtest", "history", "replay", "import-cruxbench", "eval-resolver"),  # the past
-)
+TASKS = {
+    "Get started": ("demo", "init", "doctor", "try-model", "ask", "plan"),
+    "Run the benchmark": ("run", "status", "costs", "worker", "collect"),
+    "Read the results": ("scoreboard", "explain", "serve", "compare", "analyse"),
+    "Publish": ("publish", "report", "export", "verify"),
+    "Work on the past": ("history", "backtest", "replay", "import-cruxbench"),
+    "Check and correct verdicts": ("review", "override", "re-resolve", "eval-resolver"),
+    "Ask further questions": ("forecasts", "inferability"),
+    "Look after the database": ("backup", "check", "repair", "restore", "prune"),
+}
+_COMMANDS = [name for names in TASKS.values() for name in names]
 # The other commands have modules of their own.
 _SHARED_MODULES = {"override": "corrections", "re-resolve": "corrections", "repair": "restore"}
 
@@ -39,11 +41,26 @@ class _Commands(click.Group):
         commands = (each for each in vars(module).values() if isinstance(each, click.Command))
         return next(command for command in commands if command.name == name)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _COMMANDS))
+        for task, names in TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [
+                        (name.ljust(width), command.get_short_help_str(limit=200))
+                        for name in names
+                        if (command := self.get_command(ctx, name))
+                    ]
+                )
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="cruxd")
 def cruxd() -> None:
-    """Run the CruxBench benchmark live, on Polymarket prices and the news."""
+    """Run the CruxBench benchmark live, on Polymarket prices and the news.
+
+    Start with `cruxd demo`. `cruxd COMMAND --help` describes one command.
+    """
 
 
 def main() -> None:

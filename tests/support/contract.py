@@ -28,7 +28,8 @@ from cruxd.state.files import open_for_writing
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY
 from cruxd.web.site import add_site
-from docs import configuration_reference, logs_reference
+from tools.reference import configuration as configuration_reference
+from tools.reference import logs as logs_reference
 from tests.support import formats
 from tests.support.shell import cruxd, query, write_config
 
@@ -80,12 +81,12 @@ def commands(command=program, name="command cruxd"):
 def settings(table, prefix="setting "):
     for field in table.fields:
         yield prefix + field.encode_name
-        if inner := configuration_reference._table_in(field):
+        if inner := configuration_reference.table_in(field):
             yield from settings(inner, f"{prefix}{field.encode_name}.")
 
 
 def log_events():
-    for name, event in logs_reference.events(logs_reference._sources()).items():
+    for name, event in logs_reference.events(logs_reference.sources()).items():
         yield f"log {name}"
         yield from (f"log {name} {field}" for field in event.fields)
 

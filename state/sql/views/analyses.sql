@@ -1,3 +1,7 @@
+-- Youden's J for each model, over first samples that resolved on markets that ended Yes or No.
+-- * true_positive_rate, false_positive_rate, j: How often the crux was Yes where the market ended
+--   Yes, how often where it ended No, and the difference.
+-- * positives, negatives: How many cruxes are behind each rate.
 CREATE VIEW youden AS
 SELECT board, model, true_positive_rate - false_positive_rate AS j,
     true_positive_rate, false_positive_rate, positives, negatives

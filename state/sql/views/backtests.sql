@@ -1,3 +1,6 @@
+-- A row for each model that this file back-tests.
+-- * knowledge_cutoff: The cutoff that the operator stated.
+-- * source_mode, source_head: The mode and the ledger's head of the run that was copied.
 CREATE VIEW backtested_models AS
 SELECT m.name AS model,
     date(b.knowledge_cutoff, 'unixepoch') AS knowledge_cutoff,

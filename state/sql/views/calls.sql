@@ -1,3 +1,12 @@
+-- A row for each request to a model or a search service.
+-- * purpose, started_at: Why and when it was made.
+-- * template, template_digest: The prompt's template, which is null for a search.
+-- * served_model, searched_web: The model id that the provider gave, and 1 if the reply shows signs
+--   of a web search.
+-- * input_tokens, output_tokens, dollars: What it used and cost. `dollars` is null if a price is
+--   unknown.
+-- * request, response, error, repair: What was sent and received, why it failed, and what was done
+--   to read the reply.
 CREATE VIEW model_calls AS
 SELECT c.id AS call_id,
     c.name AS model,
@@ -26,6 +35,10 @@ FROM calls c
 LEFT JOIN templates t ON t.digest = c.template
 LEFT JOIN call_bodies b ON b.call_id = c.id;
 
+-- A row for each crux and purpose. A call for a whole window is split evenly among its usable
+-- cruxes, and entrants' cruxes take no part of a shared screening. Other columns are as in
+-- `model_calls`.
+-- * calls: The crux's calls, with its parts of shared ones.
 CREATE VIEW crux_costs AS
 SELECT crux_id, window_id, purpose,
     sum(share) AS calls,
@@ -45,6 +58,9 @@ FROM (
 )
 GROUP BY crux_id, purpose;
 
+-- A row for each registered model.
+-- * provider, provider_model, max_tokens, reasoning, temperature, stream, extra_body: The settings
+--   that its name stands for. `provider_model` is the setting `model`.
 CREATE VIEW model_settings AS
 SELECT m.name AS model,
     m.provider,
@@ -57,6 +73,9 @@ SELECT m.name AS model,
 FROM models m
 LEFT JOIN model_options o ON o.id = m.id;
 
+-- One row that says what this file is.
+-- * mode: `live`, `demo`, `replay` or `backtest`.
+-- * as_of, ledger_head: The latest time that the file knows, and the ledger's last hash.
 CREATE VIEW provenance AS
 SELECT (SELECT value FROM meta WHERE key = 'mode') AS mode,
     strftime('%Y-%m-%dT%H:%M:%SZ', (SELECT value FROM meta WHERE key = 'clock'), 'unixepoch') AS as_of,

@@ -1,3 +1,6 @@
+-- A row for each market, as it was last seen.
+-- * question, description, planned_end, volume_total: What Polymarket lists.
+-- * closed_at, outcome: When it closed, and how.
 CREATE VIEW market_catalogue AS
 SELECT id AS market_id,
     question,
@@ -9,10 +12,15 @@ SELECT id AS market_id,
     outcome
 FROM markets;
 
+-- A row for each tag of a market.
+-- * tag: Polymarket's tag.
 CREATE VIEW market_tags AS
 SELECT DISTINCT k.id AS market_id, t.value AS tag
 FROM markets k, json_each(k.record, '$.tags') t;
 
+-- A row for each change in a model's roles.
+-- * registered_at, roles, template_digest: Its time, the roles with commas (null once retired), and
+--   the generator's prompt.
 CREATE VIEW model_registrations AS
 SELECT m.name AS model,
     strftime('%Y-%m-%dT%H:%M:%SZ', r.at, 'unixepoch') AS registered_at,
@@ -22,6 +30,8 @@ FROM registrations r
 JOIN models m ON m.id = r.model_id
 ORDER BY r.id;
 
+-- A row for each article in a brief. Other columns are as in `news`.
+-- * position: Its place in the brief.
 CREATE VIEW window_briefs AS
 SELECT b.window_id, b.position, b.article_id, a.url, a.source, a.title, a.summary,
     strftime('%Y-%m-%dT%H:%M:%SZ', a.published_at, 'unixepoch') AS published_at,
@@ -30,6 +40,9 @@ FROM briefs b
 JOIN articles a ON a.id = b.article_id
 ORDER BY b.window_id, b.position;
 
+-- A row for each article that a verdict cites. Other columns are as in `news`.
+-- * verdict_id, in_force: The verdict, and 1 if it stands.
+-- * position, quote: The citation's place in the verdict, and the words quoted.
 CREATE VIEW verdict_citations AS
 SELECT v.crux_id, q.verdict_id, v.id = c.verdict_id AS in_force, q.position, q.article_id,
     a.url, a.source, a.title, q.quote
@@ -39,6 +52,8 @@ JOIN cruxes c ON c.id = v.crux_id
 JOIN articles a ON a.id = q.article_id
 ORDER BY q.verdict_id, q.position;
 
+-- A row for each sealed crux.
+-- * question, background, rationale: The crux, and what its model wrote to explain it.
 CREATE VIEW crux_rationales AS
 SELECT c.id AS crux_id, c.window_id, m.name AS model, c.question, c.background, c.rationale
 FROM cruxes c

@@ -1,5 +1,17 @@
--- A question's latest result, or its latest assessment if it has none. A result is stale once the
--- outcome or the day of the resolution is no longer the one that it was worked out for.
+-- A row for each question, with its latest result. A result is `stale` once the outcome or the day
+-- of the resolution is no longer the one that it was worked out for.
+-- * kind, file_id: `market`, `crux` or `file`, and its id in that file.
+-- * question, description, outcome, resolved_at: The question and its answer.
+-- * news_from, cutoff: The archive's first article in reach, and the time after which news is left
+--   out.
+-- * status, level, max_cil: How the assessment stands, `L1` or `L2` if it has a level, and its best
+--   article's CIL.
+-- * found, irrelevant, gave_answer, articles: How many articles were found, dropped for each
+--   reason, and kept.
+-- * failures: How many replies were unusable.
+-- * brier_top_cil, brier_no_news: The Brier scores, from 0 to 1, of forecasts from the best
+--   articles and from none.
+-- * assessed_at, method: When it was assessed, and the settings as JSON.
 CREATE VIEW inferability AS
 SELECT kind, market_id, crux_id, file_id, question, outcome, resolved_at, cutoff, status,
     iif(status IN ('L1', 'L2'), status, NULL) AS level,
@@ -60,6 +72,13 @@ FROM (
 )
 ORDER BY assessment_id;
 
+-- A row for each article that an assessment kept. Other columns are as in `inferability`.
+-- * url, source, title, summary, text, words, published_at, seen_at: The article and its length.
+-- * cil, relevance: Its causal intervened likelihood, and its rating.
+-- * event, earlier_events, clustered_by: Its event, the earlier ones as JSON, and how those were
+--   grouped.
+-- * estimates: JSON from which the CIL follows: `joints`, `yes_if_happened` and `yes_if_not`. Their
+--   scenarios run from "all happened" to "none did", and the last event changes fastest.
 CREATE VIEW inferability_articles AS
 SELECT i.assessment_id, i.kind, i.question, i.outcome, i.cutoff, i.level,
     a.cil, a.relevance, a.url, a.source,
@@ -75,6 +94,8 @@ JOIN assessed_articles a ON a.result_id = r.id
 WHERE i.status != 'stale'
 ORDER BY i.assessment_id, a.position;
 
+-- A row for each pair of forecasts. Other columns are as in `inferability`.
+-- * repeat, top_cil, no_news: The pair's number, and P(Yes) from the best articles and from none.
 CREATE VIEW inferability_forecasts AS
 SELECT i.assessment_id, i.outcome, i.level, f.position + 1 AS repeat, f.top_cil, f.no_news
 FROM inferability i
@@ -83,12 +104,18 @@ JOIN assessment_forecasts f ON f.result_id = r.id
 WHERE i.status != 'stale'
 ORDER BY i.assessment_id, f.position;
 
+-- A row for each unusable reply, of any result.
+-- * step, url, error: The step, its article and the cause.
 CREATE VIEW inferability_failures AS
 SELECT r.assessment_id, f.step, f.url, f.error
 FROM assessment_failures f
 JOIN assessment_results r ON r.id = f.result_id
 ORDER BY r.assessment_id, f.position;
 
+-- Plain means for each board, level and model, over final windows. Split by the crux's level, it
+-- leaves out cruxes that did not resolve, so it is no ranking. Other columns are as in
+-- `scoreboard`.
+-- * level_of, level: Whether the level is the `market`'s or the `crux`'s, and that level.
 CREATE VIEW scoreboard_by_inferability AS
 SELECT board, level_of, level, model,
     count(*) AS n,

@@ -1,3 +1,5 @@
+-- A row for each window that the boards count: one that is final and has a candidate hour.
+-- * kind: `binary` or `categorical`.
 CREATE VIEW ranked_windows AS
 SELECT w.id AS window_id, w.market_id, w.event_id, w.end AS end_unix,
     iif(w.alternatives = '[]', 'binary', 'categorical') AS kind,
@@ -9,6 +11,9 @@ JOIN baselines b ON b.window_id = w.id
 WHERE +w.status = 'final' AND b.hours > 0;
 
 -- A search is the only call with no template. Resolving again counts only if it came into force.
+
+-- A row for each crux, saying whether it was judged on the feeds alone. Other columns are as in
+-- `crux_scores`.
 CREATE VIEW crux_evidence AS
 SELECT c.id AS crux_id,
     CASE WHEN EXISTS (SELECT 1 FROM verdicts WHERE crux_id = c.id
@@ -22,6 +27,12 @@ SELECT c.id AS crux_id,
     END AS feeds_only
 FROM cruxes c;
 
+-- A row for each crux of a ranked window. The boards are made from it. Other columns are as in
+-- `crux_scores`.
+-- * kl, share: The score that counts, in bits and as a share of the oracle. It is 0 for a crux that
+--   has none, and null for a missed one.
+-- * flagged: 1 if the crux has any flag.
+-- * pivot_unix, resolved_unix: The pivot and the time of the resolution.
 CREATE VIEW ranked_cruxes AS
 SELECT c.board, m.name AS model, w.window_id, w.market_id, w.event_id, w.end_unix,
     c.id AS crux_id, c.status,
@@ -39,6 +50,8 @@ JOIN models m ON m.id = c.model_id
 LEFT JOIN scores s ON s.crux_id = c.id
 LEFT JOIN verdicts v ON v.id = c.verdict_id;
 
+-- A row for each model in each ranked window.
+-- * samples, kl, share: How many cruxes it gave there, and their mean scores.
 CREATE VIEW ranked_scores AS
 SELECT board, model, window_id, market_id, event_id, end_unix,
     count(*) AS samples, avg(kl) AS kl, avg(share) AS share, random_kl, oracle_kl, deadline_kl

@@ -1,3 +1,16 @@
+-- A row for each model on the paper's `closed` board, over final windows. It is the paper's Table
+-- 1.
+-- * n: The model's windows, less those that it missed.
+-- * voi_kl, voi_share: Its mean score, in bits and as a share of the oracle.
+-- * ci_low, ci_high, p_value: The paper's 95% t-interval, and its one-sided paired t-test against
+--   `random_kl`. Both are overconfident, and are null under two windows or with no variance.
+-- * resolved, missed, cruxes: How many of its cruxes resolved, were missed, and were not missed.
+--   With samples they can exceed `n`.
+-- * voi_kl_audited: The mean with flagged cruxes counted as 0.
+-- * no_coverage: Its cruxes that scored 0 because our news never covered their subject.
+-- * settled_share, paper_settled_low, paper_settled_high: The share of `cruxes` that resolved, and
+--   the range of that share in the paper.
+-- * feeds_only, searched: How many the resolver judged without an outside search, and with one.
 CREATE VIEW scoreboard AS
 SELECT model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, resolved, missed,
     voi_kl_audited, no_coverage, voi_share, settled_share, paper_settled_low, paper_settled_high,
@@ -6,12 +19,17 @@ FROM boards
 WHERE board = 'closed'
 ORDER BY voi_kl DESC, model;
 
+-- A row for each model, over all windows that are not void. Open cruxes count 0, so it is no
+-- ranking.
+-- * n, open, voi_so_far: The model's windows, its open cruxes and its mean score so far.
+-- * settled_share, feeds_only: As in `scoreboard`, over the cruxes that are decided.
 CREATE VIEW scoreboard_live AS
 SELECT model, n, open, voi_so_far, settled_share, feeds_only
 FROM boards_live
 WHERE board = 'closed'
 ORDER BY voi_so_far DESC, model;
 
+-- The rows of every board. Other columns are as in `scoreboard`.
 CREATE VIEW boards AS
 SELECT board, model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, resolved, missed,
     voi_kl_audited, no_coverage, voi_share, settled_share,
@@ -20,6 +38,7 @@ SELECT board, model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, 
 FROM standings
 ORDER BY board, voi_kl DESC, model;
 
+-- The provisional rows of every board. Other columns are as in `scoreboard_live`.
 CREATE VIEW boards_live AS
 SELECT c.board,
     m.name AS model,
@@ -48,6 +67,22 @@ JOIN models m ON m.id = c.model_id
 GROUP BY c.board, m.name
 ORDER BY c.board, voi_so_far DESC, model;
 
+-- A row for each window, model and sample.
+-- * question, resolution_criteria, deadline, sealed_at: The crux as it was sealed.
+-- * status: `asking`, `open`, `resolved`, `unresolvable`, `invalid` or `missed`.
+-- * resolution, resolved_at, resolver: `Yes`, `No` or null, when that became public, and the model
+--   or person that ruled.
+-- * rule: `yes_event`, `yes_state`, `yes_deadline`, `no_deadline` or `no_irreversible`.
+-- * basis: What a verdict at the deadline rests on: `report`, `page` or `search`. An operator's
+--   verdict has none, nor has one from format 1.
+-- * reason, failure: The verdict's reason or why the crux is invalid, and an unresolvable crux's
+--   kind.
+-- * pivot, prior, posterior, kl: The score and its parts. `kl` is null for an undecided or missed
+--   crux, and a categorical window has no single prior or posterior.
+-- * flags: Null, or any of `restates_market`, `asks_price` and `early_prior`, with commas.
+-- * repair: What was done to read the reply, if anything.
+-- * feeds_only: 1 if the resolver judged it with no outside search answered, and 0 if one was.
+--   Otherwise it is null, unless a tape says.
 CREATE VIEW crux_scores AS
 SELECT w.market_id,
     strftime('%Y-%m-%dT%H:%M:%SZ', w.start, 'unixepoch') AS window_start,
@@ -87,6 +122,12 @@ JOIN models m ON m.id = c.model_id
 LEFT JOIN verdicts v ON v.id = c.verdict_id
 LEFT JOIN scores s ON s.crux_id = c.id;
 
+-- A row for each window.
+-- * question, kind: The market's question as frozen, and `binary` or `categorical`.
+-- * window_end, status, void_reason: Its end, its status, and why it is void.
+-- * hours, oracle_pivot: How many candidate hours it has, and the best one.
+-- * market_outcome: `Yes`, `No`, `split` or null. In a categorical window it is that of `market_id`
+--   alone.
 CREATE VIEW window_scores AS
 SELECT w.market_id,
     w.question,
@@ -107,6 +148,11 @@ FROM windows w
 JOIN markets k ON k.id = w.market_id
 LEFT JOIN baselines b ON b.window_id = w.id;
 
+-- A row for each verdict, superseded ones included. Other columns are as in `crux_scores`.
+-- * made_at, author, in_force: When and by whom it was made, and 1 if it stands.
+-- * stage: `interim`, `closing`, `verifier`, `recorded`, `override` or `re-resolve`.
+-- * precision: How its time is known: `stated`, `convention`, `date_only` or `deadline`.
+-- * event_group: Shared by a window's cruxes that one event settled.
 CREATE VIEW verdict_history AS
 SELECT v.crux_id,
     strftime('%Y-%m-%dT%H:%M:%SZ', v.made_at, 'unixepoch') AS made_at,

@@ -4,7 +4,6 @@ from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.secrets import find_secret
 from cruxd.state.files import open_for_writing
 from cruxd.streams.encoding import MAX_BYTES
-from docs import configuration_reference
 from tests.support.dam_tape import write_tape
 from tests.support.shell import cruxd
 
@@ -98,11 +97,6 @@ def test_a_credential_comes_before_the_environment(tmp_path, monkeypatch):
     assert find_secret("SOME_KEY") == "from the environment"
     (tmp_path / "SOME_KEY").write_text("from systemd\n")
     assert find_secret("SOME_KEY") == "from systemd"
-
-
-def test_the_reference_is_up_to_date():
-    stale = configuration_reference.PAGE.read_text("utf-8") != configuration_reference.page()
-    assert not stale, "run `python -m docs.configuration_reference`"
 
 
 def test_a_bare_command_finds_the_installed_service_unless_the_folder_has_a_run(

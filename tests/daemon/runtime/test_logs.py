@@ -3,7 +3,6 @@ import structlog
 
 from cruxd.daemon.runtime.logs import RepeatFilter
 from cruxd.state.records.clock import VirtualClock
-from docs import logs_reference
 
 FAILURE = {"event": "job_failed", "level": "warning", "error": "down", "window": 1, "model": "a"}
 
@@ -37,23 +36,3 @@ def test_only_failures_are_folded():
     assert shown(fold, level="info") and shown(fold, level="info")
     void = {"event": "window_void", "level": "warning"}
     assert fold(None, "", void) and fold(None, "", void)
-
-
-def test_the_reference_is_current_and_explains_every_event():
-    cure = "run `python -m docs.logs_reference`"
-    assert logs_reference.PAGE.read_text("utf-8") == logs_reference.page(), cure
-    assert [name for name, meaning in logs_reference.meanings().items() if not meaning] == [], cure
-
-
-def test_the_reference_follows_fields_through_names_and_calls():
-    source = """
-def ids(): return {"window": 1}
-def work():
-    about = {**ids(), "error": "x"}
-    log.exception("broke", **about, retry=1)
-"""
-    (event,) = logs_reference.events({"a.py": source}).values()
-    assert list(event.fields) == ["window", "error", "retry", "exception"]
-    for call in ('log.info(f"a_{b}")', 'log.info("a", **unknown)'):
-        with pytest.raises(ValueError, match=r"a\.py, line 1"):
-            logs_reference.events({"a.py": f"def work(): {call}"})

@@ -1,36 +1,36 @@
-"""Rewrites the reference in configuration.md: `python -m docs.configuration_reference`."""
+"""Every setting, from the types and descriptions in daemon/config."""
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 
 from msgspec import NODEFAULT, inspect
 
 from cruxd.daemon.config.load import bare, describe
 from cruxd.daemon.config.settings import Config
 
-PAGE = Path(__file__).with_name("configuration.md")
-MARK = "<!-- What follows is generated: python -m docs.configuration_reference -->\n"
-
 _SHORTER = {
     "text in quotes": "text",
-    "a list in [brackets], each item": "a list, each",
-    "a whole number": "whole number",
+    "a list in [brackets], each item": "list of",
+    "a whole number": "integer",
     "a number": "number",
+    "an address starting with http:// or https://": "URL",
+    "an address starting with ws:// or wss://": "URL",
+    "a date, such as 2026-01-31": "date",
+    "true or false": "boolean",
+    "one of ": "",
 }
 
 
-def page() -> str:
-    written = PAGE.read_text("utf-8").partition(MARK)[0]
-    return written + MARK + "\n".join(_section("Top level", inspect.type_info(Config), "")) + "\n"
+def lines() -> Iterator[str]:
+    return _section("Top level", inspect.type_info(Config), "")
 
 
 def _section(title: str, table: inspect.StructType, prefix: str, note: str = "") -> Iterator[str]:
-    yield f"\n### {title}\n"
+    yield f"\n## {title}\n"
     if note:
         yield f"{note}\n"
     yield "| Key | Default | Value | Meaning |\n|---|---|---|---|"
-    inner = {field.name: _table_in(field) for field in table.fields}
+    inner = {field.name: table_in(field) for field in table.fields}
     for field in table.fields:
         if inner[field.name] is None:
             cells = (f"`{field.name}`", _default(field), _value(field), _meaning(field))
@@ -45,7 +45,7 @@ def _section(title: str, table: inspect.StructType, prefix: str, note: str = "")
             yield from _section(title, subtable, f"{name}.", note)
 
 
-def _table_in(field: inspect.Field) -> inspect.StructType | None:
+def table_in(field: inspect.Field) -> inspect.StructType | None:
     kind = bare(field.type)
     kind = bare(kind.item_type) if isinstance(kind, inspect.VarTupleType) else kind
     return kind if isinstance(kind, inspect.StructType) else None
@@ -70,7 +70,3 @@ def _meaning(field: inspect.Field) -> str:
     if "description" not in schema:
         raise ValueError(f"the setting {field.name} needs a Meta(description=...)")
     return schema["description"]
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")

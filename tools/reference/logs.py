@@ -1,7 +1,7 @@
-"""Rewrites the table in logs.md from the source: `python -m docs.logs_reference`.
+"""Every log event, from the source.
 
 Levels and fields are read from the calls to `log`. Meanings are kept from the table, so a new
-event gets a row whose last cell is empty, to be filled in there.
+event gets a row whose last cell is to be filled in there.
 """
 
 import ast
@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-PAGE = Path(__file__).with_name("logs.md")
-MARK = "<!-- Generated, but for the last column: python -m docs.logs_reference -->\n"
+UNEXPLAINED = "WRITE ITS MEANING HERE"
 
+_ROOT = Path(__file__).parents[2]
 _FOLDERS = ("agents", "cli", "daemon", "offline", "results", "state", "streams", "web")
 _LEVELS = {"info": "info", "warning": "warning", "error": "error", "exception": "error"}
 # Fields that reach a call as an argument, where reading one function cannot find them.
@@ -26,20 +26,12 @@ class Event:
     fields: dict[str, None] = field(default_factory=dict)
 
 
-def page() -> str:
-    known = meanings()
-    rows = (
-        f"| `{name}` | {', '.join(event.levels)} | {', '.join(event.fields)} "
-        f"| {known.get(name, '')} |\n"
-        for name, event in sorted(events(_sources()).items())
-    )
-    heading = "\n| Event | Level | Fields | Meaning |\n|---|---|---|---|\n"
-    return PAGE.read_text("utf-8").partition(MARK)[0] + MARK + heading + "".join(rows)
-
-
-def meanings() -> dict[str, str]:
-    table = PAGE.read_text("utf-8").partition(MARK)[2]
-    return dict(re.findall(r"^\| `(\w+)` \|[^|]*\|[^|]*\| *(.*?) *\|$", table, re.MULTILINE))
+def lines(old: str) -> Iterator[str]:
+    known = dict(re.findall(r"^\| `(\w+)` \|[^|]*\|[^|]*\| *(.*?) *\|$", old, re.MULTILINE))
+    yield "\n| Event | Level | Fields | Meaning |\n|---|---|---|---|"
+    for name, event in sorted(events(sources()).items()):
+        levels, fields = ", ".join(event.levels), ", ".join(event.fields)
+        yield f"| `{name}` | {levels} | {fields} | {known.get(name) or UNEXPLAINED} |"
 
 
 def events(sources: dict[str, str]) -> dict[str, Event]:
@@ -67,8 +59,8 @@ def events(sources: dict[str, str]) -> dict[str, Event]:
     return found
 
 
-def _sources() -> dict[str, str]:
-    paths = (path for name in _FOLDERS for path in (PAGE.parents[1] / name).rglob("*.py"))
+def sources() -> dict[str, str]:
+    paths = (path for name in _FOLDERS for path in (_ROOT / name).rglob("*.py"))
     texts = {str(path): path.read_text("utf-8") for path in sorted(paths)}
     return {place: text for place, text in texts.items() if "log" in text}
 
@@ -114,9 +106,3 @@ def _assigned(name: str, scope: ast.AST) -> Iterator[ast.expr]:
                 ast.Name(target), _, value
             ) if target == name and value:
                 yield value
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")
-    if missing := [name for name, meaning in meanings().items() if not meaning]:
-        raise SystemExit(f"Now write the meaning of these in {PAGE.name}: {', '.join(missing)}")

@@ -1,0 +1,60 @@
+"""Every view, from the comment above its SQL. state/sql/views/common.sql gives the form."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from importlib.resources import files
+
+from cruxd.state import migrations
+
+
+def lines() -> Iterator[str]:
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+        migrations.migrate(db)
+        columns = {
+            view: [row[1] for row in db.execute(f"PRAGMA table_info({view})")]
+            for view in migrations.view_names()
+        }
+    common = files("cruxd.state").joinpath("sql/views/common.sql").read_text("utf-8")
+    return describe(migrations.view_definitions(), common, columns)
+
+
+def describe(script: str, common: str, columns: dict[str, list[str]]) -> Iterator[str]:
+    """Raises a ValueError unless the comments describe exactly the columns that exist."""
+    found = re.findall(r"((?:^--.*\n)*)^CREATE VIEW (\w+) AS", script, re.MULTILINE)
+    comments = {view: _read(comment) for comment, view in found}
+    _, shared = _read(common)
+    yield "\n## Shared columns\n"
+    yield from map(_item, shared.items())
+    for view, (about, items) in sorted(comments.items()):
+        own, known = _named(items), _named(shared)
+        if like := re.search(r"Other columns are as in `(\w+)`", about):
+            known |= _named(comments[like[1]][1])
+        if not about:
+            raise ValueError(f"the view {view} needs a comment above it")
+        if wrong := sorted(set(columns[view]) - own - known | own - set(columns[view])):
+            raise ValueError(f"the comment above {view} differs from it in: {', '.join(wrong)}")
+        if others := [column for column in columns[view] if column not in own]:
+            about += f" It has {_code(others)}{', and these:' if items else '.'}"
+        yield f"\n## `{view}`\n\n{about}"
+        if items:
+            yield from ("", *map(_item, items.items()))
+
+
+def _read(comment: str) -> tuple[str, dict[str, str]]:
+    text = re.sub(r"(?m)^--", "", comment)
+    about, *items = (" ".join(part.split()) for part in re.split(r"(?m)^ \* ", text))
+    return about, dict(item.split(": ", 1) for item in items)
+
+
+def _named(items: dict[str, str]) -> set[str]:
+    return {name for names in items for name in names.split(", ")}
+
+
+def _item(item: tuple[str, str]) -> str:
+    return f"- {_code(item[0].split(', '))}: {item[1]}"
+
+
+def _code(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

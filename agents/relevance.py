@@ -46,7 +46,7 @@ class RoutingSettings(SettingsTable, frozen=True, kw_only=True):
         int,
         about(
             "The screener's calls that a crux may set off over its life, if it is screened alone; "
-            "one that shares its calls sets off fewer. It can be overdrawn likewise.",
+            "one that shares its calls sets off fewer. A busy subject can take more.",
             5,
             10_000,
         ),

@@ -59,25 +59,33 @@ TIME = _Parsed("time", parse_time)
 ROW_ID = _Parsed("id", _row_id)
 
 db_option = click.option(
-    "--db", type=FILE, help="The database. By default the configuration's, or cruxd.db."
+    "--db", type=FILE, help="Use this database, and not the configuration's or cruxd.db."
 )
 config_option = click.option(
-    "--config", type=FILE, help="The configuration. By default cruxd.toml, here or in /etc/cruxd."
+    "--config", type=FILE, help="Read this file, and not cruxd.toml here or in /etc/cruxd."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 crux_argument = click.argument("crux_id", metavar="[CRUX]", type=ROW_ID, required=False)
 market_option = click.option("--market", metavar="ID", help="Find the crux by its market.")
 model_option = click.option("--model", metavar="NAME", help="Find the crux by its model.")
-start_option = click.option("--window-start", type=TIME, help="And by its window, if need be.")
-sample_option = click.option("--sample", type=int, metavar="N", help="And by its sample, from 1.")
+start_option = click.option(
+    "--window-start", type=TIME, help="Find the crux by its window's start."
+)
+sample_option = click.option(
+    "--sample", type=int, metavar="N", help="Find it by its sample, from 1."
+)
 board_option = click.option(
-    "--board", type=click.Choice(get_args(Board)), help="By default closed, the paper's."
+    "--board",
+    type=click.Choice(get_args(Board)),
+    help="Use this board, not the paper's.",
 )
 capability_option = click.option(
-    "--capability", type=FILE, help="A CSV file with the columns model and score."
+    "--capability",
+    type=FILE,
+    help="Read models' capability from this CSV of model and score.",
 )
 listen_option = click.option(
-    "--listen", metavar="HOST:PORT", help="Where to serve the site. By default 127.0.0.1:8780."
+    "--listen", metavar="HOST:PORT", help="Serve the site here, and not at 127.0.0.1:8780."
 )
 csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 
@@ -93,7 +101,7 @@ def _checked_name(_: click.Context, __: click.Parameter, name: str | None) -> st
 name_option = click.option(
     "--name",
     callback=_checked_name,
-    help="Its own name, which no other may share. By default the host's and the process id.",
+    help="Give this process a unique name. The default is made of its host and process id.",
 )
 
 
@@ -116,10 +124,10 @@ def database_options(command: Callable[..., None]) -> Callable[..., None]:
 def scope_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds `--from`, `--to` and `--as-of`, and passes them as one argument, `scope`."""
 
-    @click.option("--from", "since", type=TIME, help="Only windows that opened at or after this.")
-    @click.option("--to", "until", type=TIME, help="Only windows that opened before this.")
+    @click.option("--from", "since", type=TIME, help="Use windows that opened at or after this.")
+    @click.option("--to", "until", type=TIME, help="Use windows that opened before this.")
     @click.option(
-        "--as-of", type=ledger_head(8), help="As things stood at this head of the ledger."
+        "--as-of", type=ledger_head(8), help="Read the run as it stood at this head of the ledger."
     )
     @wraps(command)
     def scoped(
@@ -139,7 +147,10 @@ def models_option(command: Callable[..., None]) -> Callable[..., None]:
     """Adds `--models` to the `scope` of `scope_options`, below which it goes."""
 
     @click.option(
-        "--models", metavar="A,B", multiple=True, help="Only these models, as if no other had run."
+        "--models",
+        metavar="A,B",
+        multiple=True,
+        help="Use only these models, as if no other had run.",
     )
     @wraps(command)
     def narrowed(*args: Any, scope: Scope, models: tuple[str, ...], **others: Any) -> None:

@@ -87,10 +87,13 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
     roles: Annotated[tuple[Role, ...], about("What the model is used for.")] = ("generator",)
     prompt: Annotated[str | None, about("The path of a generator template of your own.")] = None
     samples: Annotated[
-        int, about("A generator's cruxes in each window. It scores their mean.", 1, MOST_SAMPLES)
+        int,
+        about(
+            "How many cruxes a generator writes a window. It scores their mean.", 1, MOST_SAMPLES
+        ),
     ] = 1
     knowledge_cutoff: Annotated[
-        date | None, about("The last day that it knows of. `cruxd backtest` needs it.")
+        date | None, about("The last day of its training data. `cruxd backtest` needs it.")
     ] = None
     input_price: Annotated[
         Annotated[float, Meta(ge=0)] | None,

@@ -22,12 +22,14 @@ from cruxd.state.records.errors import UserError
 @options.config_option
 @options.board_option
 @options.capability_option
-@click.option("--live", type=options.FILE, help="For contamination: the live run, as it is now.")
+@click.option(
+    "--live", type=options.FILE, help="Compare a back-test with this live run, for contamination."
+)
 @options.scope_options
 @options.models_option
 @options.json_option
 @options.csv_option
-@click.option("--table", metavar="NAME", help="The table for --csv. By default the first.")
+@click.option("--table", metavar="NAME", help="Print this table for --csv, and not the first.")
 def analyse(name: str, as_json: bool, as_csv: bool, table: str | None, **chosen: Any) -> None:
     """Print one analysis of the final windows."""
     options.refuse_both(as_json, as_csv)

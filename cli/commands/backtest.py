@@ -29,7 +29,7 @@ from cruxd.state.spending import Cost
 
 @click.command("backtest")
 @click.argument("tape", metavar="[TAPE]", type=options.PATH, required=False)
-@click.option("--db", type=options.PATH, help="The run to read. By default the configuration's.")
+@click.option("--db", type=options.PATH, help="Read this run, and not the configuration's.")
 @options.config_option
 @click.option(
     "--model",
@@ -37,9 +37,9 @@ from cruxd.state.spending import Cost
     metavar="NAME",
     multiple=True,
     required=True,
-    help="Its entry under [[models]]. Repeat it to compare several, such as two prompts.",
+    help="Test this entry of [[models]]. Repeat it to compare several, such as two prompts.",
 )
-@click.option("--out", type=options.FILE, help="The database to write, or to go on with.")
+@click.option("--out", type=options.FILE, help="Write this database, or go on with it.")
 @click.option("--dry-run", is_flag=True, help="Give the windows, cost and time, and call nothing.")
 def backtest(
     tape: Path | None,
@@ -49,7 +49,10 @@ def backtest(
     out: Path | None,
     dry_run: bool,
 ) -> None:
-    """Test a model on the ended windows of a run or a tape."""
+    """Test a model on windows that have already ended.
+
+    The windows are those of TAPE, or of a run, that opened after the model's knowledge_cutoff.
+    """
     if tape and db:
         raise UserError("a tape and --db do not go together; give one")
     if not (out or dry_run):

@@ -14,7 +14,7 @@ from cruxd.state.records.errors import UserError
 
 @click.command()
 @database_options
-@out_option(PATH, "A new file, or an existing folder for a dated copy.")
+@out_option(PATH, "Write this new file, or a dated copy in this folder.")
 @click.option(
     "--keep",
     type=click.IntRange(1),

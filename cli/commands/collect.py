@@ -33,7 +33,7 @@ def _share(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
     default="1/1",
     metavar="N/OF",
     callback=_share,
-    help="Which part of the markets and feeds to follow, as in 2/3. By default all.",
+    help="Follow only this part of the markets and feeds, as in 2/3.",
 )
 def collect(config: Path | None, name: str, share: tuple[int, int]) -> None:
     """Follow markets and feeds for a daemon, through NATS.

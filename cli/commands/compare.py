@@ -41,7 +41,7 @@ def compare(
 ) -> None:
     """Test the gap between two models, or two groups.
 
-    A and B are each a model's name, or several with commas. The gap is A less B.
+    A and B are each a model's name, or several with commas. The gap is A's score minus B's.
     """
     from cruxd.results import comparison  # slow to import
 

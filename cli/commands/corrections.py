@@ -56,18 +56,25 @@ _PROGRESS_SECONDS = 10
 @options.model_option
 @options.start_option
 @options.sample_option
-@click.option("--resolution", required=True, type=click.Choice(RESOLUTIONS, case_sensitive=False))
 @click.option(
-    "--at", metavar="TIME", help="When it became public. For a No, the deadline if unset."
+    "--resolution",
+    required=True,
+    type=click.Choice(RESOLUTIONS, case_sensitive=False),
+    help="Put this verdict in force.",
+)
+@click.option(
+    "--at",
+    metavar="TIME",
+    help="Give the time when it became public. A No defaults to the deadline.",
 )
 @click.option(
     "--rule",
     type=click.Choice(get_args(NamedRule)),
-    help="For a Yes that no event made: a state at --at, or nothing happening by the deadline.",
+    help="Mark a Yes that no event made: a state held at --at, or nothing happened in time.",
 )
-@click.option("--failure", type=click.Choice(get_args(Failure)), help="Why it is unresolvable.")
-@click.option("--author", required=True, metavar="NAME", help="Who makes the correction.")
-@click.option("--reason", required=True, help="Why, with a source if there is one.")
+@click.option("--failure", type=click.Choice(get_args(Failure)), help="Say why it is unresolvable.")
+@click.option("--author", required=True, metavar="NAME", help="Say who makes the correction.")
+@click.option("--reason", required=True, help="Say why, with a source if there is one.")
 @options.database_options
 def override(
     crux_id: int | None,
@@ -83,7 +90,7 @@ def override(
     reason: str,
     path: Path,
 ) -> None:
-    """Supersede one verdict. Its scores follow."""
+    """Correct one verdict, and score its crux again."""
     if crux_id is None and not (market and model):
         raise UserError("no crux is named; give its number, or --market and --model")
     with open_for_reading(path) as database:
@@ -144,8 +151,8 @@ def _print_override(db: Database, crux_id: int, result: Overridden) -> None:
 
 
 @click.command("re-resolve")
-@click.option("--resolver", required=True, metavar="NAME", help="The resolver to ask.")
-@click.option("--since", type=options.TIME, help="Only windows opened at or after this time.")
+@click.option("--resolver", required=True, metavar="NAME", help="Ask this resolver.")
+@click.option("--since", type=options.TIME, help="Use windows that opened at or after this.")
 @click.option("--dry-run", is_flag=True, help="Change no verdict. It still calls the resolver.")
 @options.db_option
 @options.config_option

@@ -25,7 +25,7 @@ from cruxd.state.spending import Bill, Cost
 @click.option("--since", type=TIME, help="Count only the calls made from this time on.")
 @json_option
 def costs(db: Path | None, config: Path | None, since: Instant | None, as_json: bool) -> None:
-    """Show spending, commitments and the budget."""
+    """Show what is spent, what is reserved and what is left."""
     with open_for_reading(database_path(db, config)) as database, database.transaction():
         limits = load_config(config).budget if config else _last_limits(database)
         mode, now, bills = (

@@ -26,12 +26,21 @@ _SECONDS_A_DAY = 3  # when it is watched
 
 @click.command("demo")
 @click.option("--db", type=FILE, help="Keep the database in this new file.")
-@click.option("--seed", default=1, show_default=True, help="Chooses the world.")
-@click.option("--days", default=75, show_default=True, type=click.IntRange(1, 400))
+@click.option("--seed", default=1, show_default=True, help="Choose the world by this number.")
+@click.option(
+    "--days",
+    default=75,
+    show_default=True,
+    type=click.IntRange(1, 400),
+    help="Play this many days.",
+)
 @click.option("--serve", is_flag=True, help="Play it slowly, and watch it in a browser.")
 @listen_option
 def demo_command(db: Path | None, seed: int, days: int, serve: bool, listen: str | None) -> None:
-    """Run a simulated world, with no network or keys."""
+    """Play a simulated world, with no network or keys.
+
+    The real daemon runs against made-up markets, news and models, and prints their scoreboard.
+    """
     if listen is not None and not serve:
         raise UserError("--listen needs --serve; give both")
     clock = VirtualClock(START)

@@ -27,7 +27,12 @@ _STYLES: dict[Result, str] = {
 @click.command()
 @config_option
 def doctor(config: Path | None) -> None:
-    """Try each source and model once, and say what is wrong."""
+    """Try each source and model, and say what is wrong.
+
+    It tries the database, Polymarket, the feeds, the search services, the models and any broker,
+    all at once and for at most 50 seconds. It stores nothing, but model calls and searches are
+    billed, outside the budget. The exit status is 1 if a check fails.
+    """
     path = find_config(config)
     settings = load_config(path)
     say(f"Checking {path or 'the default configuration'}; this takes at most a minute.", "dim")

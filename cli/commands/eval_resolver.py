@@ -25,13 +25,15 @@ _QUESTION_CHARACTERS = 80
 
 @click.command("eval-resolver")
 @click.argument("cases_file", metavar="CASES", type=FILE)
+@click.option("--tape", metavar="TAPE", type=PATH, required=True, help="Play this tape's news.")
 @click.option(
-    "--tape", metavar="TAPE", type=PATH, required=True, help="The tape whose news to play."
+    "--outside", type=FILE, help="Use this file of articles in place of an outside search."
 )
 @click.option(
-    "--outside", type=FILE, help="A file of articles that stands in for an outside search."
+    "--config",
+    type=FILE,
+    help="Read this configuration. Its resolver is called, at the usual cost.",
 )
-@click.option("--config", type=FILE, help="Settings and models. Its resolver is called, and paid.")
 @click.option("--oracle", is_flag=True, help="Call no model, and measure routing alone.")
 @json_option
 def eval_resolver(

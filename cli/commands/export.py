@@ -32,9 +32,11 @@ _MAIN_VIEW = "crux_scores"
     type=click.Choice([*WRITERS, "tape", "release"], case_sensitive=False),
     default="csv",
     show_default=True,
+    help="Write this format.",
 )
 @out_option(
-    PATH, f"A new folder. A file such as prices.csv gets the view of its name, or {_MAIN_VIEW}."
+    PATH,
+    f"Write this new folder. A file such as prices.csv gets that view, or {_MAIN_VIEW}.",
 )
 @click.option(
     "--no-article-text",

@@ -28,7 +28,7 @@ from cruxd.state.records.errors import UserError
 def forecasts(
     db: Path | None, config: Path | None, scope: Scope, as_json: bool, dry_run: bool
 ) -> None:
-    """Score the forecasts, or foresee their cost."""
+    """Score the forecasts, or estimate their cost."""
     if dry_run:
         if scope:
             raise UserError("--dry-run looks ahead; leave out --from, --to and --as-of")

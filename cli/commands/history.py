@@ -19,11 +19,13 @@ from cruxd.state.records.times import DAY, Instant
 
 
 @click.command()
-@click.option("--from", "since", metavar="DATE", type=TIME, required=True, help="The first draw.")
 @click.option(
-    "--to", "until", metavar="DATE", type=TIME, required=True, help="The day after the last draw."
+    "--from", "since", metavar="DATE", type=TIME, required=True, help="Start on this day."
 )
-@click.option("--out", metavar="TAPE", type=PATH, required=True, help="A new folder.")
+@click.option(
+    "--to", "until", metavar="DATE", type=TIME, required=True, help="Stop before this day."
+)
+@click.option("--out", metavar="TAPE", type=PATH, required=True, help="Write this new folder.")
 @config_option
 @click.option(
     "--hindsight",
@@ -33,7 +35,10 @@ from cruxd.state.records.times import DAY, Instant
 def history(
     since: Instant, until: Instant, out: Path, config: Path | None, hindsight: bool
 ) -> None:
-    """Build a tape from Polymarket's past. If it stops, run it again to go on."""
+    """Build a tape of windows from Polymarket's past.
+
+    If it stops, run the same command again to go on.
+    """
     settings = load_config(find_config(config))
     check_dates(settings, since, until, system_time())
     for table in dated_searches(settings):

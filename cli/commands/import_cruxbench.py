@@ -25,7 +25,13 @@ _DIFFERENCES: dict[Difference, str] = {
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--out", metavar="TAPE", type=click.Path(path_type=Path), required=True)
+@click.option(
+    "--out",
+    metavar="TAPE",
+    type=click.Path(path_type=Path),
+    required=True,
+    help="Write this new folder.",
+)
 @click.option(
     "--authors-rules",
     is_flag=True,

@@ -45,22 +45,29 @@ _Outcome = tuple[Queued, int, str | None]  # the last call before it began, and 
 
 
 @click.command("inferability")
-@click.option("--market", "markets", metavar="ID", multiple=True, help="A resolved market.")
+@click.option(
+    "--market", "markets", metavar="ID", multiple=True, help="Assess this resolved market."
+)
 @click.option(
     "--crux",
     "cruxes",
     metavar="NUMBER",
     type=options.ROW_ID,
     multiple=True,
-    help="A resolved crux.",
+    help="Assess this resolved crux.",
 )
-@click.option("--all", "every", is_flag=True, help="All of the kinds that the setting `of` lists.")
-@click.option("--questions", type=options.FILE, help="A file of resolved questions.")
+@click.option(
+    "--all",
+    "every",
+    is_flag=True,
+    help="Assess every question of the kinds that the setting `of` lists.",
+)
+@click.option("--questions", type=options.FILE, help="Assess the resolved questions in this file.")
 @click.option(
     "--tape",
     metavar="TAPE",
     type=options.PATH,
-    help="Judge those on this tape's news, in a database of their own.",
+    help="Use this tape's news for --questions, in a database of their own.",
 )
 @click.option("--dry-run", is_flag=True, help="State the calls and the cost, and spend nothing.")
 @options.db_option
@@ -75,7 +82,7 @@ def inferability_command(
     db: Path | None,
     config: Path | None,
 ) -> None:
-    """Judge whether the news could have told an answer."""
+    """Judge whether earlier news pointed to an answer."""
     if tape and (markets or cruxes or every or not (questions and db)):
         raise UserError("--tape is for a file alone; give --questions and a --db of its own")
     if not (markets or cruxes or every or questions):

@@ -13,9 +13,11 @@ from cruxd.state.records.errors import UserError
 
 
 @click.command()
-@click.option("--config", type=FILE, default=DEFAULT_PATH, show_default=True, help="The new file.")
+@click.option(
+    "--config", type=FILE, default=DEFAULT_PATH, show_default=True, help="Write this new file."
+)
 def init(config: Path) -> None:
-    """Write a commented configuration."""
+    """Write a commented configuration to start from."""
     starter = files("cruxd.daemon.config").joinpath("starter.toml").read_bytes()
     try:
         with config.open("xb") as file:

@@ -57,17 +57,17 @@ class _Basis(Struct, frozen=True):
 @click.option(
     "--days",
     type=click.IntRange(1, _MOST_DAYS),
-    help=f"How long windows open for. By default until [study]'s last day, or {_USUAL_DAYS}.",
+    help=f"Plan this many days. The default is up to [study]'s last day, or {_USUAL_DAYS}.",
 )
 @click.option(
     "--budget",
     "dollars",
     type=click.FloatRange(min=0),
     metavar="DOLLARS",
-    help="For all of those days. By default the configuration's limits apply.",
+    help="Spend this much in all, in place of the configuration's limits.",
 )
 @config_option
-@click.option("--db", type=FILE, help="Use this database's markets and costs, and not Gamma.")
+@click.option("--db", type=FILE, help="Use this database's markets and costs, and fetch none.")
 @json_option
 @click.option("--toml", "as_toml", is_flag=True, help="Print only the [study] table.")
 def plan(
@@ -78,7 +78,7 @@ def plan(
     as_json: bool,
     as_toml: bool,
 ) -> None:
-    """Foresee a study's windows, cost and power."""
+    """Estimate a study's windows, cost and statistical power."""
     if as_json and as_toml:
         raise UserError("give --json or --toml, not both")
     if dollars is not None and not math.isfinite(dollars):

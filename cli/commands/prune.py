@@ -28,8 +28,8 @@ from cruxd.state.retention import unused
 def prune(path: Path, keep_days: int, apply: bool) -> None:
     """Delete old articles, to save space.
 
-    Cited and briefed articles stay, and so do all that an undecided window could search for.
-    Cruxes of a pruned stretch can be resolved again only with an outside search.
+    It keeps the articles of verdicts and briefs, and all that an undecided window could need.
+    Cruxes of a pruned period can be resolved again only with an outside search.
     """
     with open_for_reading(path) as database:
         say_mode(meta.mode(database))

@@ -13,7 +13,7 @@ from cruxd.state.files import open_for_reading
 
 @click.command()
 @db_option
-@out_option(FOLDER, "The folder to write. Run it again to bring the folder up to date.")
+@out_option(FOLDER, "Write this folder, or bring it up to date.")
 def publish(db: Path | None, out: Path) -> None:
     """Write the site as files for any web host."""
     from cruxd.web import static_site  # slow to import

@@ -22,11 +22,13 @@ from cruxd.streams.tapes.reader import read_tape
 
 @click.command("replay")
 @click.argument("folder", metavar="TAPE", type=PATH)
-@click.option("--db", type=FILE, required=True, help="The database to write.")
-@click.option("--config", type=FILE, help="Settings and models. Without it, no model is called.")
+@click.option("--db", type=FILE, required=True, help="Write this database.")
+@click.option(
+    "--config", type=FILE, help="Read this configuration. Without one, no model is called."
+)
 @click.option("--until", type=TIME, help="Stop at this time. Run again to go on from there.")
 def replay_command(folder: Path, db: Path, config: Path | None, until: Instant | None) -> None:
-    """Play a tape on a virtual clock."""
+    """Play a tape of recorded prices and news."""
     settings = load_config(config)
     roster = Roster(settings)
     tape = read_tape(folder)

@@ -17,7 +17,7 @@ from cruxd.state import meta
 
 @click.command()
 @options.db_option
-@options.out_option(options.FOLDER, "The folder to write. An earlier report in it is replaced.")
+@options.out_option(options.FOLDER, "Write this folder, replacing any earlier report in it.")
 @options.config_option
 @options.board_option
 @options.capability_option

@@ -16,9 +16,9 @@ from cruxd.state.records.times import format_time
 @click.command()
 @click.argument("backup", type=FILE)
 @database_options
-@click.option("--damaged", type=FILE, help="The file to salvage, if it has been moved away.")
+@click.option("--damaged", type=FILE, help="Salvage this file, if the damaged one has been moved.")
 def restore(backup: Path, path: Path, damaged: Path | None) -> None:
-    """Put a backup back, and salvage what came after it.
+    """Restore a backup, and salvage what came after it.
 
     Stop the daemon first. The damaged file is kept under another name.
     """

@@ -54,9 +54,9 @@ class _Finding(Struct, frozen=True):
     default=20,
     show_default=True,
     type=click.IntRange(1, 10_000),
-    help="Verdicts to draw.",
+    help="Draw this many.",
 )
-@click.option("--seed", default=1, show_default=True, help="Chooses the sample.")
+@click.option("--seed", default=1, show_default=True, help="Choose the sample by this number.")
 @click.option(
     "--order",
     default="random",
@@ -64,7 +64,7 @@ class _Finding(Struct, frozen=True):
     type=click.Choice(get_args(Order)),
     help="With influence, start with the windows whose oracle is largest.",
 )
-@click.option("--resolver", metavar="NAME", help="Only this resolver's verdicts.")
+@click.option("--resolver", metavar="NAME", help="Draw only this resolver's verdicts.")
 @click.option(
     "--answers",
     type=FILE,
@@ -74,7 +74,7 @@ class _Finding(Struct, frozen=True):
 def review(
     path: Path, size: int, seed: int, order: Order, resolver: str | None, answers: Path | None
 ) -> None:
-    """Check a sample of verdicts by hand."""
+    """Check a sample of verdicts yourself."""
     resolver = resolver and plain(resolver)
     sampling = _Sampling(seed, resolver, order)
     # Read at once: a snapshot held while a person thinks would keep the daemon's log growing.

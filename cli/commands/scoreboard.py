@@ -33,8 +33,12 @@ _RELEASED = (
 
 @click.command()
 @options.db_option
-@click.option("--live", is_flag=True, help="Provisional scores, over all windows not void.")
-@click.option("--details", is_flag=True, help="The paper's Table 1, and every other statistic.")
+@click.option(
+    "--live", is_flag=True, help="Show provisional scores, over all windows that are not void."
+)
+@click.option(
+    "--details", is_flag=True, help="Show the paper's Table 1, and every other statistic."
+)
 @options.board_option
 @options.scope_options
 @options.models_option

@@ -21,7 +21,12 @@ _NATS_KEYS = ("error", "workers", "collectors", "unserved")
 @database_options
 @json_option
 def status(path: Path, as_json: bool) -> None:
-    """Say what the daemon is doing, and what comes next."""
+    """Say what the daemon is doing, and what comes next.
+
+    Its state is running, stopped or stalled. A stalled daemon holds the database but has not
+    reported for a minute. Jobs that fail for one cause are listed together, and a next step whose
+    time has passed is overdue.
+    """
     with open_for_reading(path) as database:
         overview = gather(database)
     if as_json:

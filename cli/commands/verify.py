@@ -27,14 +27,14 @@ _UNFORGEABLE_DIGITS = 32  # fewer will do to find a head, but a forger could mat
     "--trust",
     type=FILE,
     multiple=True,
-    help="An authority's root certificate. Without one, no signature is checked.",
+    help="Trust this root certificate. Without one, no signature is checked.",
 )
 @click.option(
     "--head",
     "published",
     type=ledger_head(_UNFORGEABLE_DIGITS),
     multiple=True,
-    help="A head that was published, which the chain must hold; or a release's digest.",
+    help="Check against this published head, or this digest of a release.",
 )
 @json_option
 def verify(

@@ -27,7 +27,7 @@ _DELIVERY_SECONDS = 30
     "models",
     metavar="NAME",
     multiple=True,
-    help="Serve this model; may be repeated. By default every remote one whose key is here.",
+    help="Serve this model, and not every remote one whose key is here. It may be repeated.",
 )
 def worker(config: Path | None, name: str, models: tuple[str, ...]) -> None:
     """Make model calls for a daemon, through NATS.

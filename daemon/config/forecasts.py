@@ -14,12 +14,12 @@ class ForecastSettings(SettingsTable, frozen=True, kw_only=True):
     cruxes: Annotated[bool, about("Ask for a forecast given each crux too.")] = True
     repeat_days: Annotated[int, about("Ask again this often in a window; 0 is never.", 0, 365)] = 0
     articles: Annotated[
-        int, about("Naive RAG's n, and the most that a search returns.", 1, 100)
+        int, about("The most articles that a forecast's search returns.", 1, 100)
     ] = 10
     article_days: Annotated[int, about("How far back a forecast's searches reach.", 1, 365)] = 30
     max_searches: Annotated[int, about("The most searches in one agentic forecast.", 1, 50)] = 5
     embedding_model: Annotated[
-        str | None, about("Orders what a search finds. Unset, it is that of [news].")
+        str | None, about("The model that orders search results. Unset, it is that of [news].")
     ] = None
     answer_minutes: Annotated[int, about("How long a forecaster has to reply.", 1, 1440)] = 120
 

@@ -13,11 +13,11 @@ from cruxd.state.records.times import DAY, Instant, floor_day
 class Method(SettingsTable, frozen=True, kw_only=True):
     """All that a result depends on. An assessment keeps the one that it was queued under."""
 
-    model: Annotated[str, about('Who estimates the probabilities; "" is the first forecaster.')] = (
-        ""
-    )
+    model: Annotated[
+        str, about('The model that estimates probabilities; "" is the first forecaster.')
+    ] = ""
     reader: Annotated[
-        str, about('Who writes queries, rates and summarises; "" is the same model.')
+        str, about('The model that searches, rates and summarises; "" is the same model.')
     ] = ""
     lead_days: Annotated[
         int, about("Whole days of news left out before the day of the resolution.", 0, 365)
@@ -55,7 +55,7 @@ class InferabilitySettings(Method, frozen=True, kw_only=True):
     ] = 0
     of: Annotated[
         tuple[Literal["markets", "cruxes"], ...],
-        about("What those, and `cruxd inferability --all`, are chosen from."),
+        about("The kinds of question for `per_day` and `cruxd inferability --all`."),
     ] = ("markets",)
 
     def __post_init__(self) -> None:

@@ -16,10 +16,12 @@ _TAPE_BLIND_HOURS = 6  # a tape's readings are uneven, and no backfill can fill 
 class ScoringSettings(SettingsTable, frozen=True, kw_only=True):
     """A window keeps the ones that it opened under."""
 
-    lead_hours: Annotated[int, about("How long before a window its series starts.", 1, 360)] = 96
+    lead_hours: Annotated[int, about("How long before a window its prices start.", 1, 360)] = 96
     tail_hours: Annotated[int, about("How long after its end a window is final.", 1, 720)] = 72
     average_hours: Annotated[int, about("The hours in the prior and the posterior.", 1, 168)] = 24
-    volume_hours: Annotated[int, about("Volume this near an hour backs its price.", 0, 168)] = 12
+    volume_hours: Annotated[
+        int, about("Trades within this many hours count towards trust in a price.", 0, 168)
+    ] = 12
     trusted_volume: Annotated[float, about("The volume that earns full trust.", 1e-6, 1e12)] = 1000
     price_steps: Annotated[int, about("Prices are rounded to one part in this.", 1, 10**9)] = 1000
     clip: Annotated[float, about("Beliefs are kept this far from 0 and 1.", 1e-15, 0.1)] = 1e-9
@@ -27,7 +29,9 @@ class ScoringSettings(SettingsTable, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=0)] | None,
         about("More blind hours in a row void a window. Unset, it is 0, or 6 in a replay."),
     ] = None
-    closing_hours: Annotated[int, about("From a deadline to its closing run.", 0, 720)] = 24
+    closing_hours: Annotated[
+        int, about("The wait from a crux's deadline to its closing run.", 0, 720)
+    ] = 24
     outage_days: Annotated[
         int, about("How long after its end a window waits for a failing resolver.", 1, 365)
     ] = 14

@@ -18,7 +18,9 @@ _VERSUS = re.compile(r"\s+(?:vs\.?|versus)\s+", re.IGNORECASE)
 
 
 class StudySettings(SettingsTable, frozen=True, kw_only=True):
-    name: Annotated[str, about("Tells this study from a later one.", max_length=100)] = "study"
+    name: Annotated[
+        str, about("The study's name, which a later one must not share.", max_length=100)
+    ] = "study"
     models: Annotated[tuple[str, ...], about("The names of the generators to compare.")]
     score: Annotated[Literal["bits", "share"], about("The score that the tests are made on.")]
     comparisons: Annotated[

@@ -18,7 +18,7 @@ class MqttSettings(SettingsTable, frozen=True, kw_only=True):
         "cruxd/news",
     )
     client_id: Annotated[
-        str, about("Names our session at the broker; one for each daemon.", min_length=1)
+        str, about("The session's name at the broker. Each daemon needs its own.", min_length=1)
     ] = "cruxd"
     user: Annotated[str, about("The user to log in as, if the broker wants one.")] = ""
     password_env: Annotated[

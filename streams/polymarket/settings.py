@@ -34,7 +34,7 @@ class PolymarketSettings(Struct, frozen=True, kw_only=True, forbid_unknown_field
     silence_minutes: Annotated[
         int,
         Meta(
-            description="How long a market stays seen with no prices and no agreeing REST book.",
+            description="A market goes blind after this long with no price or agreeing REST book.",
             ge=1,
             le=1440,
         ),

@@ -28,10 +28,10 @@ from cruxd.state.files import open_for_writing
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.times import DAY
 from cruxd.web.site import add_site
-from tools.reference import configuration as configuration_reference
-from tools.reference import logs as logs_reference
 from tests.support import formats
 from tests.support.shell import cruxd, query, write_config
+from tools.reference import configuration as configuration_reference
+from tools.reference import logs as logs_reference
 
 STORED = Path(__file__).parents[1] / "contract.txt"
 _JSON_COMMANDS = (

@@ -1,6 +1,5 @@
 """Every command, from its `--help`. An option that several share is described once."""
 
-import inspect
 from collections import Counter
 from collections.abc import Iterator
 
@@ -23,7 +22,7 @@ def lines() -> Iterator[str]:
             command = commands[name]
             options = _options(command)
             arguments = command.collect_usage_pieces(click.Context(command))[1:]
-            about = " ".join(inspect.cleandoc(command.help).split())
+            about = " ".join(f"{command.help} {command.epilog or ''}".split())
             if common := [f"`{each[0].split()[0]}`" for each in options if each in shared]:
                 about += f" Shared options: {', '.join(common)}."
             yield f"\n### {' '.join(['cruxd', name, *arguments])}\n\n{about}"

@@ -29,14 +29,14 @@ def describe(script: str, common: str, columns: dict[str, list[str]]) -> Iterato
     yield from map(_item, shared.items())
     for view, (about, items) in sorted(comments.items()):
         own, known = _named(items), _named(shared)
-        if like := re.search(r"Other columns are as in `(\w+)`", about):
+        if like := re.search(r"See `(\w+)` too", about):
             known |= _named(comments[like[1]][1])
         if not about:
             raise ValueError(f"the view {view} needs a comment above it")
         if wrong := sorted(set(columns[view]) - own - known | own - set(columns[view])):
             raise ValueError(f"the comment above {view} differs from it in: {', '.join(wrong)}")
         if others := [column for column in columns[view] if column not in own]:
-            about += f" It has {_code(others)}{', and these:' if items else '.'}"
+            about += f" Its columns are {_code(others)}{' and these:' if items else '.'}"
         yield f"\n## `{view}`\n\n{about}"
         if items:
             yield from ("", *map(_item, items.items()))

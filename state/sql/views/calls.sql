@@ -36,8 +36,7 @@ LEFT JOIN templates t ON t.digest = c.template
 LEFT JOIN call_bodies b ON b.call_id = c.id;
 
 -- A row for each crux and purpose. A call for a whole window is split evenly among its usable
--- cruxes, and entrants' cruxes take no part of a shared screening. Other columns are as in
--- `model_calls`.
+-- cruxes, and entrants' cruxes take no part of a shared screening. See `model_calls` too.
 -- * calls: The crux's calls, with its parts of shared ones.
 CREATE VIEW crux_costs AS
 SELECT crux_id, window_id, purpose,

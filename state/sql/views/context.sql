@@ -30,7 +30,7 @@ FROM registrations r
 JOIN models m ON m.id = r.model_id
 ORDER BY r.id;
 
--- A row for each article in a brief. Other columns are as in `news`.
+-- A row for each article in a brief. See `news` too.
 -- * position: Its place in the brief.
 CREATE VIEW window_briefs AS
 SELECT b.window_id, b.position, b.article_id, a.url, a.source, a.title, a.summary,
@@ -40,7 +40,7 @@ FROM briefs b
 JOIN articles a ON a.id = b.article_id
 ORDER BY b.window_id, b.position;
 
--- A row for each article that a verdict cites. Other columns are as in `news`.
+-- A row for each article that a verdict cites. See `news` too.
 -- * verdict_id, in_force: The verdict, and 1 if it stands.
 -- * position, quote: The citation's place in the verdict, and the words quoted.
 CREATE VIEW verdict_citations AS

@@ -72,7 +72,7 @@ FROM (
 )
 ORDER BY assessment_id;
 
--- A row for each article that an assessment kept. Other columns are as in `inferability`.
+-- A row for each article that an assessment kept. See `inferability` too.
 -- * url, source, title, summary, text, words, published_at, seen_at: The article and its length.
 -- * cil, relevance: Its causal intervened likelihood, and its rating.
 -- * event, earlier_events, clustered_by: Its event, the earlier ones as JSON, and how those were
@@ -94,7 +94,7 @@ JOIN assessed_articles a ON a.result_id = r.id
 WHERE i.status != 'stale'
 ORDER BY i.assessment_id, a.position;
 
--- A row for each pair of forecasts. Other columns are as in `inferability`.
+-- A row for each pair of forecasts. See `inferability` too.
 -- * repeat, top_cil, no_news: The pair's number, and P(Yes) from the best articles and from none.
 CREATE VIEW inferability_forecasts AS
 SELECT i.assessment_id, i.outcome, i.level, f.position + 1 AS repeat, f.top_cil, f.no_news
@@ -113,8 +113,7 @@ JOIN assessment_results r ON r.id = f.result_id
 ORDER BY r.assessment_id, f.position;
 
 -- Plain means for each board, level and model, over final windows. Split by the crux's level, it
--- leaves out cruxes that did not resolve, so it is no ranking. Other columns are as in
--- `scoreboard`.
+-- leaves out cruxes that did not resolve, so it is no ranking. See `scoreboard` too.
 -- * level_of, level: Whether the level is the `market`'s or the `crux`'s, and that level.
 CREATE VIEW scoreboard_by_inferability AS
 SELECT board, level_of, level, model,

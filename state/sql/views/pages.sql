@@ -12,8 +12,7 @@ SELECT url, nullif(state ->> 'target', '') AS target,
     nullif(state ->> 'error', '') AS error
 FROM pages;
 
--- A row for each version of a page. Its `url` is a reading's `target`. Other columns are as in
--- `news`.
+-- A row for each version of a page. Its `url` is a reading's `target`. See `news` too.
 -- * text: The page's text.
 CREATE VIEW page_versions AS
 SELECT a.id AS article_id, a.url, a.title,

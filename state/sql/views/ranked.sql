@@ -12,8 +12,7 @@ WHERE +w.status = 'final' AND b.hours > 0;
 
 -- A search is the only call with no template. Resolving again counts only if it came into force.
 
--- A row for each crux, saying whether it was judged on the feeds alone. Other columns are as in
--- `crux_scores`.
+-- A row for each crux, saying whether it was judged on the feeds alone. See `crux_scores` too.
 CREATE VIEW crux_evidence AS
 SELECT c.id AS crux_id,
     CASE WHEN EXISTS (SELECT 1 FROM verdicts WHERE crux_id = c.id
@@ -27,8 +26,7 @@ SELECT c.id AS crux_id,
     END AS feeds_only
 FROM cruxes c;
 
--- A row for each crux of a ranked window. The boards are made from it. Other columns are as in
--- `crux_scores`.
+-- A row for each crux of a ranked window. The boards are made from it. See `crux_scores` too.
 -- * kl, share: The score that counts, in bits and as a share of the oracle. It is 0 for a crux that
 --   has none, and null for a missed one.
 -- * flagged: 1 if the crux has any flag.

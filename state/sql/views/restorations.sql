@@ -1,6 +1,6 @@
 -- A row for each `cruxd restore`.
 -- * backup_at, restored_at: The times of the backup and of the restore.
--- * damaged_tables, rechained_from: The tables that could not be salvaged whole, and the ledger
+-- * damaged_tables, rechained_from: The damaged tables (null if none could be read), and the ledger
 --   position from which the chain was made again.
 CREATE VIEW restorations AS
 SELECT strftime('%Y-%m-%dT%H:%M:%SZ', backup_at, 'unixepoch') AS backup_at,

@@ -29,7 +29,7 @@ FROM boards_live
 WHERE board = 'closed'
 ORDER BY voi_so_far DESC, model;
 
--- The rows of every board. Other columns are as in `scoreboard`.
+-- The rows of every board. See `scoreboard` too.
 CREATE VIEW boards AS
 SELECT board, model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, resolved, missed,
     voi_kl_audited, no_coverage, voi_share, settled_share,
@@ -38,7 +38,7 @@ SELECT board, model, n, voi_kl, ci_low, ci_high, p_value, random_kl, oracle_kl, 
 FROM standings
 ORDER BY board, voi_kl DESC, model;
 
--- The provisional rows of every board. Other columns are as in `scoreboard_live`.
+-- The provisional rows of every board. See `scoreboard_live` too.
 CREATE VIEW boards_live AS
 SELECT c.board,
     m.name AS model,
@@ -148,7 +148,7 @@ FROM windows w
 JOIN markets k ON k.id = w.market_id
 LEFT JOIN baselines b ON b.window_id = w.id;
 
--- A row for each verdict, superseded ones included. Other columns are as in `crux_scores`.
+-- A row for each verdict, superseded ones included. See `crux_scores` too.
 -- * made_at, author, in_force: When and by whom it was made, and 1 if it stands.
 -- * stage: `interim`, `closing`, `verifier`, `recorded`, `override` or `re-resolve`.
 -- * precision: How its time is known: `stated`, `convention`, `date_only` or `deadline`.

@@ -1,4 +1,4 @@
-"""The scoreboard with the statistics that a board watched daily needs: see docs/statistics.md."""
+"""The scoreboard, with the statistics that daily looks need: see docs/method/statistics.md."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias

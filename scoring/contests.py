@@ -1,4 +1,4 @@
-"""Who has beaten whom, on a board that is watched daily. docs/statistics.md has the reasons."""
+"""Who has beaten whom, on a board that is watched daily: see docs/method/statistics.md."""
 
 import math
 from collections.abc import Sequence

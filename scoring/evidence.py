@@ -29,7 +29,7 @@ STAKES = np.array([0.1, 0.2, 0.4, 0.6, 0.8, 0.95])
 
 # Multiples of the windows so far at which a forecast looks, each about 1% above the last.
 _HORIZONS = np.geomspace(1, 1000, 700)
-# The standard deviation of a lead between two unrelated models: see docs/statistics.md.
+# The standard deviation of a lead between two unrelated models: see docs/evidence.md.
 _TYPICAL_LEAD_SPREAD = 0.25
 POWER = 0.8
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaincinv, ndtr, stdtrit
 
-# Below these, simulated coverage falls short or is unmeasured: see docs/statistics.md.
+# Below these, simulated coverage falls short or is unmeasured: see docs/evidence.md.
 MIN_WINDOWS = 60
 MIN_SCORING_EVENTS = 20
 

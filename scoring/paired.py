@@ -9,7 +9,7 @@ from scipy.special import stdtr, stdtrit
 
 from cruxd.scoring.evidence import ALPHA
 
-UNSEEN_EVENTS = 1.0  # chosen by simulation: see docs/statistics.md
+UNSEEN_EVENTS = 1.0  # chosen by simulation: see docs/evidence.md
 _NO_SPREAD = 1e-14
 
 

@@ -1,4 +1,4 @@
-"""Runs the examples of docs/research.md and docs/proof.md, as they are printed there."""
+"""Runs the examples of docs/research.md and docs/method/proof.md, as they are printed there."""
 
 import os
 import re
@@ -65,6 +65,6 @@ def test_the_researchers_page(run_page):
 
 
 def test_the_page_on_proof(run_page):
-    verified, cross_checked, released = run_page("proof.md")
+    verified, cross_checked, released = run_page("method/proof.md")
     assert "Release" in released
     assert "signed by a trusted authority" in verified and "Verification: OK" in cross_checked

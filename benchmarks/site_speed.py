@@ -1,10 +1,11 @@
 """How quickly the site serves a year's database, and what its readers cost ingestion.
 
-    python -m benchmarks.site_speed [--db year.db] [--cpu]
+    python -m benchmarks.site_speed [--db year.db] [--cpu] [--pages]
 
-The year is made up, by year_database.py; one given with --db is copied. Pages are timed over
-loopback HTTP. For ingestion, this process plays the daemon: it folds ingest.py's synthetic bursts,
-stores the quotes and carries the site. A second process sends the frames and holds the streams.
+The year is made up, by year_database.py and year_forecasts.py; one given with --db is copied.
+Pages are timed over loopback HTTP. For ingestion, this process plays the daemon: it folds
+ingest.py's synthetic bursts, stores the quotes and carries the site. A second process sends the
+frames and holds the streams.
 """
 
 import argparse
@@ -26,7 +27,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from websockets.asyncio.server import ServerConnection, serve
 
-from benchmarks import ingest, year_database
+from benchmarks import ingest, year_database, year_forecasts
 from cruxd.daemon.lifecycle import settlement
 from cruxd.results import standings, window_scores
 from cruxd.state import meta, prices, windows
@@ -49,9 +50,12 @@ SECONDS_A_ROUND = 4
 PAGE_TARGET_MS = 100
 UPDATE_TARGET_MS = 2000
 SLOWING_ALLOWED = 0.05
+PASTED = "Will Faroll's court sign the treaty?"
 PAGES = (
     *("", "api/scoreboard", "windows", "windows/2000", "windows/3600", "models/2", "operations"),
     *("cruxes", "cruxes?page=500", "cruxes?order=best", "cruxes?q=treaty+court", "cruxes?q=Élysée"),
+    *("cruxes?status=resolved&order=verdict", "cruxes?after=9000", f"cruxes?q={PASTED}", "models"),
+    *("forecasts", "inferability", "inferability?page=40", "inferability?q=treaty&status=L1"),
 )
 AUDIENCES = {
     "none": "no reader",
@@ -71,6 +75,15 @@ def finalise_one(db: Database) -> None:
     with db.transaction():
         settlement.finalise(db, windows.unfinished(db)[0], meta.clock(db))
         standings.rank(db)
+
+
+async def quiet() -> None:
+    """Waits until the site's threads have nothing left to work out."""
+    used = 1.0
+    while used > 0.1:
+        began = time.process_time()
+        await asyncio.sleep(2)
+        used = time.process_time() - began
 
 
 def report(name: str, values: list[float], places: int = 1) -> float:
@@ -107,6 +120,9 @@ async def time_pages(db: Database, timer: Timer) -> bool:
 
         print(f"Milliseconds for a page that must be made afresh: median (range) of {ROUNDS}")
         times = [report("/, the first request of all", [await fetch("")])]
+        for path in ("forecasts", "inferability"):
+            report(f"/{path}, at the start, waiting for its summary", [await fetch(path)])
+        await quiet()
         times += [
             report(f"/{path}", [await after(rescore_one, path) for _ in range(ROUNDS)])
             for path in PAGES
@@ -115,6 +131,10 @@ async def time_pages(db: Database, timer: Timer) -> bool:
         times.append(report("/, first a second after a window becomes final", later))
         at_once = [await after(finalise_one, "") for _ in range(ROUNDS)]
         report("/, at that very instant, waiting for the statistics", at_once)
+        for path in ("forecasts", "inferability"):
+            meanwhile = [await after(rescore_one, path) for _ in range(ROUNDS)]
+            times.append(report(f"/{path}, while the summaries are made again", meanwhile))
+        await quiet()
         report("/, unchanged", [await fetch("") for _ in range(ROUNDS)])
         delay = report(
             "from a commit to the new page, by the clock", [await update() for _ in range(ROUNDS)]
@@ -232,8 +252,9 @@ async def time_ingestion(db: Database, timer: Timer) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--db", type=Path, help="a database built by year_database.py")
+    parser.add_argument("--db", type=Path, help="a year that is built already")
     parser.add_argument("--cpu", action="store_true", help="count CPU time, on a busy machine")
+    parser.add_argument("--pages", action="store_true", help="leave out the cost to ingestion")
     parser.add_argument("--outside", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
@@ -248,10 +269,13 @@ def main() -> None:
         else:
             year_database.build(path)
         with open_for_writing(path) as db:
+            if not options.db:
+                year_forecasts.add(db)
             print(
                 f"{sum(windows.counts(db).values()):,} made-up windows, timed by {timer.__name__}"
             )
-            met = [asyncio.run(time_pages(db, timer)), asyncio.run(time_ingestion(db, timer))]
+            parts = (time_pages,) if options.pages else (time_pages, time_ingestion)
+            met = [asyncio.run(part(db, timer)) for part in parts]
     sys.exit(not all(met))
 
 

@@ -131,9 +131,8 @@ async def time_pages(db: Database, timer: Timer) -> bool:
         times.append(report("/, first a second after a window becomes final", later))
         at_once = [await after(finalise_one, "") for _ in range(ROUNDS)]
         report("/, at that very instant, waiting for the statistics", at_once)
-        for path in ("forecasts", "inferability"):
-            meanwhile = [await after(rescore_one, path) for _ in range(ROUNDS)]
-            times.append(report(f"/{path}, while the summaries are made again", meanwhile))
+        meanwhile = [await after(rescore_one, "forecasts", wait=0.5) for _ in range(50)]
+        times.append(report("/forecasts, 50 times as the summaries are made again", meanwhile))
         await quiet()
         report("/, unchanged", [await fetch("") for _ in range(ROUNDS)])
         delay = report(

@@ -3,6 +3,7 @@
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cruxd.state.database import Database, to_json
 from cruxd.state.records.benchmark import Board
@@ -93,7 +94,9 @@ def find_assessed(db: Database, search: Search) -> tuple[int, Rows]:
     conditions = _matching("question || ' ' || coalesce(market_id, '')", search.words)
     if search.status:
         conditions.append(("status = ?", search.status))
-    total, ids = _page(db, "assessment_id", "inferability", conditions, _ASSESSED_ORDERS, search)
+    whole = replace(search, limit=-1, offset=0)  # a count would work out every column of the view
+    total, ids = _page(db, "assessment_id", "inferability", conditions, _ASSESSED_ORDERS, whole)
+    ids = ids[search.offset :][: search.limit if search.limit >= 0 else None]
     rows = db.records(
         """SELECT assessment_id AS id, kind, market_id, crux_id, question, outcome, status,
             max_cil, json_extract(method, '$.threshold') AS threshold, articles, assessed_at,

@@ -27,7 +27,7 @@ Handler: TypeAlias = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _SHARE_BESIDE_DAEMON = 0.2
 _PREPARE_SECONDS = 0.25
-_SUMMARISE_SECONDS = 1
+_SUMMARISE_SECONDS = 10
 _HEADERS = {
     "Content-Security-Policy": f"{POLICY}; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",

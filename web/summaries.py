@@ -1,6 +1,8 @@
 """Figures that take a pass over the whole database, which after some months takes seconds."""
 
+import threading
 import time
+from collections import defaultdict
 from dataclasses import dataclass
 
 from cruxd.state import meta
@@ -22,6 +24,7 @@ class Summaries:
 
     def __init__(self) -> None:
         self._kept: dict[Summary, _Kept] = {}
+        self._making: dict[Summary, threading.Lock] = defaultdict(threading.Lock)
         self.refreshes = 0
 
     def get(self, db: Database, summary: Summary) -> Data:
@@ -41,7 +44,7 @@ class Summaries:
             raise
 
     def _current(self, db: Database, summary: Summary) -> _Kept:
-        with db.transaction():
+        with self._making[summary], db.transaction():
             kept, stamp = self._kept.get(summary), summary.stamp(db, meta.now(db))
             if not kept or kept.stamp != stamp:
                 began = time.thread_time()

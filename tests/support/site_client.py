@@ -1,10 +1,13 @@
 """A client of the site on a database."""
 
+import math
 from contextlib import asynccontextmanager
+from unittest.mock import patch
 
 from aiohttp.test_utils import TestClient, TestServer
 from aiohttp.web import Application
 
+from cruxd.web import summaries
 from cruxd.web.site import add_site
 
 
@@ -12,5 +15,6 @@ from cruxd.web.site import add_site
 async def client_of(path):
     app = Application()
     add_site(app, path, alone=True)
-    async with TestClient(TestServer(app)) as client:
-        yield client
+    with patch.object(summaries, "_QUICK_SECONDS", math.inf):  # so that no page lags a test
+        async with TestClient(TestServer(app)) as client:
+            yield client

@@ -7,6 +7,7 @@ from cruxd.web.page import Summary
 def test_a_quick_summary_is_current_and_a_slow_one_waits_for_a_refresh(db, monkeypatch):
     facts = {"n": 1}
     summary = Summary(lambda db, now: facts["n"], lambda db: {"share": 6 / facts["n"]})
+    monkeypatch.setattr(summaries, "_QUICK_SECONDS", 60)
     kept = summaries.Summaries()
     assert kept.get(db, summary) == {"share": 6}
     monkeypatch.setattr(summaries, "_QUICK_SECONDS", -1)

@@ -192,7 +192,7 @@ def recent_events(db: Database, limit: int) -> Rows:
     """The end of the ledger, newest first."""
     return db.records(
         """SELECT l.position, l.at, l.kind, w.id AS window_id, w.question AS market_question,
-            c.id AS crux_id, m.name AS model,
+            c.id AS crux_id, m.name AS model, v.stage,
             CASE l.kind
                 WHEN 'window_change' THEN change.status
                 WHEN 'verdict' THEN coalesce(v.resolution, 'unresolvable')

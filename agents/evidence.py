@@ -67,6 +67,8 @@ def cited_articles(citations: Sequence[Citation], shown: Mapping[int, Article]) 
 def evidence_fields(article: Article) -> dict[str, object]:
     """An article as a judge sees it, with what the judge needs to weigh its times."""
     fields: dict[str, object] = {**article_fields(article)}
+    if _has_only_a_day(article):
+        fields["published"] = format_day(article.public_at)
     fields["first_seen"] = format_time(article.seen_at)
     return fields | {"running_story": True} if _is_running(article) else fields
 
@@ -104,7 +106,8 @@ def event_stamp(
         raise _too_old(claim, evidence)
     first_known = min(known_by for _, known_by in reports)
     if claim.precision == "date_only":
-        own = [a.public_at for a, _ in reports if a.public_at >= earliest and not _is_running(a)]
+        timed = [a for a, _ in reports if not _is_running(a) and not _has_only_a_day(a)]
+        own = [article.public_at for article in timed if article.public_at >= earliest]
         stamp = EventTime(min(first_known, end_of_day(day), *own), "date_only")
     elif claim.at > first_known:
         stamp = EventTime(first_known, "date_only")  # the hour is now the evidence's own
@@ -149,6 +152,11 @@ def _could_tell_state(article: Article, at: Instant) -> bool:
     """A page that has not changed keeps the time at which it was first read."""
     written_since = _is_running(article) or article.public_at >= floor_day(at)
     return article.origin == "page" or (article.seen_at >= at and written_since)
+
+
+def _has_only_a_day(article: Article) -> bool:
+    """Search services, pages and some feeds give a bare date, which is stored as midnight."""
+    return article.public_at < article.seen_at and article.public_at == floor_day(article.public_at)
 
 
 def _is_running(article: Article) -> bool:

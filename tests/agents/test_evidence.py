@@ -3,7 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from cruxd.agents.evidence import EventTime, cited_articles, event_stamp, read_stamp, state_stamp
+from cruxd.agents.evidence import (
+    EventTime,
+    cited_articles,
+    event_stamp,
+    evidence_fields,
+    read_stamp,
+    state_stamp,
+)
 from cruxd.agents.replies import FailedCheck
 from cruxd.state.records.benchmark import Citation
 from cruxd.state.records.times import DAY, floor_day, format_time
@@ -134,3 +141,13 @@ def test_a_stamp_is_within_the_dates_and_never_after_first_sight(claimed, times,
     assert (
         max(floor_day(CRUX.start), floor_day(claimed)) <= stamp.at <= min(CRUX.deadline, *reports)
     )
+
+
+@pytest.mark.parametrize(
+    ("seen", "stamped"),
+    [("2026-03-10T15:00Z", "2026-03-10T15:00Z"), ("2026-03-12T09:00Z", "2026-03-10T23:59:59Z")],
+)
+def test_a_publishers_bare_date_is_not_taken_for_midnight(seen, stamped):
+    dated = replace(REPORT, published_at=at("2026-03-10"), seen_at=at(seen))
+    assert event_stamp(read_stamp("2026-03-10", None), [dated], (), CRUX).at == at(stamped)
+    assert evidence_fields(dated)["published"] == "2026-03-10"

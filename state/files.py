@@ -66,6 +66,7 @@ def rescue_path(db: Database) -> Path:
 @contextmanager
 def _saved_if_deleted(db: Database) -> Iterator[None]:
     """A deleted file lives on only while it is open, so it is copied out before it is closed."""
+    db.value("PRAGMA user_version")  # a file that was not in WAL mode has no log until it is read
     db.inodes = {path: _inode(path) for path in (db.path, lock.beside(db.path, "-wal"))}
     try:
         yield

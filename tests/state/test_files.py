@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cruxd.state import meta
-from cruxd.state.files import open_for_reading, open_for_writing
+from cruxd.state.files import is_deleted, open_for_reading, open_for_writing
 from cruxd.state.lock import DatabaseInUse, is_held
 from cruxd.state.records.errors import UserError
 
@@ -83,3 +83,11 @@ def test_a_failed_transaction_leaves_nothing(path):
                 meta.put(db, "clock", 5)
             raise ZeroDivisionError
         assert meta.clock(db) == 0
+
+
+def test_a_file_that_was_closed_without_its_log_is_not_taken_for_deleted(tmp_path):
+    for _ in range(2):
+        with open_for_writing(tmp_path / "replay.db", "replay") as db:
+            meta.put(db, "mode", "replay")
+            assert not is_deleted(db)
+    assert not list(tmp_path.glob("*rescued*"))

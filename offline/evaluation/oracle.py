@@ -46,19 +46,27 @@ class Oracle(Struct, frozen=True):
 
 def deciding_articles(cases: Iterable[Case], news: Sequence[Article]) -> dict[str, list[Article]]:
     """By case: its evidence, and any later headline that is the same, letter for letter."""
-    titles, copies = defaultdict(set), defaultdict(list)
+    versions, copies = defaultdict(list), defaultdict(list)
     for article in news:
-        titles[article.url].add(article.title)  # two corpora may head one address differently
+        versions[article.url].append(article)
         copies[article.title].append(article)
     return {
         case.id: [
             copy
-            for title in sorted({title for url in case.evidence_urls for title in titles[url]})
+            for title in sorted(
+                {title for url in case.evidence_urls for title in _titles(versions[url], case)}
+            )
             for copy in copies[title]
             if copy.url in case.evidence_urls or copy.seen_at >= (case.first_seen_at or 0)
         ]
         for case in cases
     }
+
+
+def _titles(versions: Sequence[Article], case: Case) -> set[str]:
+    """All the headlines at an address, less those from before the rewrite that the case dates."""
+    dated = [each.seen_at for each in versions if each.seen_at == case.first_seen_at]
+    return {each.title for each in versions if not dated or each.seen_at >= dated[0]}
 
 
 class _Conversation:

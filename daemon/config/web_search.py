@@ -53,7 +53,7 @@ class ProviderSearch:
         receipt = receipt or Receipt()
         urls = await self._addresses(query, since, until, receipt)
         read = await asyncio.gather(*map(self._article, urls))
-        receipt.unread = [url for url, article in zip(urls, read, strict=True) if not article]
+        receipt.unread += [url for url, article in zip(urls, read, strict=True) if not article]
         if urls and not any(read):
             raise OutsideError(f"none of the {len(urls)} pages that it found could be read")
         return within([article for article in read if article], floor_day(since), until, limit)
@@ -74,7 +74,9 @@ class ProviderSearch:
             receipt.dollars = used.dollars + search.billed_searches * self._settings.fee_dollars
         if search.failure:
             raise search.failure
-        allowed = (url for url in search.urls if not prediction_markets.is_prediction_market(url))
+        allowed = [url for url in search.urls if not prediction_markets.is_prediction_market(url)]
+        if search.urls and not allowed:
+            receipt.unread.append(prediction_markets.LEFT_OUT)
         return list(filter(is_web_address, allowed))[: self._settings.pages_per_search]
 
     async def _article(self, url: str) -> Article | None:

@@ -23,7 +23,7 @@ from cruxd.state.records.errors import OutsideError, OverBudget
 from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, Instant, format_time
 from cruxd.state.records.world import Article
-from cruxd.streams.news.prediction_markets import is_prediction_market
+from cruxd.streams.news.prediction_markets import LEFT_OUT, is_prediction_market
 
 log = structlog.get_logger()
 
@@ -194,8 +194,10 @@ async def search_service(
     with meter.watching():
         call_id = await meter.reserve(None, service.dollars(since))
         try:
-            found = await service.search(query, since, until, _RESULTS, receipt)
-            found = [article for article in found if not is_prediction_market(article.url)]
+            given = await service.search(query, since, until, _RESULTS, receipt)
+            found = [article for article in given if not is_prediction_market(article.url)]
+            if given and not found:
+                receipt.unread.append(LEFT_OUT)
             exchange = Exchange(request=request, response=to_json([a.url for a in found]))
         except OutsideError as error:
             log.warning("search_failed", service=service.name, error=str(error))

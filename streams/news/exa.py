@@ -62,7 +62,7 @@ class Exa:
                 reply = await self._http.json(
                     url, headers={"x-api-key": self._api_key}, json=request
                 )
-        if not isinstance(reply, dict):
+        if not isinstance(reply, dict) or reply.get("error"):
             raise OutsideError(f"{self.name} sent no list of articles; its API may have changed")
         if receipt:
             receipt.dollars = _bill(reply)

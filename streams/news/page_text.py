@@ -7,6 +7,7 @@ only that process's time and memory. Each parser is imported only where it is ne
 import csv
 import io
 import json
+import re
 import resource
 import sys
 from collections import deque
@@ -27,6 +28,15 @@ _MIN_ARTICLE_CHARS = 400  # less is a paywall, or a plea to turn on JavaScript
 _MAX_MEMORY_BYTES = 2**29
 _MAX_CPU_SECONDS = 120  # ends a process whose daemon was killed
 _TEXT_TYPES = ("text/", "json", "csv", "xml", "octet-stream", "ms-excel")
+# What hosts send in place of a page, with the status 200.
+_NOTICE = re.compile(
+    r"(enable|turn on|requires?) javascript|javascript (is|must be) (required|disabled|enabled)"
+    r"|checking your browser|just a moment|you are (a )?human|(you|not) a robot|captcha"
+    r"|access denied|request (rejected|unsuccessful|blocked)|too many requests"
+    r"|(page|404) not found|(under|down for) maintenance|temporarily unavailable"
+    r"|(sign|log) in to continue|^loading\W*$",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def article(url: str, content_type: str, body: bytes) -> Page:
@@ -48,6 +58,7 @@ def page(url: str, content_type: str, body: bytes) -> Page:
     kind, address = header.get_content_type(), urlsplit(url)
     found = Page(url=url, title="", text="")
     lines: Iterable[str]
+    is_html = False
     if body.lstrip().startswith(b"%PDF-"):
         lines = _pdf_lines(body)
     else:
@@ -57,6 +68,7 @@ def page(url: str, content_type: str, body: bytes) -> Page:
             from cruxd.streams.news.page_html import read_html
 
             found, lines = read_html(url, text)
+            is_html = True
         elif "json" in kind or opening.startswith(("{", "[")):
             lines = _json_or_plain_lines(text)
         elif "csv" in kind or "tab-sep" in kind or address.path.lower().endswith((".csv", ".tsv")):
@@ -65,6 +77,8 @@ def page(url: str, content_type: str, body: bytes) -> Page:
             lines = text.splitlines()
     if not (text := _joined(lines)):
         raise PageRefused("it holds no text; it may need JavaScript, or be a scanned picture")
+    if is_html and len(text) < _MIN_ARTICLE_CHARS and _NOTICE.search(f"{found.title}\n{text}"):
+        raise PageRefused("it shows only a notice, such as an error or a check for robots")
     title = one_line(found.title or address.netloc + address.path, 300)
     return msgspec.structs.replace(found, title=title, text=text)
 

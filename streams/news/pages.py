@@ -195,8 +195,8 @@ class PageReader:
                 raise OutsideError(f"its text was not found: {type(error).__name__}") from None
         try:
             page: Page | str = msgspec.msgpack.decode(answer, type=Page | str)
-        except msgspec.DecodeError:
-            page = "the page cannot be read: its parser stopped"
+        except msgspec.DecodeError:  # as when the daemon's stop kills it, so a retry can help
+            raise OutsideError("the page cannot be read: its parser stopped") from None
         if isinstance(page, str):
             raise PageRefused(page)
         given = {asked: response.headers.get(name, "") for name, asked in _CONDITIONS.items()}

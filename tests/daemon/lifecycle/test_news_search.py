@@ -1,9 +1,12 @@
+import json
+
 import pytest
 
 from cruxd.daemon.lifecycle.news_search import Searches, outside_answers
 from cruxd.sandbox.publisher import Canned
 from cruxd.state.calls import Attribution
 from cruxd.state.records.times import DAY
+from cruxd.streams.news.prediction_markets import LEFT_OUT
 from tests.support.judged_week import APPROVED
 from tests.support.tapes import START
 
@@ -43,3 +46,13 @@ async def test_dead_services_alone_are_never_enough(judged, both):
         for _ in range(2):
             assert await search(judged) == ([], False, ["exa", "gdelt"])
             judged.clock.time += 2 * DAY
+
+
+async def test_a_reply_of_markets_alone_does_not_show_that_there_is_no_news(judged, both):
+    rows = [{"url": "https://kalshi.com/arden", "title": "Arden Senate funding: 99%"}]
+    judged.publisher.canned["/search"] = Canned(json.dumps({"results": rows}).encode())
+    async with judged.running(exa=both["exa"]):
+        searches = Searches(judged.ctx, FOR_A_RUN)
+        found = await searches("Arden Senate funding", START, judged.clock())
+    assert (found.articles, found.outside, found.failed) == ([], False, [LEFT_OUT])
+    assert searches.complete  # so the crux can be called unresolvable, and its window is not lost

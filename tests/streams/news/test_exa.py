@@ -46,7 +46,16 @@ async def test_a_recorded_reply_is_read_whole(news, shared):
 
 
 @pytest.mark.parametrize(
-    "reply", [b"<html>", [], {}, {"error": "busy"}, {"results": 3}, {"results": [{"url": 5}, None]}]
+    "reply",
+    [
+        b"<html>",
+        [],
+        {},
+        {"error": "busy"},
+        {"error": "busy", "results": []},
+        {"results": 3},
+        {"results": [{"url": 5}, None]},
+    ],
 )
 async def test_junk_is_a_failure_and_not_an_empty_result(news, reply):
     can(news, reply)

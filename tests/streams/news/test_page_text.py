@@ -86,3 +86,19 @@ def test_a_page_is_read_in_its_declared_charset(read, charset, words):
 def test_what_has_no_text_is_refused(read, content_type, body, cause):
     with pytest.raises(PageRefused, match=cause):
         read(URL, content_type, body)
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "<title>Just a moment...</title><p>office.example</p>",
+        "<div id=root>You need to enable JavaScript to run this app.</div>",
+        "<p>Please verify you are a human.</p>",
+        "<h1>Page not found</h1>",
+        "<p>Loading...</p>",
+    ],
+)
+def test_a_notice_in_place_of_a_page_is_a_failure(notice):
+    with pytest.raises(PageRefused, match="only a notice"):
+        lines(notice)
+    assert STORY.strip() in lines(f"{notice}<p>{STORY}</p>")

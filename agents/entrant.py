@@ -1,4 +1,4 @@
-"""Asks an outside team's agent for a crux, by a signed POST. See docs/entrants.md."""
+"""Asks an outside team's agent for a crux, by a signed POST. See docs/guides/entrants.md."""
 
 import asyncio
 import hmac

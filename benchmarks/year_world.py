@@ -1,6 +1,6 @@
 """The outside world of `benchmarks.year`: an exchange, a feed of real headlines, and stand-ins.
 
-The stand-ins judge nothing. They write as much as `docs/budgets.md` expects, in random words, so
+The stand-ins judge nothing. They write as much as the budget expects, in random words, so
 that no two replies share text.
 """
 

@@ -98,7 +98,7 @@ class Spreads:
         return replace(self, bits=bits, share=share)
 
 
-# The share's figures are what `measure` finds on real prices: see docs/study.md.
+# The share's figures are what `measure` finds on the real prices of the ukraine-2026 tape.
 ASSUMED = Spreads(
     "assumed",
     Spread(PAPER_SPREAD, sizes=np.array([0.5]), gap=0.004, hit=0.2),

@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md that have no test beside their own code."""
+"""The limits in docs/reference/failures-and-limits.md that have no test beside their code."""
 
 import gzip
 import itertools

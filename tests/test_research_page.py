@@ -1,4 +1,4 @@
-"""Runs the examples of docs/research.md and docs/method/proof.md, as they are printed there."""
+"""Runs the examples that the docs give researchers, as they are printed there."""
 
 import os
 import re
@@ -45,9 +45,10 @@ def run_page(demo, tmp_path, monkeypatch, capsys):
         assert ran.returncode == 0, ran.stderr
         return ran.stdout
 
-    def run_all(page):
+    def run_all(page, section=""):
+        text = (DOCS / page).read_text()
         blocks = re.findall(
-            r"^```(sql|python|sh)\n(.*?)^```", (DOCS / page).read_text(), re.M | re.S
+            r"^```(sql|python|sh)\n(.*?)^```", text[text.index(section) :], re.M | re.S
         )
         return [run(*block) for block in blocks]
 
@@ -55,13 +56,15 @@ def run_page(demo, tmp_path, monkeypatch, capsys):
 
 
 def test_the_researchers_page(run_page):
-    board, best, replaced, paired, served, *rest = run_page("research.md")
+    board, best, replaced, paired, served, *rest = run_page("guides/publish.md")
     expected = query("cruxd.db", "SELECT model, n, voi_kl FROM scoreboard")
     assert sorted(board, key=str) == [pytest.approx(row) for row in sorted(expected, key=str)]
     assert len(best) == 5 and best[0]["crux"] in served
     assert "override" in {row["stage"] for row in replaced}
     assert "stand-in-sharp" in paired and all(rest)
     assert query("again.db", "SELECT model, n, voi_kl FROM scoreboard") == expected
+    assert all(run_page("guides/backtest.md", "## Recompute the paper's Table 1"))
+    assert query("paper.db", "SELECT model FROM scoreboard")
 
 
 def test_the_page_on_proof(run_page):

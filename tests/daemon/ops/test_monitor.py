@@ -83,7 +83,7 @@ async def test_metrics_follow_the_daemon_through_an_outage(running, world, db):
     served = {name.split()[0] for name in well if name.startswith("cruxd_")}
     rules = (ROOT / "systemd/prometheus-rules.yml").read_text()
     assert set(re.findall(r"cruxd_\w+", rules)) <= served
-    manual = (ROOT / "docs/operations.md").read_text()
+    manual = (ROOT / "docs/reference/http-api.md").read_text()
     families = {re.sub("_(bucket|count|sum|created)$", "", name) for name in served}
     assert {name for name in families if f"`{name.removeprefix('cruxd_')}`" not in manual} == set()
 

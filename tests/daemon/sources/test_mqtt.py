@@ -230,13 +230,13 @@ async def test_the_daemon_publishes_when_it_is_configured_to(tmp_path, mosquitto
 
 @pytest.fixture
 async def locked(tmp_path):
-    """With TLS, passwords, and the access rules that docs/mqtt.md gives."""
+    """With TLS, passwords, and the access rules that docs/reference/mqtt.md gives."""
     require(Mosquitto)
     if not shutil.which("openssl"):
         pytest.skip("openssl is not installed")
     key, cert, users, rules = (tmp_path / name for name in ("key", "cert", "users", "rules"))
     users.write_text("cruxd:daemon-pass-1\nwire:wire-pass-1\nreader:reader-pass-1\n")
-    page = (Path(__file__).parents[3] / "docs" / "mqtt.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/reference/mqtt.md").read_text()
     rules.write_text(page.partition("```acl\n")[2].partition("```")[0])
     for command in (
         f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {key} "

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from functools import partial
 from typing import get_args
 
-from cruxd.state import models, site_details, site_queries
+from cruxd.state import freshness, models, site_details, site_queries
 from cruxd.state.models import Registration
 from cruxd.state.records.benchmark import Board, CruxStatus
 from cruxd.state.site_queries import Order, Search
 from cruxd.web import public_fields
 from cruxd.web.page import Address, Data, Page, PageError, PageRequest, pick
-from cruxd.web.pages.scoreboard import rankings
+from cruxd.web.pages.scoreboard import live_scores, rankings
 
 _LISTED = 5
 _UNSCORED_LISTED = 10
@@ -52,11 +52,15 @@ def _load(request: PageRequest) -> Data:
         search = Search(model=name, board=board, status=status, order=order, limit=_LISTED)
         return [public_fields.crux(row) for row in site_queries.find_cruxes(db, search)[1]]
 
+    def extremes(order: Order, board: Board) -> list[Data]:
+        stamp = freshness.final_results(db)
+        return request.memo.get(f"{order} {board} {name}", stamp, partial(listed, order, board))
+
     def ranked(board: Board) -> Data | None:
         rows = rankings(request)[board]["models"]
         return next((row for row in rows if row["model"] == name), None)
 
-    live = {row["board"]: row for row in site_queries.provisional(db, name)}
+    live = {row["board"]: row for row in live_scores(request) if row["model"] == name}
     return {
         **_identity(registered[model_id]),
         "boards": [
@@ -64,8 +68,8 @@ def _load(request: PageRequest) -> Data:
                 "board": board,
                 "ranked": ranked(board),
                 "provisional": public_fields.provisional(live[board], model_id),
-                "best": listed("best", board),
-                "worst": listed("worst", board),
+                "best": extremes("best", board),
+                "worst": extremes("worst", board),
             }
             for board in get_args(Board)
             if board in live

@@ -31,11 +31,8 @@ def _boards(request: PageRequest) -> list[Data]:
     """The paper's board, then any other that has a crux."""
     db = request.db
     ids = site_queries.model_ids(db)
-    live = request.memo.get(
-        "provisional", freshness.results(db), partial(site_queries.provisional, db)
-    )
     provisional = defaultdict(list)
-    for row in live:
+    for row in live_scores(request):
         provisional[row["board"]].append(public_fields.provisional(row, ids[row["model"]]))
     ranked = rankings(request)
     return [
@@ -47,6 +44,13 @@ def _boards(request: PageRequest) -> list[Data]:
         for board in get_args(Board)
         if board == "closed" or provisional[board]
     ]
+
+
+def live_scores(request: PageRequest) -> site_queries.Rows:
+    db = request.db
+    return request.memo.get(
+        "provisional", freshness.results(db), partial(site_queries.provisional, db)
+    )
 
 
 def rankings(request: PageRequest) -> dict[Board, Data]:
@@ -156,6 +160,6 @@ PAGE = Page(
     "Scoreboard",
     api="scoreboard",
     topics=("results", "health"),
-    prepare=rankings,
+    prepare=_boards,
     summary=Summary(lambda db, now: (freshness.results(db), now // HOUR), _study),
 )

@@ -42,6 +42,8 @@ SLOW = (
     "test_contract.py",
     "test_limits.py",
     "test_research_page.py",
+    "test_tutorial.py",
+    "tools",
     "web",
 )
 

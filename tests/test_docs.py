@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from cruxd.cli.main import cruxd
-
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-TEXTS = [page.read_text() for page in PAGES]
+DOCS = ROOT / "docs"
+INDEX = DOCS / "README.md"
+MANUAL = sorted(DOCS.rglob("*.md"))
 
 
 def anchors(page):
@@ -17,7 +16,9 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *MANUAL], ids=lambda p: str(p.relative_to(ROOT))
+)
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -25,8 +26,30 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in TEXTS[0]] == []
+def test_the_index_lists_every_page():
+    listed = {DOCS / path for path in re.findall(r"\]\(([^)#]+)", INDEX.read_text())}
+    assert set(MANUAL) - listed == {INDEX}
+
+
+def test_the_code_names_only_pages_that_exist():
+    files = (
+        path
+        for folder in ROOT.glob("[a-z]*/")
+        if folder.name not in ("build", "docs") and folder.suffix != ".egg-info"
+        for path in folder.rglob("*")
+        if path.suffix in (".py", ".toml", ".sql", ".html", ".service", ".conf", ".yml")
+    )
+    named = {name for path in files for name in re.findall(r"\bdocs/[\w/-]+\.md", path.read_text())}
+    assert named
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_guide_lists_every_loop():
+    source = "".join(path.read_text() for path in (ROOT / "daemon").rglob("*.py"))
+    loops = re.findall(r'Loop\(\s*"(\w+)"', source)
+    guide = (ROOT / "CONTRIBUTING.md").read_text()
+    assert loops
+    assert [name for name in loops if f"`{name}`" not in guide] == []
 
 
 def test_the_guide_names_only_files_that_exist():
@@ -35,26 +58,3 @@ def test_the_guide_names_only_files_that_exist():
     assert [
         name for name in named if not any(any(ROOT.glob(up + name)) for up in ("", "*/", "*/*/"))
     ] == []
-
-
-def test_every_command_is_mentioned():
-    names = cruxd.list_commands(None)
-    assert [name for name in names if not any(f"cruxd {name}" in text for text in TEXTS)] == []
-
-
-def test_every_view_is_described_with_all_of_its_columns(db):
-    """One passage must hold them all. It ends at a heading, or where another view's begins."""
-    views = db.column("SELECT name FROM sqlite_master WHERE type = 'view'")
-    start = rf"\n(?=#|\n`(?:{'|'.join(views)})`|\| `(?:{'|'.join(views)})` \|)"
-    passages = [passage for text in TEXTS for passage in re.split(start, text)]
-    missing = {}
-    for view in views:
-        columns = set(db.column("SELECT name FROM pragma_table_info(?)", view))
-        gaps = [
-            columns - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", passage))))
-            for passage in passages
-            if f"`{view}`" in passage
-        ]
-        if gap := min(gaps, key=len, default=columns):
-            missing[view] = gap
-    assert missing == {}

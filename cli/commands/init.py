@@ -30,7 +30,7 @@ def init(config: Path) -> None:
         ) from None
     option = "" if config == DEFAULT_PATH else f" --config {shlex.quote(str(config))}"
     say(f"Wrote {config}. Next:")
-    say("  1. In it, list at least one generator and a resolver under [[models]].")
-    say("  2. Put their keys in the environment, such as ANTHROPIC_API_KEY.")
-    say(f"  3. `cruxd doctor{option}` tries every source and model once.")
-    say(f"  4. `cruxd run{option}` starts the daemon.")
+    say("  1. Set ANTHROPIC_API_KEY, or list another provider's models under [[models]].")
+    say(f"  2. `cruxd doctor{option}` tries every source and model once.")
+    say(f"  3. `cruxd ask MARKET{option}` gets a crux on one real market.")
+    say(f"  4. `cruxd run{option}` starts the daemon, which spends what [budget] allows.")

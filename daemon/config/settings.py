@@ -61,7 +61,9 @@ class WindowSettings(SettingsTable, frozen=True, kw_only=True):
     ] = ()
     exclude_tags: Annotated[tuple[str, ...], about("Draw no market with one of these tags.")] = ()
     min_articles: Annotated[int, about("Relevant recent articles that a market needs.", 0)] = 3
-    article_days: Annotated[int, about("How far back those, and the brief, reach.", 1, 365)] = 14
+    article_days: Annotated[
+        int, about("How old those articles, and a brief's, may be.", 1, 365)
+    ] = 14
     brief_articles: Annotated[int, about("The most articles in a brief.", 0, 100)] = 10
     screen_briefs: Annotated[
         bool, about("Have the screener pick each brief from a wider search. A replay ignores it.")
@@ -69,20 +71,23 @@ class WindowSettings(SettingsTable, frozen=True, kw_only=True):
     days: Annotated[int, about("A window's full length.", 1, 365)] = WINDOW_DAYS
     min_days: Annotated[
         Annotated[int, Meta(ge=1, le=365)] | None,
-        about("A window on fewer dates does not open. Unset, it is 7, or `days` if that is less."),
+        about("No shorter window opens. Unset, it is 7, or `days` if that is less."),
     ] = None
     buffer_days: Annotated[
         int, about("A window ends at least this long before its market's planned end.", 0, 365)
     ] = 3
     min_life_days: Annotated[int, about("The shortest planned life of a market.", 0)] = 60
-    min_volume: Annotated[float, about("The least traded in all, by Gamma's counter.", 0)] = 10_000
-    min_month_volume: Annotated[float, about("The least traded in the last 30 days.", 0)] = 1_000
+    min_volume: Annotated[float, about("The least volume that a market needs in all.", 0)] = 10_000
+    min_month_volume: Annotated[float, about("The least volume that it needs in 30 days.", 0)] = (
+        1_000
+    )
     min_price: Annotated[float, about("A market's price must be above this.", 0, 1)] = 0.1
     max_price: Annotated[float, about("A market's price must be below this.", 0, 1)] = 0.9
     min_history_hours: Annotated[int, about("The price history that a market needs.", 0)] = 24
     answer_minutes: Annotated[int, about("How long a generator has to reply.", 1, 1440)] = 60
     seed: Annotated[
-        int | None, about("Fixes the draws. Unset, it is random in a live run and 0 in a replay.")
+        int | None,
+        about("It fixes the draws. Unset, it is random in a live run and 0 in a replay."),
     ] = None
 
     def __post_init__(self) -> None:
@@ -114,7 +119,7 @@ class ResolverSettings(SettingsTable, frozen=True, kw_only=True):
 
 class NewsSettings(SettingsTable, frozen=True, kw_only=True):
     embedding_model: Annotated[
-        str, about('A Hugging Face name or a folder; "" leaves it all to full-text search.')
+        str, about('A Hugging Face name or a folder; with "" only words are matched.')
     ] = "Xenova/all-MiniLM-L6-v2"
     full_text: Annotated[bool, about("Fetch the pages of articles that the resolver reads.")] = (
         False
@@ -134,7 +139,7 @@ class BudgetSettings(SettingsTable, frozen=True, kw_only=True):
     calls: Annotated[
         Annotated[int, Meta(ge=0)] | None, about("How many model calls and searches they may make.")
     ] = None
-    days: Annotated[int, about("The length of that period, which rolls.", 1, 36_500)] = 30
+    days: Annotated[int, about("The length of that rolling period.", 1, 36_500)] = 30
 
 
 class ProofSettings(SettingsTable, frozen=True, kw_only=True):

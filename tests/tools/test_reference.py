@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from cruxd.cli.main import TASKS
@@ -17,7 +19,7 @@ def test_the_help_lists_each_command_under_its_task():
     parts = cruxd("--help").out.split("\n\n")
     for task, names in TASKS.items():
         (part,) = (each for each in parts if each.startswith(f"{task}:"))
-        assert tuple(line.split()[0] for line in part.splitlines()[1:]) == names
+        assert tuple(re.findall(r"(?m)^  (\S+)", part)) == names
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.offline.demo import START
 from cruxd.sandbox.model_host import ModelResponse
 from cruxd.sandbox.world import World
-from cruxd.state import articles, coverage, cruxes, gaps, schedule
+from cruxd.state import articles, coverage, cruxes, gaps, schedule, verdicts
+from cruxd.state.records.benchmark import Verdict
 from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR, MINUTE
 from cruxd.state.records.world import FeedState
@@ -33,6 +34,12 @@ async def test_a_wait_for_a_feed_is_no_failure(site, db):
     schedule.failed(db, Job("close", 5), FINAL, FINAL + HOUR, str(wait.value))
     page = await operations(site)
     assert "1 crux waits for the news" in page and "tag failing" not in page
+
+
+async def test_an_override_is_told_from_the_resolvers_verdict(site, db):
+    assert "by the operator" not in await operations(site)
+    verdicts.add(db, 2, Verdict(resolution=None), "override", "ada", FINAL)
+    assert "unresolvable, by the operator" in await operations(site)
 
 
 async def test_holes_gaps_and_restorations_are_shown(site, db):

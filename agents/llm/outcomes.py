@@ -16,6 +16,7 @@ from pydantic_ai.messages import ModelResponse
 
 from cruxd.agents.llm.chat import Reply, ToolCall
 from cruxd.agents.llm.providers import ModelSettings
+from cruxd.agents.llm.reply_json import breaks_off
 from cruxd.agents.llm.scrubber import Scrubber
 from cruxd.agents.llm.token_prices import price
 from cruxd.agents.llm.transport import Attempt
@@ -201,6 +202,9 @@ def _is_quota(status: int, read: object, error: dict[str, Any]) -> bool:
 
 def _is_complete(read: ModelResponse, attempt: Attempt, documents: list[Any]) -> bool:
     stated = (read.provider_details or {}).get("finish_reason")
+    silent = read.finish_reason == "stop" and not (read.text or read.tool_calls)
+    if silent and _prompt_went_unread(documents):
+        return False
     if stated:
         upstream = _find(documents, "choices", "native_finish_reason")  # OpenRouter's
         return not _UNFINISHED.search(str([stated, *upstream]))
@@ -209,7 +213,15 @@ def _is_complete(read: ModelResponse, attempt: Attempt, documents: list[Any]) ->
     if _find(documents, "choices", "delta") and "[DONE]" not in (attempt.response or "")[-20:]:
         return False  # the stream broke off
     # Some small Chat Completions servers never state a reason. The library then supplies one.
-    return read.finish_reason is not None and bool(read.text or read.tool_calls)
+    # A gateway whose upstream died looks the same, so the text must not stop halfway.
+    is_whole = read.text and not breaks_off(read.text)
+    return read.finish_reason is not None and bool(is_whole or read.tool_calls)
+
+
+def _prompt_went_unread(documents: list[Any]) -> bool:
+    """A gateway may cover its upstream's failure with an empty reply that counts no tokens."""
+    counts = [each.get("prompt_tokens") for each in _find(documents, "usage")]
+    return counts[-1:] == [0]
 
 
 def _answer(read: ModelResponse, documents: list[Any]) -> str:

@@ -7,12 +7,14 @@ so that only the closing one comes back.
 import re
 
 _NAME = (
-    r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|analysis|scratch_?pad"
+    r"(?:\w+:|(?!no_|start_|begin_|end_)[a-z]+_(?=think))?"  # a maker's prefix
+    r"(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|analysis|scratch_?pad"
     r"|inner_monologue|draft)(?:_process)?"
 )
+_SOLAR_ANSWER = r"<\|content\|>"  # it closes no tag, but begins another message
 # Each opening mark, with the closing mark that ends it.
 _PAIRS = (
-    (rf"<\|?{_NAME}\|?(?: [^<>\n]{{0,80}})?>", rf"<(?:/\|?|\|/){_NAME}\|?>"),
+    (rf"<\|?{_NAME}\|?(?: [^<>\n]{{0,80}})?>", rf"<(?:/\|?|\|/){_NAME}\|?>|{_SOLAR_ANSWER}"),
     (rf"\[{_NAME}\]", rf"\[/{_NAME}\]"),  # Mistral
     (rf"```{_NAME}\n", r"(?<=\n)```(?=\n)"),
     ("◁think▷", "◁/think▷"),  # Kimi
@@ -37,6 +39,7 @@ def end_of_reasoning(text: str, opening: str, start: int) -> int | None:
     closing = next((end for begin, end in _ENDS if begin.fullmatch(opening)), CLOSING)
     name = re.sub(r"\W", "", opening.split()[0]).lower() if closing is _ENDS[0][1] else ""
     for end in closing.finditer(text, start):
-        if name in re.sub(r"\W", "", end[0]).lower():  # </draft> does not end <think>
+        # </draft> does not end <think>
+        if "/" not in end[0] or name in re.sub(r"\W", "", end[0]).lower():
             return end.end()
     return None

@@ -85,6 +85,11 @@ def json_objects(text: str, finish_reason: str | None = None) -> list[Found]:
     return [] if cut_off and found and not reasoned and is_prose(found[0].lead) else found
 
 
+def breaks_off(text: str) -> bool:
+    """Whether the text begins an object or some reasoning, and holds no whole answer."""
+    return bool(_MARK.search(text)) and not json_objects(text)
+
+
 def is_prose(lead: str) -> bool:
     return any(map(str.isalpha, _SCAFFOLD.sub("", lead)))
 

@@ -18,6 +18,8 @@ MARKUPS = [
     ("<thought>", "</thought>"),
     ("<reasoning effort='low'>", "</reasoning>"),
     ("<seed:think>", "</seed:think>"),
+    ("<longcat_think>", "</longcat_think>"),
+    ("<|think|>", "<|end|><|begin|>assistant<|content|>"),
     ("[THINK]", "[/THINK]"),
     ("```thinking\n", "\n```\n"),
     ("◁think▷", "◁/think▷"),

@@ -119,6 +119,9 @@ async def providers():
             await client.aclose()
 
 
+TOKEN_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
+
+
 def completion(content="Hello.", finish="stop", **extra):
     message = {"role": "assistant", "content": content} | extra
     choices = [{"index": 0, "message": message, "finish_reason": finish}]
@@ -275,6 +278,9 @@ async def test_other_json_is_not_an_empty_reply(providers, provider):
         ("openrouter", completion("Half a", "error") | {"provider": "Someone"}),
         ("vllm", completion("Half a", "abort")),
         ("vllm", completion("", None)),
+        ("vllm", completion('[{"question": "Will it', None)),
+        ("vllm", completion("<thought>Perhaps", None)),
+        ("openai-compatible", completion("") | {"usage": dict.fromkeys(TOKEN_COUNTS, 0)}),
         ("openai-compatible", completion("Half a", "network_error")),
         ("openai-compatible", completion("Half a", "upstream_timeout")),
         ("google", {"candidates": [{"finishReason": "MALFORMED_RESPONSE"}]}),

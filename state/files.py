@@ -1,5 +1,6 @@
 """Opening and closing the file, for its one writer and for any number of readers."""
 
+import glob
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -11,6 +12,7 @@ from cruxd.state.migrations import APPLICATION_ID, FORMAT_VERSION, migrate, tabl
 from cruxd.state.records.errors import UserError
 
 SQLITE_VERSION = sqlite3.sqlite_version
+_RESCUED = ".rescued-"
 _WAL_KEPT_BYTES = 64 * 2**20
 
 
@@ -19,6 +21,8 @@ def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Data
     """Take the lock and migrate. With a `mode`, create the file, or insist that it has that one."""
     if mode is None:
         require_file(path)
+    elif mode == "live":
+        _refuse_beside_rescued(path)
     _inspect(path, mode)  # before the lock, whose file would litter a mistaken path
     with lock.hold(path):
         version, found = _inspect(path, mode)
@@ -60,7 +64,7 @@ def is_deleted(db: Database) -> bool:
 
 
 def rescue_path(db: Database) -> Path:
-    return lock.beside(db.path, f".rescued-{db.inodes[db.path]}")
+    return lock.beside(db.path, f"{_RESCUED}{db.inodes[db.path]}")
 
 
 @contextmanager
@@ -74,6 +78,17 @@ def _saved_if_deleted(db: Database) -> Iterator[None]:
         if is_deleted(db):
             with suppress(sqlite3.Error), closing(sqlite3.connect(rescue_path(db))) as copy:
                 db.connection.backup(copy)
+
+
+def _refuse_beside_rescued(path: Path) -> None:
+    """Going on with an empty or older file would ask again for cruxes that are sealed."""
+    prefix = lock.beside(path, _RESCUED)
+    for rescued in prefix.parent.glob(f"{glob.escape(prefix.name)}*[0-9]"):
+        raise UserError(
+            f"{rescued} holds the run whose file was deleted or replaced; move away what is left "
+            f"of {path.name}, with its -wal and -shm, and give that name to the rescued file; or "
+            "move the rescued file away to go on without it"
+        )
 
 
 def _inode(path: Path) -> int | None:
@@ -145,9 +160,10 @@ def _inspect(path: Path, wanted: meta.Mode | None) -> tuple[int, meta.Mode | Non
     except sqlite3.Error as error:
         if path.is_file() and error.sqlite_errorname.startswith(("SQLITE_IOERR", "SQLITE_FULL")):
             raise
-        raise UserError(
-            f"cannot read {path}: {error}; name a cruxd database that you may read"
-        ) from None
+        cure = "name a cruxd database that you may read"
+        if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            cure = "if it is a cruxd database, it is damaged: try `cruxd repair`, then `restore`"
+        raise UserError(f"cannot read {path}: {error}; {cure}") from None
     if wanted and mode and mode != wanted:
         raise UserError(f"{path} holds a {mode} run, not a {wanted} one; choose another file")
     return version, mode

@@ -40,6 +40,7 @@ def status(path: Path, as_json: bool) -> None:
             say(f"  {plain(_failure(failure, overview.now))}")
         if overview.mode == "live":
             say("  `cruxd doctor` tries each source and model, and names the cure.", "dim")
+            say("  `cruxd check` does so for the database.", "dim")
     if overview.coming:
         say("\nNext" if overview.state == "running" else "\nNext, if it goes on", "bold")
         for coming in overview.coming:

@@ -94,7 +94,7 @@ class Polymarket:
         cause = self.stream.health().last_error
         if not (blind := self.blind_markets()):
             return cause
-        named = ", ".join(blind[:5]) + (f" and {len(blind) - 5} more" if blind[5:] else "")
+        named = "id " + ", ".join(blind[:5]) + (f" and {len(blind) - 5} more" if blind[5:] else "")
         return (
             f"{cause or 'it sends no prices'} (blind markets: {named}); backfill makes up for it, "
             "but if it lasts, run `cruxd doctor` and restart whatever holds the socket"

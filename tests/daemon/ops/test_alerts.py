@@ -74,7 +74,7 @@ async def test_a_blind_market_and_trades_that_are_behind(running, world, hook, d
     told = "".join(post["text"] for post in hook.posts)
     assert hook.told("market_blind") == [("firing", "stream")]
     assert hook.told("backfill_down") == [("firing", "backfill")]
-    assert f"blind markets: {market.id}" in told and "24 h behind" in told
+    assert f"blind markets: id {market.id}" in told and "24 h behind" in told
     assert "cruxd doctor" in status.gather(db).failing[0].error
 
 

@@ -14,6 +14,7 @@ from cruxd.daemon.runtime.loops import Loop, Service
 from cruxd.results.status import gather
 from cruxd.state import articles, files, meta, schedule
 from cruxd.state.database import QueryError, StorageError
+from cruxd.state.records.errors import UserError
 from cruxd.state.records.jobs import Job
 from cruxd.state.records.times import DAY, HOUR
 from tests.support import tapes
@@ -54,6 +55,12 @@ def test_what_was_written_to_a_deleted_file_is_saved_at_the_stop(tmp_path):
         meta.put(db, "clock", 5)
     with files.open_for_reading(files.rescue_path(db)) as rescued:
         assert meta.clock(rescued) == 5
+
+    with pytest.raises(UserError, match="rescued"), files.open_for_writing(db.path, "live"):
+        pass
+    files.rescue_path(db).rename(db.path)
+    with files.open_for_writing(db.path, "live") as again:
+        assert meta.clock(again) == 5
 
 
 async def test_a_crashing_loop_is_unhealthy_until_it_recovers_and_stops_no_other(

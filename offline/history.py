@@ -51,7 +51,7 @@ def check_dates(config: Config, since: Instant, until: Instant, now: Instant) ->
     if since % DAY or until % DAY:
         raise UserError("windows open at midnight UTC; give --from and --to as days, with no time")
     if until <= since:
-        raise UserError("no day lies from --from to before --to; give a --to that is later")
+        raise UserError("--to is not after --from; give a --to that is later")
     if since > (latest := last_day(config, now)):
         raise UserError(
             f"no window that opened on {format_day(since)} is final yet; "

@@ -51,7 +51,7 @@ async def _collect(config: Config, name: str, share: tuple[int, int]) -> None:
 
     link = link_for(config, name)
     if not link.settings.collectors:
-        raise UserError("the daemon is to collect for itself; set collectors = true under [nats]")
+        raise UserError("the daemon uses no collectors; set collectors = true under [nats]")
     async with Http(system_time, contact=config.news.contact) as http:
         collector = Collector(name, Share(*share), config, link, http, system_time)
         log.info("collector_started", collector=name, share=str(Share(*share)))

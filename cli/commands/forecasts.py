@@ -31,7 +31,7 @@ def forecasts(
     """Score the forecasts, or estimate their cost."""
     if dry_run:
         if scope:
-            raise UserError("--dry-run looks ahead; leave out --from, --to and --as-of")
+            raise UserError("--dry-run prices future windows; leave out --from, --to and --as-of")
         _dry_run(db, config, as_json)
         return
     with open_dataset(db, config, None, None, scope) as dataset:

@@ -40,7 +40,7 @@ def worker(config: Path | None, name: str, models: tuple[str, ...]) -> None:
 def _clients(config: Config, named: Sequence[str]) -> list[Client]:
     remote = {model.name: model for model in config.models if model.remote}
     if not remote:
-        raise UserError("no model is left to workers; set remote = true under its [[models]]")
+        raise UserError("no model is remote; set remote = true in its entry under [[models]]")
     if unknown := [name for name in named if name not in remote]:
         raise UserError(f"there is no remote model {unknown[0]}; choose from {', '.join(remote)}")
     clients, lacking = [], []

@@ -24,7 +24,7 @@ def checks(setup: Setup) -> Iterator[Check]:
 async def _database(config: Config) -> str:
     path = config.database_path.resolve()
     if not path.parent.is_dir():
-        raise UserError(f"there is no folder {path.parent}; make it, or change database")
+        raise UserError(f"there is no folder {path.parent}; make it, or change the `database` key")
     for place in (path.parent, path):
         if place.exists() and not os.access(place, os.W_OK):
             raise UserError(f"this user may not write to {place}; run as the daemon's user")
@@ -43,7 +43,9 @@ async def _database(config: Config) -> str:
 def _existing(config: Config) -> str:
     with open_for_reading(config.database_path) as db:
         if (mode := meta.mode(db)) != "live":
-            raise UserError(f"{db.path} holds a {mode} run, not a live one; change database")
+            raise UserError(
+                f"{db.path} holds a {mode} run, not a live one; change the `database` key"
+            )
         Roster(config, needs_keys=False).changes(db)  # refuses a name with a new meaning
         study.check(db, config, system_time())
         return "is in use by a running cruxd" if lock.is_held(db.path) else "is ready"

@@ -21,8 +21,8 @@ OTHER_BOARDS: dict[Board, str] = {
     "categorical": "The categorical board. Its scores do not compare with another board's.",
 }
 _SHARE = (
-    "share: of each window's oracle. It weighs quiet and lively windows alike, so it answers "
-    "another question than bits do."
+    "The share is the part of each window's best possible score that a model got. Unlike bits, it "
+    "weighs quiet and lively windows alike."
 )
 
 

@@ -8,7 +8,7 @@ from cruxd.state.spending import Bill, Cost
 
 NOTHING = "-"
 PAPER_RANGE = f"{100 * PAPER_SETTLED[0]:.0f} to {PAPER_SETTLED[1]:.0%}"
-SETTLED = f"settled: of a model's cruxes; in the paper, {PAPER_RANGE}."
+SETTLED = f"Settled is the part of a model's cruxes that resolved; in the paper, {PAPER_RANGE}."
 
 
 def formatted(value: float | None, form: str, none: str = NOTHING) -> str:

@@ -200,7 +200,8 @@ def recent_events(db: Database, limit: int) -> Rows:
                     WHEN c.fault IS NOT NULL THEN 'invalid' ELSE 'sealed' END
                 WHEN 'registration' THEN iif(r.roles = '[]', 'retired', 'registered')
             END AS outcome
-        FROM (SELECT * FROM ledger WHERE +kind NOT IN ('basis', 'samples', 'choice')
+        FROM (SELECT * FROM ledger WHERE +kind NOT IN
+            ('basis', 'samples', 'choice', 'forecast', 'inferability', 'public_digests')
             ORDER BY position DESC LIMIT ?) l
         LEFT JOIN window_changes change ON l.kind = 'window_change' AND change.id = l.subject
         LEFT JOIN verdicts v ON l.kind = 'verdict' AND v.id = l.subject

@@ -18,3 +18,15 @@ async def client_of(path):
     with patch.object(summaries, "_QUICK_SECONDS", math.inf):  # so that no page lags a test
         async with TestClient(TestServer(app)) as client:
             yield client
+
+
+async def data(site, path):
+    response = await site.get(f"/api/{path}")
+    assert response.status == 200, await response.text()
+    return await response.json()
+
+
+async def text(site, path):
+    response = await site.get(f"/{path}")
+    assert response.status == 200, path
+    return (await response.text()).replace("\xa0", " ")

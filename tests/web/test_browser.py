@@ -1,5 +1,6 @@
 import re
 import shutil
+from collections import Counter
 from contextlib import asynccontextmanager
 from html import unescape
 from urllib.parse import urljoin, urlsplit
@@ -72,6 +73,24 @@ async def test_every_page_fits_a_phone_and_keeps_outside_text_as_text(page, db):
             assert not await page.locator("img").count()
         await expect(page.locator("h1")).to_have_text(f"Is it {site_data.MARKUP}?")
         await expect(page.locator(".u-legend")).to_contain_text(f"North {site_data.MARKUP}")
+
+
+async def test_on_a_phone_the_ranking_is_on_the_first_screen_and_names_stay_in_sight(page, db):
+    await page.set_viewport_size({"width": 390, "height": 664})
+    async with serving(db.path, "127.0.0.1:0") as url:
+        await page.goto(url)
+        await expect(page.locator(".ranking .score").first).to_be_in_viewport(ratio=1)
+        await expect(page.locator("#example canvas")).to_be_visible()
+        tops = "links => links.map(link => link.offsetTop)"
+        rows = Counter(await page.locator(".masthead nav a").evaluate_all(tops))
+        assert list(rows.values()) == [3, 4]
+
+        await page.locator("#figures-closed summary").click()
+        table = page.locator("#figures-closed .scroll")
+        await table.scroll_into_view_if_needed()
+        await expect(table.locator("td").first).to_be_in_viewport(ratio=0.9)  # the score
+        assert await table.evaluate("box => (box.scrollLeft = box.scrollWidth, box.scrollLeft)")
+        await expect(table.locator("tbody th").first).to_be_in_viewport(ratio=0.9)
 
 
 async def test_a_window_changes_in_place_and_keeps_the_readers_place(page, db):

@@ -15,21 +15,10 @@ from cruxd.state.records.world import FeedState
 from cruxd.web import listing
 from cruxd.web.pages import model, scoreboard
 from tests.support import site_data, tapes
+from tests.support.site_client import data, text
 from tests.support.tapes import FINAL, START
 
 JUMP_KL = 0.6 * math.log2(0.6 / 0.4) + 0.4 * math.log2(0.4 / 0.6)
-
-
-async def data(site, path):
-    response = await site.get(f"/api/{path}")
-    assert response.status == 200, await response.text()
-    return await response.json()
-
-
-async def text(site, path):
-    response = await site.get(f"/{path}")
-    assert response.status == 200, path
-    return (await response.text()).replace("\xa0", " ")
 
 
 async def test_the_scoreboard_holds_the_views_figures_with_boards_apart(site, db):

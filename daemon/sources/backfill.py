@@ -24,6 +24,7 @@ log = structlog.get_logger()
 _RETRY = Backoff(MINUTE, 3 * HOUR)
 _WHILE_BEHIND = Backoff(15 * MINUTE, HOUR)
 _AT_ONCE = 4
+_GIVE_UP = 3 * DAY  # an outage of a long weekend must not cost a month's windows
 
 
 class _Leg(Struct, frozen=True):
@@ -88,14 +89,14 @@ class Backfill:
         return all(map(self._has_tried_enough, _legs(window)))
 
     def _has_tried_enough(self, leg: _Leg) -> bool:
-        """After a stop, one failed request must not void every window: it has to fail for a day."""
+        """After a stop, one failed request must not void every window: it has to keep failing."""
         rules, end = leg.window.rules, leg.window.end
         if not any(hour <= rules.last_scored_hour(end) for hour in self._missing(leg)):
             return True
         attempts = schedule.get(self._ctx.db, _attempts(leg))
         if attempts.tried_at < rules.final_at(end) or self._is_due(leg):  # or being tried now
             return False
-        return attempts.failing_since is None or attempts.has_failed_for(DAY, self._ctx.now())
+        return not attempts.failing_since or attempts.has_failed_for(_GIVE_UP, self._ctx.now())
 
     def _is_due(self, leg: _Leg) -> bool:
         attempts, now = schedule.get(self._ctx.db, _attempts(leg)), self._ctx.now()

@@ -25,6 +25,19 @@ async def test_hours_that_a_lagging_index_lacks_are_fetched_as_it_advances(tmp_p
         assert [hour["volume"] for hour in s.hours(START, END)] == pytest.approx(true)
 
 
+async def test_a_window_outwaits_two_days_without_history(tmp_path):
+    async with one_window(tmp_path, step=12 * HOUR) as s:
+        await s.sim.run_until(END - 12 * HOUR)
+        await s.sim.stop()
+        await s.sim.run_until(FINAL - 12 * HOUR)
+        s.sim.exchange.faults.statuses["/v2/trades"] = 503
+        await s.sim.start()
+        await s.sim.run_for(2 * DAY)
+        assert s.window()["status"] == "settling"
+        s.sim.exchange.faults.statuses.clear()
+        await s.ends_well(by=FINAL + 2 * DAY)
+
+
 async def test_a_draw_waits_for_an_index_that_is_days_behind(tmp_path):
     async with one_window(tmp_path) as s:
         s.sim.exchange.faults.trades_lag = 4 * DAY

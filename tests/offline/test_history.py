@@ -177,7 +177,7 @@ async def test_the_command_opens_no_window_that_is_unfinished_and_names_each_mis
 
 
 async def test_a_model_is_back_tested_on_the_tape_with_no_search_but_gdelt(tmp_path):
-    jump, prompts = START + 3 * DAY, []
+    jump, prompts = START + 3 * DAY + 9 * HOUR, []  # midnight would be read as a bare date
     report = tapes.article("Arden approves the toll", jump, published_at=jump)
 
     def generator(prompt):

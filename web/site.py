@@ -106,6 +106,7 @@ class _Site:
 
     async def prepare(self, _: web.Application) -> None:
         await _attempt(self._reader, self._renderer.prepare)
+        await _attempt(self._summariser, self._renderer.summarise)
 
     async def preparing(self, _: web.Application) -> AsyncIterator[None]:
         async def repeat(reader: Reader, work: Callable[[Database], None], seconds: float) -> None:

@@ -284,6 +284,9 @@ def _reported_error(documents: list[Any]) -> dict[str, Any]:
     for path in (("error",), ("choices", "error"), ("response", "error")):
         for error in _find(documents, *path):
             return error if isinstance(error, dict) else {"message": error}
+    for status in _find(documents, "base_resp"):  # MiniMax's
+        if isinstance(status, dict) and status.get("status_code"):
+            return {"code": status["status_code"], "message": status.get("status_msg")}
     return {}
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -43,6 +44,10 @@ def json_objects(text: str, finish_reason: str | None = None) -> list[Found]:
     A reply that was cut off counts only if it began with its answer and began no other, since
     reasoning that never reached its closing mark looks like any other prose.
     """
+    if text.lstrip().startswith('"'):  # the whole answer may be JSON inside a JSON string
+        with suppress(ValueError):
+            inner = json_objects(_DECODER.decode(text), finish_reason)
+            return [Found(each.value, each.lead, (*each.repairs, UNWRAPPED)) for each in inner]
     cut_off = finish_reason in ("length", "content_filter")
     found: list[Found] = []
     position = lead_start = false_starts = 0

@@ -7,6 +7,7 @@ import pytest
 from cruxd.agents.forecaster import read_probabilities
 from cruxd.agents.generator import read_answer
 from cruxd.agents.llm.chat import Reply
+from cruxd.agents.llm.reply_json import UNWRAPPED, json_objects
 from cruxd.agents.replies import FailedCheck, last_answer, read_object, repair_of
 from cruxd.agents.templates import builtin
 from tests.support.scripted_model import WINDOW
@@ -117,3 +118,8 @@ def test_a_tool_call_written_as_text_is_named(text):
     with pytest.raises(FailedCheck, match="tool-call parser"):
         read_object(Reply(text), "decision", dict)
     assert "tool-call parser" in read_probabilities(Reply(text)).failure
+
+
+def test_an_answer_that_was_encoded_twice():
+    (found,) = json_objects(json.dumps(json.dumps([{"question": "Q?"}])))
+    assert (found.value, found.repairs) == ({"question": "Q?"}, (UNWRAPPED,))

@@ -705,3 +705,8 @@ async def test_cached_tokens_are_billed_at_their_price(providers, prices, millio
     await providers.chat("anthropic", raw=True, max_tokens=100, **prices).say("Hi.")
     assert providers.ledger.last.input_tokens == 9_100
     assert providers.ledger.last.dollars == pytest.approx(millionths / 1e6)
+
+
+async def test_an_error_beside_an_empty_choice_is_a_failure(providers):
+    providers.raw = 200, completion("") | {"base_resp": {"status_code": 1002, "status_msg": "busy"}}
+    assert "(busy)" in str(await providers.failure(providers.chat("openai-compatible", raw=True)))

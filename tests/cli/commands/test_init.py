@@ -1,6 +1,9 @@
 import re
 
+import pytest
+
 from cruxd.daemon.config.load import load_config
+from cruxd.daemon.services.roster import Roster
 from tests.support.shell import cruxd
 
 
@@ -25,6 +28,17 @@ def test_only_a_configuration_that_asks_for_them_gets_search_pages_and_the_wider
     old = load_config(path)
     assert len(old.feeds) == 17 and not old.searches() and not old.news.full_text
     assert not old.pages
+
+
+@pytest.mark.parametrize("provider", [None, "anthropic", "openai"])
+def test_only_a_chosen_provider_gets_models_that_open_windows(tmp_path, provider):
+    path = tmp_path / "c.toml"
+    cruxd("init", "--config", path, *(["--provider", provider] if provider else []))
+    config = load_config(path)
+    roles = ["generator", "resolver", "screener"] if provider else ["screener"]
+    assert [role for model in config.models for role in model.roles] == roles
+    assert {model.provider for model in config.models} == {provider or "anthropic"}
+    assert all(client.price(1, 1) for client in Roster(config, needs_keys=False).clients.values())
 
 
 def test_it_never_overwrites(tmp_path):

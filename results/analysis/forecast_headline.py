@@ -16,7 +16,7 @@ def headline(results: Results) -> str:
     modes = list(results.modes())
     # Less what flagged cruxes gave, since one that restates its market gives the answer away.
     cruxes = [
-        row | {"gain_low": row["gain_low"] - row["gain"] + row["audited_gain"]}
+        dict(row) | {"gain_low": row["gain_low"] - row["gain"] + row["audited_gain"]}
         for row in results.gains
         if row["gain_low"] is not None
     ]

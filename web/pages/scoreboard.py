@@ -122,7 +122,7 @@ def _study(db: Database) -> Data:
     return {
         "study": study.as_data()
         | {"sealed_at": moment(study.seal.at), "due_at": moment(study.due_at)}
-        | {"ended_at": moment(study.end and study.end.at), "amendments": amendments}
+        | {"ended_at": moment(study.end.at if study.end else None), "amendments": amendments}
         | {"last_day": study.terms.last_day}
     }
 

@@ -235,8 +235,11 @@ def _content(path: Path) -> bytes:
     content = io.BytesIO()
     with path.open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        if stream.peek(4)[:4] in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        start = stream.peek(4)[:4]
+        if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
             raise UserError(f"{path} is a workbook or an archive; save it as plain text")
+        if re.fullmatch(rb"([^\0]\0){2}|(\0[^\0]){2}", start):
+            raise UserError(f"{path} is UTF-16 with no byte-order mark; save it as UTF-8")
         while content.write(stream.read(2**20)):
             if content.tell() > MAX_FILE_BYTES:
                 raise UserError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes; split it")

@@ -158,6 +158,12 @@ def test_a_file_that_unpacks_past_a_limit_is_refused_before_any_row(tmp_path, mo
         next(read_rows(path, ["a"]))
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_with_no_byte_order_mark_is_named_as_the_cause(tmp_path, encoding):
+    with pytest.raises(UserError, match="UTF-16 with no byte-order mark"):
+        rows(tmp_path, JSONL.encode(encoding))
+
+
 def test_the_nul_that_a_fixed_width_export_leaves_is_dropped(tmp_path):
     [row] = rows(tmp_path, "a,b\nZoë\0\0,1\n", columns=["a"])
     assert row.text("a") == "Zoë"

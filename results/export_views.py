@@ -3,12 +3,14 @@
 import base64
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import msgspec
 
 from cruxd.results.caveats import caveats, labels
+from cruxd.results.output.column_order import released_first
 from cruxd.results.output.table_formats import write_csv
 from cruxd.state import exports, meta
 from cruxd.state.database import Database
@@ -28,17 +30,20 @@ class _View:
         own = exports.columns(db, name)
         about = {"mode": meta.mode(db), "caveats": labels(caveats(db, provisional=True))}
         self._extra = {key: value for key, value in about.items() if key not in own}
-        self.columns = [*own, *self._extra]
+        as_read = [*own, *self._extra]
+        self.columns = released_first(name, as_read)
+        self._in_order = itemgetter(*map(as_read.index, self.columns))
         self.rows_read = 0
 
     def types(self) -> dict[str, type]:
-        return exports.column_types(self._db, self._name) | dict.fromkeys(self._extra, str)
+        types = exports.column_types(self._db, self._name) | dict.fromkeys(self._extra, str)
+        return {column: types[column] for column in self.columns}
 
     def __iter__(self) -> Iterator[Cells]:
         extra = tuple(self._extra.values())
         for row in exports.rows(self._db, self._name):
             self.rows_read += 1
-            yield row + extra
+            yield self._in_order(row + extra)
 
 
 def write_view(db: Database, name: str, file_format: str, path: Path) -> int:

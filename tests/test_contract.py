@@ -7,6 +7,9 @@ from contextlib import closing
 import pytest
 
 from cruxd.cli.commands.verify import verify
+from cruxd.results.output.columns import number
+from cruxd.results.output.table_formats import table_as_csv
+from cruxd.results.output.tables import Table
 from tests.support import contract, formats
 from tests.support.shell import cruxd, query
 
@@ -35,6 +38,15 @@ def test_a_removed_flag_or_column_is_noticed(today, tmp_path, monkeypatch):
         "view quotes price",
         "view quotes observed_at",
     }
+
+
+def test_a_column_added_amid_a_released_table_comes_last_in_its_csv():
+    row = {"slope": 1.5, "slope_p_value": 0.5, "intercept": 0.25}
+    table = Table("martingale", "", [number(key) for key in row], [row])
+    assert table_as_csv(table, "demo", "open", "feeds only").splitlines() == [
+        "slope,intercept,mode,board,slope_p_value,caveats",
+        "1.5,0.25,demo,open,0.5,feeds only",
+    ]
 
 
 def test_the_first_releases_open_windows_run_on(today, tmp_path):

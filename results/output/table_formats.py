@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 from cruxd.results.caveats import Caveat
+from cruxd.results.output.column_order import released_first
 from cruxd.results.output.tables import Section, Table
 from cruxd.results.output.terminal import console, plain, say, say_table
 from cruxd.state.records.text import printable
@@ -84,19 +85,21 @@ def _as_text(cell: object) -> object:
     return cell
 
 
-def as_csv(records: Sequence[Mapping[str, Any]], fields: Sequence[str], **about: object) -> str:
-    """Write CSV, with each of `about` as a further column, since it has nowhere else to go."""
+def as_csv(records: Sequence[Mapping[str, Any]], fields: Sequence[str]) -> str:
     out = io.StringIO()
-    rows = ([*(_flat(record[key]) for key in fields), *about.values()] for record in records)
+    rows = ([_flat(record[key]) for key in fields] for record in records)
     # It is printed, so no cell may command the terminal.
     shown = ([printable(c) if isinstance(c, str) else c for c in row] for row in rows)
-    write_csv(out, [*map(printable, fields), *about], shown)
+    write_csv(out, [*map(printable, fields)], shown)
     return out.getvalue()
 
 
 def table_as_csv(table: Table, mode: str, board: str, caveats: str = "") -> str:
+    """The mode, board and caveats are further columns, since they have nowhere else to go."""
     other = {} if board == "closed" or "board" in table.fields else {"board": board}
-    return as_csv(table.records(), table.fields, mode=mode, **other, caveats=caveats)
+    about = {"mode": mode, **other, "caveats": caveats}
+    fields = released_first(table.name, [*table.fields, *about])
+    return as_csv([record | about for record in table.records()], fields)
 
 
 def board_mark(board: str) -> str:

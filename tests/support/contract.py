@@ -38,6 +38,7 @@ _JSON_COMMANDS = (
     *("costs", "forecasts", "plan", "scoreboard", "scoreboard --live", "status", "verify"),
     *(f"analyse {name}" for name in ANALYSES if name != "similarity"),  # it downloads a model
 )
+_CSV_COMMANDS = ("scoreboard", "scoreboard --live", "analyse scoreboard")
 
 
 def stored():
@@ -58,6 +59,7 @@ def collect(path):
     for command in _JSON_COMMANDS:
         ran = cruxd(*command.split(), "--db", path, "--json", *extra.get(command, ()))
         names |= {*keys(f"json {command} ", ran.json())}
+    names |= {*csv_columns(path)}
     with open_for_writing(path) as db:
         names |= asyncio.run(_served(db))
     for event in query(path, "SELECT type, data FROM outbox"):
@@ -95,6 +97,18 @@ def view_columns(path):
     columns = """SELECT v.name AS view, c.name FROM sqlite_master v, pragma_table_info(v.name) c
         WHERE v.type = 'view'"""
     return (f"view {row['view']} {row['name']}" for row in query(path, columns))
+
+
+def csv_columns(path):
+    """Each column with its place, since a program may read CSV by position."""
+    folder = path.with_suffix(".export")
+    cruxd("export", "--db", path, "--out", folder)
+    texts = {f"export {file.stem}": file.read_text("utf-8") for file in folder.glob("*.csv")}
+    for command in _CSV_COMMANDS:
+        texts[command] = cruxd(*command.split(), "--db", path, "--csv").out
+    for name, text in texts.items():
+        for place, column in enumerate(text.splitlines()[0].split(","), 1):
+            yield f"csv {name} {place:02} {column}"
 
 
 def keys(prefix, value):

@@ -53,7 +53,7 @@ def test_the_guide_lists_every_loop():
 
 
 def test_the_guide_names_only_files_that_exist():
-    named = re.findall(r"`([\w/]+\.py|[\w/]+/)`", (ROOT / "CONTRIBUTING.md").read_text())
+    named = re.findall(r"`(\w[\w/]*(?:\.py|/))`", (ROOT / "CONTRIBUTING.md").read_text())
     assert named
     assert [
         name for name in named if not any(any(ROOT.glob(up + name)) for up in ("", "*/", "*/*/"))

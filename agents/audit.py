@@ -10,12 +10,11 @@ import unicodedata
 from itertools import product, starmap
 from typing import Literal, TypeAlias
 
+from cruxd.state.records.times import MONTH_NAME
+
 Flag: TypeAlias = Literal["restates_market", "asks_price"]
 
-_MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b\.?"
-)
+_MONTH = rf"{MONTH_NAME}\b\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?\b"
 _DATE = (
     rf"(?:(?:the )?(?:end|start|week) of )?(?:the )?(?:\d{{4}}-\d\d-\d\d(?:t[\d:]+z?)?"

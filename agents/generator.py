@@ -8,7 +8,7 @@ from datetime import UTC
 from msgspec.structs import replace
 
 from cruxd.agents.llm.chat import Model, Reply
-from cruxd.agents.llm.reply_json import MENDED, Found, holders, json_objects, wrapped
+from cruxd.agents.llm.reply_json import MENDED, FoundObject, holders, json_objects, wrapped
 from cruxd.agents.templates import article_fields, fill, quoted, quoted_lines
 from cruxd.state.records.benchmark import Answer, Template, Window
 from cruxd.state.records.text import storable
@@ -84,7 +84,7 @@ def read_answer(
     return chosen or Answer(invalid=_why_no_crux(text, finish_reason))
 
 
-def _answer(found: Found, window: Window) -> Answer:
+def _answer(found: FoundObject, window: Window) -> Answer:
     crux = found.value
     question, end_date = crux.get("question"), crux.get("end_date")
     question = _as_text(question) if isinstance(question, str) else ""
@@ -128,7 +128,7 @@ def deadline_fault(deadline: Instant, window: Window) -> str | None:
     return None
 
 
-def _cruxes(text: str, finish_reason: str | None) -> Iterator[Found]:
+def _cruxes(text: str, finish_reason: str | None) -> Iterator[FoundObject]:
     """The first crux of each array or lone object. The rest of an array are spares."""
     in_array = False
     for outer in json_objects(text, finish_reason):

@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from cruxd.agents.llm.chat import Chat, Reply
-from cruxd.agents.llm.reply_json import Found, holders, json_objects
+from cruxd.agents.llm.reply_json import FoundObject, holders, json_objects
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.text import storable
 
@@ -39,9 +39,9 @@ class FailedCheck(Exception):
     """A reply fails a check. The message says what was wrong, in words meant for the model."""
 
 
-def last_answer(reply: Reply, keys: Collection[str]) -> Found | None:
+def last_answer(reply: Reply, keys: Collection[str]) -> FoundObject | None:
     """The reply's last object with any of the keys: a model may quote or draft on its way."""
-    answers: list[Found] = []
+    answers: list[FoundObject] = []
     for outer in json_objects(reply.text, reply.finish_reason):
         inner = list(holders(outer, keys))
         if outer.lead.strip(" `") == "or":  # two forms, as a prompt offers them, are no answer

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
+from cruxd.state.records.times import MONTH_NAME
+
 NAME_EMPHASIS = 2  # how many times an ordinary word a name weighs
 
 _MAX_CHARACTERS = 2_000
@@ -15,16 +17,12 @@ _DOTTED = re.compile(r"\b(?:[A-Za-z]\.){2,}")
 _POSSESSIVE = re.compile(r"['\u2019]s\b")
 _ACCENT = re.compile(r"[\u0300-\u036f]")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
-_MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t(?:ember)?)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
-)
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _DATE = re.compile(
     r"(?:\b(?:on or before|on or after|by|before|between|and|from|to|through|until|on|in|of) )?"
     r"(?:(?:the )?end of )?"
-    rf"\b(?:\d{{4}}-\d\d-\d\d|(?:{_DAY} {_MONTH}|{_MONTH}\.? {_DAY})(?:,? 20\d\d)?"
-    rf"|{_MONTH} 20\d\d|(?<=[a-z] )20\d\d|\d\d?:\d\d(?::\d\d)?(?: [ap]m)?(?: UTC| ET)?)\b",
+    rf"\b(?:\d{{4}}-\d\d-\d\d|(?:{_DAY} {MONTH_NAME}|{MONTH_NAME}\.? {_DAY})(?:,? 20\d\d)?"
+    rf"|{MONTH_NAME} 20\d\d|(?<=[a-z] )20\d\d|\d\d?:\d\d(?::\d\d)?(?: [ap]m)?(?: UTC| ET)?)\b",
     re.IGNORECASE,
 )
 _PREAMBLE = re.compile(r"^.{0,60}?\byes\W{1,3}if\b(?:\W|inclusive\b|UTC\b)*", re.IGNORECASE)
@@ -48,7 +46,7 @@ _STOP_WORDS = frozenset(
         """
     )
 )
-_CALENDAR = re.compile(rf"{_MONTH}|(?:mon|tues|wednes|thurs|fri|satur|sun)day")
+_CALENDAR = re.compile(rf"{MONTH_NAME}|(?:mon|tues|wednes|thurs|fri|satur|sun)day")
 
 
 def tokens(text: str) -> list[str]:

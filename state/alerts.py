@@ -24,15 +24,15 @@ class Incident(Struct):
     clear_since: Instant | None = None
 
 
-class Record(Struct):
+class AlertState(Struct):
     incidents: dict[str, Incident] = {}
     undelivered: list[Notice] = []
 
 
-def load(db: Database) -> Record:
-    return msgspec.json.decode(meta.get(db, "alerts") or "{}", type=Record)
+def load(db: Database) -> AlertState:
+    return msgspec.json.decode(meta.get(db, "alerts") or "{}", type=AlertState)
 
 
-def save(db: Database, record: Record) -> None:
+def save(db: Database, record: AlertState) -> None:
     if (text := to_json(record)) != meta.get(db, "alerts"):
         meta.put(db, "alerts", text)

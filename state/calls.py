@@ -24,6 +24,11 @@ class Attribution(Struct, frozen=True):
     crux_id: int | None = None
     forecast_id: int | None = None
 
+    @property
+    def charged_window_id(self) -> int | None:
+        """Inferability is studied long after a window, and is charged to the day of each call."""
+        return None if self.purpose == "inferability" else self.window_id
+
 
 class Call(Struct, frozen=True, kw_only=True):
     id: int
@@ -44,8 +49,7 @@ def begin(
     dollars: float | None,
     now: Instant,
 ) -> int:
-    # Inferability is studied long after a window, and is charged to the day of each call.
-    window_id = None if attribution.purpose == "inferability" else attribution.window_id
+    window_id = attribution.charged_window_id
     with db.transaction():
         _charge(db, attribution.purpose, window_id, dollars or 0.0, calls=1)
         call_id = db.insert(

@@ -179,6 +179,7 @@ def record_evidence(db: Database, crux_id: int, *, feeds_only: bool) -> None:
 
 
 def is_feeds_only(db: Database, crux_id: int) -> bool | None:
+    """Whether no outside search backed its verdict. None if no resolver of ours has judged it."""
     found = db.value("SELECT feeds_only FROM crux_evidence WHERE crux_id = ?", crux_id)
     return None if found is None else bool(found)
 

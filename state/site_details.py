@@ -26,12 +26,6 @@ def flags(db: Database, model_id: int) -> Counter[str]:
     return Counter(flag for each in raised for flag in each.split(","))
 
 
-def feeds_only(db: Database, crux_id: int) -> bool | None:
-    """Whether no outside search backed its verdict. None if no resolver of ours has judged it."""
-    found = db.value("SELECT feeds_only FROM crux_evidence WHERE crux_id = ?", crux_id)
-    return None if found is None else bool(found)
-
-
 def page_versions(db: Database, url: str) -> int:
     return int(db.value("SELECT count(*) FROM articles WHERE url = ? AND origin = 'page'", url))
 

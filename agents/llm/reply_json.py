@@ -32,13 +32,13 @@ _OBJECTS = 1_000
 _WRAPPER_DEPTH = 3
 
 
-class Found(Struct, frozen=True):
+class FoundObject(Struct, frozen=True):
     value: dict[str, Any]  # if the object is beyond repair, its keys, each with None
     lead: str = ""  # the text between it and the object before
     repairs: tuple[str, ...] = ()
 
 
-def json_objects(text: str, finish_reason: str | None = None) -> list[Found]:
+def json_objects(text: str, finish_reason: str | None = None) -> list[FoundObject]:
     """The outermost objects outside the model's reasoning, in order.
 
     A reply that was cut off counts only if it began with its answer and began no other, since
@@ -47,9 +47,11 @@ def json_objects(text: str, finish_reason: str | None = None) -> list[Found]:
     if text.lstrip().startswith('"'):  # the whole answer may be JSON inside a JSON string
         with suppress(ValueError):
             inner = json_objects(_DECODER.decode(text), finish_reason)
-            return [Found(each.value, each.lead, (*each.repairs, UNWRAPPED)) for each in inner]
+            return [
+                FoundObject(each.value, each.lead, (*each.repairs, UNWRAPPED)) for each in inner
+            ]
     cut_off = finish_reason in ("length", "content_filter")
-    found: list[Found] = []
+    found: list[FoundObject] = []
     position = lead_start = false_starts = 0
     allowance, reasoned = _REPAIR_CHARACTERS, False
     while mark := _MARK.search(text, position):
@@ -70,7 +72,7 @@ def json_objects(text: str, finish_reason: str | None = None) -> list[Found]:
             lead = text[lead_start:start]
             try:
                 value, position = _DECODER.raw_decode(text, start)
-                found.append(Found(value, lead))
+                found.append(FoundObject(value, lead))
             except (ValueError, RecursionError):
                 false_starts += 1
                 rest = text[start : start + allowance]
@@ -84,7 +86,7 @@ def json_objects(text: str, finish_reason: str | None = None) -> list[Found]:
                     position = start + 1
                     continue
                 value = repair.repaired(source) or dict.fromkeys(_KEY.findall(source))
-                found.append(Found(value, lead, (MENDED,)))
+                found.append(FoundObject(value, lead, (MENDED,)))
                 position = start + len(source)
             lead_start = position
     return [] if cut_off and found and not reasoned and is_prose(found[0].lead) else found
@@ -99,19 +101,23 @@ def is_prose(lead: str) -> bool:
     return any(map(str.isalpha, _SCAFFOLD.sub("", lead)))
 
 
-def holders(found: Found, keys: Collection[str], depth: int = _WRAPPER_DEPTH) -> Iterator[Found]:
+def holders(
+    found: FoundObject, keys: Collection[str], depth: int = _WRAPPER_DEPTH
+) -> Iterator[FoundObject]:
     """The object if it has any of the keys, or else those that it wraps which do."""
     respelt = {re.sub(r"[\W_]", "", key).lower(): key for key in keys}
     value = {respelt.get(re.sub(r"[\W_]", "", k).lower(), k): v for k, v in found.value.items()}
     if any(key in value for key in keys):
         changed = value.keys() != found.value.keys()
-        yield Found(value, found.lead, (*found.repairs, RESPELT) if changed else found.repairs)
+        yield FoundObject(
+            value, found.lead, (*found.repairs, RESPELT) if changed else found.repairs
+        )
     elif depth:
         for inner in wrapped(found):
             yield from holders(inner, keys, depth - 1)
 
 
-def wrapped(found: Found) -> Iterator[Found]:
+def wrapped(found: FoundObject) -> Iterator[FoundObject]:
     """The objects under a lone key, or under one that names an answer, also as JSON in a string."""
     for key, inside in found.value.items():
         if _NOT_THE_ANSWER.search(key) or not (len(found.value) == 1 or _WRAPPER.search(key)):
@@ -120,7 +126,7 @@ def wrapped(found: Found) -> Iterator[Found]:
             objects = json_objects(inside) if inside.lstrip().startswith(("{", "[", "```")) else []
         else:
             items = inside if isinstance(inside, list) else [inside]
-            objects = [Found(item) for item in items if isinstance(item, dict)]
+            objects = [FoundObject(item) for item in items if isinstance(item, dict)]
         for inner in objects:
             repairs = dict.fromkeys((*found.repairs, *inner.repairs, UNWRAPPED))
-            yield Found(inner.value, found.lead, tuple(repairs))
+            yield FoundObject(inner.value, found.lead, tuple(repairs))

@@ -16,7 +16,12 @@ from cruxd.cli.verdict_text import RESOLUTIONS, event_time, in_words, rate
 from cruxd.daemon.app import inbox_loop, open_context
 from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.corrections.comparison import BoardPosition, Change, Comparison, compare
+from cruxd.daemon.corrections.comparison import (
+    BoardPosition,
+    RerunComparison,
+    VerdictChange,
+    compare,
+)
 from cruxd.daemon.corrections.override import NamedRule, Overridden, Override, apply_override
 from cruxd.daemon.corrections.re_resolve import (
     Reruns,
@@ -245,7 +250,7 @@ def _print_start(db: Database, request: StartRerun, started: Started) -> None:
         say(f"No verdict is left for {request.resolver} to resolve again.")
 
 
-def _print_comparison(db: Database, rerun: Rerun, found: Comparison) -> None:
+def _print_comparison(db: Database, rerun: Rerun, found: RerunComparison) -> None:
     if found.windows:
         _print_agreement(found)
         _print_changes([each for each in found.verdicts if not _same_hour(each)])
@@ -265,7 +270,7 @@ def _print_comparison(db: Database, rerun: Rerun, found: Comparison) -> None:
             say(f"  {counted(count, 'window')}: {plain(cause)}")
 
 
-def _print_agreement(found: Comparison) -> None:
+def _print_agreement(found: RerunComparison) -> None:
     pairs = [each for each in found.verdicts if each.before]
     same = [c for c in pairs if c.before and c.before.resolution == c.after.resolution]
     say()
@@ -280,7 +285,7 @@ def _print_agreement(found: Comparison) -> None:
     )
 
 
-def _same_hour(change: Change) -> bool:
+def _same_hour(change: VerdictChange) -> bool:
     """Tell whether the label and the pivot are unchanged, and so the score."""
     if change.before is None:
         return False
@@ -291,7 +296,7 @@ def _same_hour(change: Change) -> bool:
     return before == after
 
 
-def _print_changes(changes: list[Change]) -> None:
+def _print_changes(changes: list[VerdictChange]) -> None:
     if changes:
         say()
         rows = (

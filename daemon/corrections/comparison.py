@@ -19,7 +19,7 @@ from cruxd.state.reruns import Rerun
 _Scores = dict[int, tuple[Board, str, int, float]]  # each crux's board, model, window and score
 
 
-class Change(Struct, frozen=True):
+class VerdictChange(Struct, frozen=True):
     crux_id: int
     before: Verdict | None
     after: Verdict
@@ -30,19 +30,19 @@ class BoardPosition(Struct, frozen=True):
     voi_kl: float
 
 
-class Comparison(Struct):
+class RerunComparison(Struct):
     windows: int = 0
     lifted: int = 0
-    verdicts: list[Change] = []
+    verdicts: list[VerdictChange] = []
     left: dict[int, str | None] = {}  # windows without a whole opinion, and any error that they met
     # By board and model, and both over today's final windows, so that only the verdicts differ.
     before: dict[Board, dict[str, BoardPosition]] = {}
     after: dict[Board, dict[str, BoardPosition]] = {}
 
 
-def compare(db: Database, rerun: Rerun, now: Instant) -> Comparison:
+def compare(db: Database, rerun: Rerun, now: Instant) -> RerunComparison:
     """Compare all that this resolver has said of the run's windows, in earlier runs too."""
-    found = Comparison()
+    found = RerunComparison()
     before: _Scores = {
         cell.crux_id: (board, cell.model, cell.window_id, cell.kl)
         for board in get_args(Board)
@@ -64,7 +64,7 @@ def compare(db: Database, rerun: Rerun, now: Instant) -> Comparison:
             old = standing_verdicts(db, subject.crux_ids)
         new = {crux_id: opinion.final(crux_id) for crux_id in old}
         found.windows += 1
-        found.verdicts += [Change(crux_id, old[crux_id], new[crux_id]) for crux_id in old]
+        found.verdicts += [VerdictChange(crux_id, old[crux_id], new[crux_id]) for crux_id in old]
         if opinion.lifted_void or window.status == "void":
             found.lifted += 1
             for crux_id, score in _scores(db, window, new, now).items():

@@ -43,12 +43,12 @@ class Match(Struct, frozen=True):
     event_cosine: float | None  # the same, against the words that are no names
 
 
-class Matches(Struct, frozen=True):
+class SubjectMatches(Struct, frozen=True):
     candidates: list[Match]
     unmentioned: list[str]  # the names that no article of the span holds
 
 
-async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> Matches:
+async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> SubjectMatches:
     """The articles that share most with `subject`, in title, summary, address or full text."""
     words = {}
     for word in terms.keywords(subject)[:MAX_WORDS]:
@@ -85,7 +85,7 @@ async def match(db: Database, embedder: Embedder, subject: str, span: Span) -> M
     in_names = set().union(*runs)
     event = " ".join(token for token in terms.tokens(subject) if token.lower() not in in_names)
     cosines = await _cosines(embedder, subject, event, found)
-    return Matches(
+    return SubjectMatches(
         [
             Match(
                 article,

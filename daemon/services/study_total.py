@@ -35,7 +35,7 @@ def allow(
     db: Database, study: StudySettings, needs: WindowNeeds, attribution: Attribution, dollars: float
 ) -> None:
     """Raise OverBudget unless a call that can cost this much may be made."""
-    window_id = None if attribution.purpose == "inferability" else attribution.window_id
+    window_id = attribution.charged_window_id
     if window_id is not None and not studies.includes(db, study.name, window_id):
         return
     kept_back = 0.0

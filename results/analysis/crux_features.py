@@ -3,6 +3,8 @@
 import re
 from typing import Literal, TypeAlias
 
+from cruxd.state.records.times import MONTH_NAME
+
 SourceKind: TypeAlias = Literal["structured", "news", "none"]
 
 
@@ -33,16 +35,12 @@ _SCALES = {
     **dict.fromkeys(("b", "bn", "billion"), 1e9),
     **dict.fromkeys(("t", "tn", "trillion"), 1e12),
 }
-_MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
-)
 _AMOUNT = re.compile(
     r"(?P<cue>(?:\b(?:least|most|than|above|below|over|under|exceed\w{0,3}|surpass\w{0,3}"
     r"|reach\w{0,3}|hits?|tops?|(?:minimum|maximum) of) |[<>≤≥]=? ?))?"
     r"(?P<currency>[$€£])?(?<![\w.,:/-])"
     rf"(?P<number>\d{{1,15}}(?:,\d{{3}}){{0,5}}(?:\.\d{{1,9}})?|{'|'.join(_COUNTING)})"
-    rf"(?: ?(?P<scale>{'|'.join(_SCALES)}))?(?![\w:/]|[-.,]\d| {_MONTH})"
+    rf"(?: ?(?P<scale>{'|'.join(_SCALES)}))?(?![\w:/]|[-.,]\d| {MONTH_NAME}\b)"
     r"(?P<unit> ?%| percent| per cent| basis points| bps|\+"
     r"| or (?:more|fewer|less|higher|lower|above|below))?"
 )

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from cruxd.results.analysis.dataset import NO_RESULTS, Dataset
 from cruxd.results.output.columns import Column, count, number, text
 from cruxd.results.output.tables import Record, Section, Table
-from cruxd.results.output.wording import counted, money
+from cruxd.results.output.wording import counted, leaving_out, money
 from cruxd.results.review import Review
 from cruxd.scoring.proportions import wilson_interval
 from cruxd.state import methods, stamps, windows
@@ -98,7 +98,7 @@ def _cost(spending: methods.Records, window_count: int) -> str:
         return "The file records no call to a model for these windows, so their cost is unknown."
     dollars = fsum(row["dollars"] or 0 for row in spending)
     unpriced = sorted({row["name"] for row in spending if row["dollars"] is None})
-    caveat = f", leaving out the unknown price of {', '.join(unpriced)}" if unpriced else ""
+    caveat = leaving_out(unpriced)
     return (
         f"These windows took {counted(sum(row['calls'] for row in spending), 'call')} and cost "
         f"{money(dollars)}, or {money(dollars / window_count)} each{caveat}. Void and unfinished "

@@ -38,9 +38,12 @@ def money(dollars: float | None, places: int = 2) -> str:
 
 
 def money_and_calls(cost: Cost, unpriced: Sequence[str] = ()) -> str:
-    """Word a cost, and name the models whose price it leaves out."""
-    caveat = f", leaving out the unknown price of {', '.join(unpriced)}" if unpriced else ""
-    return f"{money(cost.dollars)} and {counted(round(cost.calls), 'call')}{caveat}"
+    return f"{money(cost.dollars)} and {counted(round(cost.calls), 'call')}{leaving_out(unpriced)}"
+
+
+def leaving_out(unpriced: Sequence[str]) -> str:
+    """What follows a cost, to name the models whose price it lacks."""
+    return f", leaving out the unknown price of {', '.join(unpriced)}" if unpriced else ""
 
 
 def estimate(dollars: float, priced: bool) -> str:

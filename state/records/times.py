@@ -13,6 +13,13 @@ Now: TypeAlias = Callable[[], Instant]
 MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+YEAR = 366 * DAY  # at its longest
+
+# A pattern for a month's name in English, in lower case, whole or shortened.
+MONTH_NAME = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"
+)
 
 _NUMERIC_DATE = re.compile(
     r"(?<![\d./:-])(\d{1,2})(?:[./-] ?| )(\d{1,2})(?:[./-] ?| )(\d{4}|\d{2})(?![\d:])"

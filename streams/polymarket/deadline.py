@@ -6,12 +6,9 @@ from functools import lru_cache
 
 from dateutil import parser
 
-from cruxd.state.records.times import DAY, Instant
+from cruxd.state.records.times import DAY, MONTH_NAME, Instant
 
-_MONTH = (
-    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b\.?"
-)
+_MONTH = rf"{MONTH_NAME}\b\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?\b"
 _YEAR = r"20\d\d\b"
 _DEADLINE = re.compile(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from cruxd.agents import named_pages
-from cruxd.state import articles, gaps, pages, site_details, verdicts
+from cruxd.state import articles, gaps, pages, scores, site_details, verdicts
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
 from cruxd.state.verdicts import StoredVerdict
@@ -16,7 +16,7 @@ from cruxd.web.page import Data, dated, moment, pick
 def of_crux(db: Database, crux: StoredCrux) -> Data:
     return {
         "verdicts": [_verdict(db, each) for each in verdicts.history(db, crux.id)],
-        "feeds_only": site_details.feeds_only(db, crux.id),
+        "feeds_only": scores.is_feeds_only(db, crux.id),
         "pages": list(_pages(db, crux)),
         "gaps": list(_gaps(db, crux)),
     }

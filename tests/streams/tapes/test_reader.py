@@ -6,7 +6,8 @@ from structlog.testing import capture_logs
 
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import HOUR, parse_time
-from cruxd.streams.tapes.reader import Reading, read_tape
+from cruxd.streams.tapes.reader import read_tape
+from cruxd.streams.tapes.tape import Reading
 
 START = "2026-01-20T00:00:00Z"
 T0 = parse_time(START)

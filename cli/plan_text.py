@@ -8,7 +8,7 @@ from cruxd.offline.plan import Outlook, study_table
 from cruxd.offline.power import SKILLS, Spreads
 from cruxd.results.output.terminal import say, say_fields, say_mode, say_table
 from cruxd.results.output.wording import counted, formatted, money, money_and_calls
-from cruxd.scoring.means import MIN_WINDOWS
+from cruxd.scoring.means import MIN_SCORING_EVENTS, MIN_WINDOWS
 from cruxd.state.meta import Mode
 from cruxd.state.records.benchmark import Role
 from cruxd.state.records.study import StudySettings
@@ -21,8 +21,8 @@ _LIMITS = {
 }
 _WORTH_IT = 0.95  # of the detectable gap; the estimate is no finer than that
 _SOURCES = {
-    "assumed": "by assumption; --db measures it. The paper's first and fourth models are 0.004 "
-    "bits apart",
+    "assumed": f"by assumption; --db measures it from a run with {MIN_WINDOWS} final windows. "
+    "The paper's first and fourth models are 0.004 bits apart",
     "prices": "between simulated models on this database's prices",
     "models": "between this database's models",
 }
@@ -63,6 +63,16 @@ class Plan(Struct, frozen=True, kw_only=True):
     terms: StudySettings | None
     more: MoreSamples | None = None
 
+    def why_no_winner(self) -> str | None:
+        if self.power.windows < MIN_WINDOWS:
+            return f"Under {MIN_WINDOWS} final windows, no test can name a winner."
+        if (events := self.outlook.opened_events) < MIN_SCORING_EVENTS:
+            return (
+                f"These windows are on {counted(events, 'event')}, and a study names no winner on "
+                f"under {MIN_SCORING_EVENTS}, however long it runs. Admit more under [windows]."
+            )
+        return None
+
     def why_no_study(self) -> str:
         if self.lacking:
             return f"no {' and no '.join(self.lacking)} is configured, so no window would open yet"
@@ -76,7 +86,7 @@ def print_plan(plan: Plan) -> None:
     say(f"A new run of {counted(plan.days, 'day')} from {format_day(plan.now)}", "bold")
     _print_outlook(plan)
     _print_power(plan)
-    if plan.terms and plan.more and plan.power.windows >= MIN_WINDOWS:
+    if plan.terms and plan.more and not plan.why_no_winner():
         say(_samples_advice(plan, plan.terms, plan.more))
     say(
         "\nThis assumes today's markets throughout. New listings will add windows; the checks on "
@@ -124,8 +134,8 @@ def _print_outlook(plan: Plan) -> None:
 
 def _print_power(plan: Plan) -> None:
     power, spreads = plan.power, plan.spreads
-    if power.windows < MIN_WINDOWS:
-        say(f"\nUnder {MIN_WINDOWS} final windows, no test can name a winner.", "yellow")
+    if why := plan.why_no_winner():
+        say(f"\n{why}", "yellow")
         return
     n, models = power.windows, plan.board_models
     both = spreads.bits, spreads.share

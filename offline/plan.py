@@ -23,6 +23,7 @@ class Outlook(Struct, frozen=True):
     eligible_markets: int
     eligible_events: int
     opened: int
+    opened_events: int
     final: int  # by the last day
     all_final_after_days: int
     limited_by: str  # "budget", "markets" or "per_day": whichever ended most of the draws
@@ -50,6 +51,7 @@ def outlook(
     draws: _Draws = {}
     endings: list[str] = []
     ends: list[Instant] = []
+    events: set[str] = set()
     random = Random(0)
 
     def is_held(holds: Iterable[str], at: Instant) -> bool:
@@ -80,6 +82,7 @@ def outlook(
                 ending = "budget"
                 break
             held_until |= dict.fromkeys(holds, end)
+            events.add(holds[0])
             ends.append(end)
             today.append(config.scoring.final_at(end))
         endings.append(ending)
@@ -88,6 +91,7 @@ def outlook(
         eligible_markets=len(eligible),
         eligible_events=len({event for _, (event, _) in candidates}),
         opened=len(finals),
+        opened_events=len(events),
         final=sum(final_at <= now + days * DAY for final_at in finals),
         all_final_after_days=math.ceil((max(finals, default=now) - now) / DAY),
         limited_by=max(dict.fromkeys(endings), key=endings.count),

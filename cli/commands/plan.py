@@ -22,7 +22,7 @@ from cruxd.offline import power
 from cruxd.offline.plan import as_limit, outlook, study_table, total_for
 from cruxd.results.output.terminal import print_json
 from cruxd.scoring.evidence import detectable_gap
-from cruxd.scoring.means import MIN_WINDOWS
+from cruxd.scoring.means import MIN_SCORING_EVENTS, MIN_WINDOWS
 from cruxd.state import markets, meta, windows
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.benchmark import Role
@@ -68,6 +68,7 @@ class _Basis(Struct, frozen=True):
 )
 @config_option
 @click.option("--db", type=FILE, help="Use this database's markets and costs, and fetch none.")
+@click.option("--fetch", is_flag=True, help="Take today's markets from Gamma, even with --db.")
 @json_option
 @click.option("--toml", "as_toml", is_flag=True, help="Print only the [study] table.")
 def plan(
@@ -75,6 +76,7 @@ def plan(
     dollars: float | None,
     config: Path | None,
     db: Path | None,
+    fetch: bool,
     as_json: bool,
     as_toml: bool,
 ) -> None:
@@ -90,7 +92,12 @@ def plan(
         study.check_new(settings, today)
     priced = settings if dollars is None else replace(settings, budget=BudgetSettings(dollars=0))
     roster = Roster(priced, needs_keys=False)
-    basis = _from_database(db, settings) if db else asyncio.run(_from_gamma(settings))
+    basis = _from_database(db, settings) if db else _Basis("live", system_time(), [])
+    if fetch or not db:
+        now = system_time()
+        basis = replace(basis, now=now, catalogue=asyncio.run(_from_gamma(settings, now)))
+    elif not basis.catalogue:
+        raise UserError(f"{db} lists no recent markets; add --fetch to take them from Gamma")
     made = _make(settings, roster, basis, days, dollars, _day(today, days))
     if made.terms and (more := _with_more_samples(settings, made.terms)):
         other = _make(more, roster, basis, days, dollars, made.terms.last_day)
@@ -153,6 +160,9 @@ def _make(
     tests = len(terms.planned()) if terms else math.comb(models, 2)
     n, compared = round(found.opened * (1 - basis.void_share)), terms.models if terms else names
     spreads = basis.spreads.with_samples([m.samples for m in config.models if m.name in compared])
+    reach = Power(n, tests, None, None)
+    if found.opened_events >= MIN_SCORING_EVENTS:
+        reach = Power(n, tests, *(s.detectable(n, tests) for s in (spreads.bits, spreads.share)))
     return Plan(
         mode=basis.mode,
         now=basis.now,
@@ -167,7 +177,7 @@ def _make(
         void_share=basis.void_share,
         spreads=spreads,
         board_models=max(2, len(names)),
-        power=Power(n, tests, *(s.detectable(n, tests) for s in (spreads.bits, spreads.share))),
+        power=reach,
         terms=terms,
     )
 
@@ -208,8 +218,6 @@ def _as_data(made: Plan) -> dict[str, Any]:
 def _from_database(path: Path, config: Config) -> _Basis:
     with open_for_reading(path) as db, db.transaction():
         catalogue = list(markets.listed_since(db, meta.clock(db) - _LISTED_WITHIN))
-        if not catalogue:
-            raise UserError(f"{path} lists no recent markets; leave out --db to ask Gamma")
         generators = [model.name for model in config.models_in("generator")]
         counts = windows.counts(db)
         ended = counts["final"] + counts["void"]
@@ -223,11 +231,11 @@ def _from_database(path: Path, config: Config) -> _Basis:
         )
 
 
-async def _from_gamma(config: Config) -> _Basis:
-    now, rules = system_time(), config.windows
+async def _from_gamma(config: Config, now: Instant) -> list[Market]:
+    rules = config.windows
     async with Http(system_time, contact=config.news.contact) as http:
         pages = Gamma(http, config.polymarket, system_time).sweep(
             rules.min_volume, earliest_end(now, rules)
         )
         listed = {market.id: market async for page in pages for market in page}
-    return _Basis("live", now, list(listed.values()))
+    return list(listed.values())

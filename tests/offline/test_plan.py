@@ -11,7 +11,6 @@ from cruxd.sandbox.server import serve
 from cruxd.scoring.evidence import detectable_gap
 from cruxd.state import draws
 from cruxd.state.files import open_for_writing
-from cruxd.state.markets import save as save_markets
 from cruxd.state.records.clock import system_time
 from cruxd.state.records.times import DAY, format_day
 from tests.support import tapes
@@ -29,6 +28,18 @@ async def gamma(judged):
     for number in range(8):
         dates = {"id": str(number + 1), "start": now - 100 * DAY, "end": now + 300 * DAY}
         exchange.list_market(tapes.market(number, **dates | changes.get(number, {})))
+    async with serve(exchange) as url:
+        yield judged.tables()["polymarket"] | {"gamma_url": url}
+
+
+@pytest.fixture
+async def twenty_events(judged):
+    now = system_time()
+    exchange = PolymarketServer(system_time)
+    for number, letter in enumerate("abcdefghijklmnopqrst", 1):
+        dates = {"start": now - 100 * DAY, "end": now + 300 * DAY}
+        names = {"event_id": letter, "question": f"Will Nor{letter}land hold an election?"}
+        exchange.list_market(tapes.market(0, id=str(number), **dates, **names))
     async with serve(exchange) as url:
         yield judged.tables()["polymarket"] | {"gamma_url": url}
 
@@ -152,7 +163,7 @@ def test_the_cost_follows_reasoning_length_pages_and_searches():
     assert parts(pages={})["close"].dollars > usual["close"].dollars
 
 
-async def test_with_no_cruxes_the_spread_comes_from_the_prices(judged, monkeypatch):
+async def test_with_no_cruxes_the_spread_comes_from_the_prices(judged, twenty_events, monkeypatch):
     monkeypatch.setattr("cruxd.offline.power.MIN_WINDOWS", 2)
     markets = [tapes.market(number) for number in range(8)]
     quiet = tapes.step(START + 3 * DAY, 0.40, 0.41)
@@ -160,20 +171,28 @@ async def test_with_no_cruxes_the_spread_comes_from_the_prices(judged, monkeypat
     recorded = tapes.tape(markets, prices, windows=[tapes.window("m0"), tapes.window("m1")])
     with open_for_writing(judged.path, "replay") as db:
         await tapes.play(db, recorded)
-        save_markets(db, markets, FINAL)
     (oracle,) = set(judged.column("SELECT oracle_kl FROM ranked_windows"))
-    report = (await plan(judged, "--db", judged.path, "--json")).json()
+    assert "add --fetch" in (await plan(judged, "--db", judged.path)).mistake()
+    options = "--db", judged.path, "--fetch", "--json"
+    report = (await plan(judged, *options, polymarket=twenty_events)).json()
+    assert (report["mode"], report["eligible_events"]) == ("replay", 20)
     assert report["spread_source"] == "prices" and 0 < report["spread"] < oracle
     assert 0 < report["detectable"]["bits"] < oracle and 0 < report["detectable"]["share"] < 1
-    one_each = {"per_day": 1}
-    report = (
-        await plan(judged, "--db", judged.path, "--days", 2, "--json", windows=one_each)
-    ).json()
+    tables = {"polymarket": twenty_events, "windows": {"per_day": 1}}
+    report = (await plan(judged, *options, "--days", 2, **tables)).json()
     assert report["gap_when_all_final"]["anytime"] is None  # it would be above the oracle
 
 
-async def test_more_samples_help_where_markets_are_scarce_and_not_where_money_is(judged, gamma):
+async def test_many_windows_on_few_events_promise_no_winner(judged, gamma):
     tables = {"price": 1, "polymarket": gamma, "windows": {"days": 8}}
+    text = (await plan(judged, "--days", 200, **tables)).out
+    assert "on 5 events" in text and "four times in five" not in text and "samples" not in text
+    found = (await plan(judged, "--days", 200, "--json", **tables)).json()["detectable"]
+    assert found == {"windows": 125, "tests": 1, "bits": None, "share": None}
+
+
+async def test_more_samples_help_where_markets_are_scarce_and_not_money(judged, twenty_events):
+    tables = {"price": 1, "polymarket": twenty_events, "windows": {"days": 8}}
     assert "More samples would help" in (await plan(judged, "--days", 200, **tables)).out
     dollars = 70 * reservation(judged, **tables).dollars
     text = (await plan(judged, "--days", 200, "--budget", dollars, **tables)).out

@@ -17,6 +17,8 @@ from cruxd import api
 @task
 def cruxbench(db: str, knowledge_cutoff: date | str, config: str | None = None) -> Task:
     """Ask for a crux on each window that opened after the model's stated cutoff."""
+    if not knowledge_cutoff:
+        raise api.Error("no window is known to be fair without the model's knowledge_cutoff")
     run = api.open_database(db, config)
     windows = {each.window_id: each for each in run.tasks(knowledge_cutoff)}
     if not windows:

@@ -24,7 +24,10 @@ class Cap(Budget):
             return
         limits = self._config.budget
         if self.covers(Cost(0.0, 1)) or limits.calls is None:
-            self.refusal = f"the budget of {money(limits.dollars)} cannot cover another call"
+            self.refusal = (
+                f"the budget of {money(limits.dollars)} cannot cover another call, "
+                f"which could cost {money(dollars or 0.0)} at its max_tokens"
+            )
         else:
             self.refusal = f"the budget of {limits.calls:,} calls is spent"
         raise OverBudget(self.refusal)

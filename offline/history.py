@@ -99,6 +99,8 @@ async def build(
             notes.append(f"{coarse}. A window with coarser ones is void for price_gap.")
         if void.total() == len(draw.windows):
             found = ", ".join(f"{name} {n:,}" for name, n in (draw.results + void).most_common())
+            if not coarse and found.startswith("no_price"):
+                coarse = "Polymarket gave no hourly price for those days"
             cause = "; ".join(filter(None, (found or "no market was eligible", coarse)))
             raise UserError(f"no window can be scored ({cause}); change the dates or [windows]")
         summary = Summary(

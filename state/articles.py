@@ -40,16 +40,20 @@ def keep_found(db: Database, found: Iterable[Article], origin: Origin = "search"
 
 
 def get(db: Database, ids: Iterable[int]) -> list[Article]:
-    """In the order given, and with the full text where we have it."""
+    """In the order given, and with the full text where we have it.
+
+    What a back-test's search finds is first seen at its horizon, as it would have been live.
+    """
     rows = db.rows(
         f"""SELECT {COLUMNS}, coalesce(t.text, '') AS text
         FROM json_each(?) wanted JOIN articles a ON a.id = wanted.value
         LEFT JOIN article_texts t ON t.article_id = a.id AND t.fetched_at <= max(?, a.seen_at)
         ORDER BY wanted.key""",
         to_json(list(ids)),
-        horizon.get(),
+        moment := horizon.get(),
     )
-    return [Article(**row) for row in rows]
+    found = (Article(**row) for row in rows)
+    return [each if each.seen_at <= moment else replace(each, seen_at=moment) for each in found]
 
 
 def earlier_version(db: Database, article: Article) -> Article | None:

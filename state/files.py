@@ -128,6 +128,8 @@ def open_as_it_is(path: Path) -> Iterator[Database]:
 
 
 def require_file(path: Path) -> None:
+    if path.is_dir():
+        raise UserError(f"{path} is a folder, and no database; `cruxd replay` makes one of a tape")
     if not path.exists():
         raise UserError(
             f"there is no database at {path}; name one with --db, "

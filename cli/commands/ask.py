@@ -17,6 +17,7 @@ from cruxd.daemon.config.load import find_config, load_config
 from cruxd.daemon.config.settings import Config
 from cruxd.daemon.lifecycle import eligibility
 from cruxd.daemon.lifecycle.news_search import relevant_articles
+from cruxd.daemon.runtime import logs
 from cruxd.daemon.services.archive import Archive
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
@@ -47,6 +48,7 @@ def ask(market: str, names: Sequence[str], config: Path | None, as_json: bool) -
     MARKET is its id, or the address of its page on Polymarket. The calls are real and paid for,
     but nothing is stored or scored. The exit status is 1 if a model does not reply.
     """
+    logs.configure(scratch=True)
     settings = load_config(find_config(config))
     generators = settings.models_in("generator")
     if not generators:

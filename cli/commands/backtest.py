@@ -1,9 +1,11 @@
 """`cruxd backtest`: a new model, on the recorded windows that opened after its cutoff."""
 
 import asyncio
+import signal
 import sys
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Awaitable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
@@ -103,7 +105,7 @@ def _run(out: Path, settings: Config, planned: plan.Plan) -> None:
         total, each = len(windows.every(db)), planned.cost.total * (1 / planned.windows)
         with logs.progress(0, total, lambda done: f"{done:,} of {total:,} windows") as reached:
             work = run(db, file.named_as_stored(db, settings), each, reached)
-            why = asyncio.run(work)
+            why = asyncio.run(_until_stopped(work))
         print_board(db)
         spent, left = backtests.own_spending(db), len(windows.unfinished(db))
     unpriced = planned.cost.unpriced
@@ -112,3 +114,22 @@ def _run(out: Path, settings: Config, planned: plan.Plan) -> None:
         message = f"{counted(left, 'window')} left undecided, and ranked for no model: {why}"
         click.echo(f"cruxd: {plain(message)}; the same command goes on from here", err=True)
         sys.exit(1)
+
+
+async def _until_stopped(work: Awaitable[str | None]) -> str | None:
+    """The first SIGTERM or Ctrl-C lets the calls in flight end. A second does not wait."""
+    task = asyncio.ensure_future(work)
+
+    def stop() -> None:
+        if task.cancelling():
+            raise KeyboardInterrupt
+        task.cancel()
+        click.echo("cruxd: waiting for the replies being paid for; Ctrl-C drops them", err=True)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        with suppress(RuntimeError):  # only the main thread gets signals
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+    try:
+        return await task
+    except asyncio.CancelledError:
+        raise click.Abort from None

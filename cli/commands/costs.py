@@ -12,7 +12,7 @@ from cruxd.daemon.config.settings import BudgetSettings
 from cruxd.daemon.services import budget
 from cruxd.results.output.terminal import print_json, say, say_fields, say_mode, say_table
 from cruxd.results.output.wording import counted, money, money_and_calls
-from cruxd.state import heartbeat, meta, spending, windows
+from cruxd.state import backtests, heartbeat, meta, spending, windows
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading
 from cruxd.state.records.times import Instant, format_day, format_time
@@ -36,6 +36,9 @@ def costs(db: Path | None, config: Path | None, since: Instant | None, as_json: 
         start, left = budget.period_start(limits, now), budget.remaining(database, limits, now)
         committed, charged = spending.committed(database), spending.charged(database, start)
         unfinished = len(windows.unfinished(database))
+        if mode == "backtest":  # its budget caps all of its own calls, and has no period
+            own = backtests.own_spending(database)
+            start, left, charged = 0, left + charged - own, own
     spent = Cost(sum(bill.dollars for bill in bills), sum(bill.calls for bill in bills))
     unpriced_calls, first_day = sum(bill.unpriced for bill in bills), format_day(max(start, 0))
     if as_json:
@@ -73,11 +76,14 @@ def costs(db: Path | None, config: Path | None, since: Instant | None, as_json: 
         say_table(headings, map(_row, bills), left=2)
         say()
     held_for = counted(unfinished, "unfinished window")
+    period = f"to the {limits.days} days from {first_day}"
+    if mode == "backtest":
+        period = "to the back-test; any other calls are its source's"
     say_fields(
         (
             ("Spent", money_and_calls(spent) + (f", since {format_time(since)}" if since else "")),
             ("Committed", f"{money_and_calls(committed)} more, reserved for {held_for}"),
-            ("Charged", f"{money_and_calls(charged)} to the {limits.days} days from {first_day}"),
+            ("Charged", f"{money_and_calls(charged)} {period}"),
             ("Budget", "; ".join(_limits(limits, left)) or "none; set one under [budget]"),
         )
     )

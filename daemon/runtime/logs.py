@@ -32,8 +32,11 @@ _COLOURS = {"warning": "yellow", "error": "red"}
 _stderr = console(stderr=True)
 
 
-def configure(now: Now = system_time, mode: Mode = "live") -> None:
-    """In a replay or a demo, `timestamp` is the virtual time, and each line says so by `mode`."""
+def configure(now: Now = system_time, mode: Mode = "live", *, scratch: bool = False) -> None:
+    """In a replay or a demo, `timestamp` is the virtual time, and each line says so by `mode`.
+
+    Work on a `scratch` file logs only what goes wrong, since none of its steps lasts.
+    """
 
     def stamp(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
         marked = {} if mode == "live" else {"mode": mode}
@@ -48,7 +51,8 @@ def configure(now: Now = system_time, mode: Mode = "live") -> None:
         structlog.processors.format_exc_info,
         _write,
     ]
-    structlog.configure(processors, structlog.make_filtering_bound_logger(logging.INFO))
+    level = logging.WARNING if scratch else logging.INFO
+    structlog.configure(processors, structlog.make_filtering_bound_logger(level))
     logging.basicConfig(handlers=[_LibraryHandler()], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
 

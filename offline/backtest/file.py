@@ -40,7 +40,7 @@ def played(folder: Path, path: Path, config: Config) -> Path:
     check_script(tape, config)
     first, last = span(tape, None)
     clock = VirtualClock(first)
-    logs.configure(clock, "replay")
+    logs.configure(clock, "replay", scratch=True)
     with open_for_writing(path, "replay") as db, logs.progress(first, last) as reached:
         asyncio.run(replay(db, tape, config, _GeneratorToCome(config), clock, last, reached))
     return path

@@ -66,6 +66,7 @@ async def test_each_generator_is_asked_and_nothing_is_stored(world, tmp_path):
     assert "Greens call" in prompt
     assert "Ferry" not in prompt
     assert "0.37" not in prompt
+    assert "model_registered" not in ran.err
     assert [path.name for path in tmp_path.iterdir()] == ["cruxd.toml"]
 
 

@@ -1,6 +1,10 @@
 """Back-tests of a week that stand-in models ran, through the real command."""
 
+import asyncio
 import hashlib
+import re
+import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -22,10 +26,11 @@ from tests.support.judged_week import (
     after_a_search,
     judge,
 )
-from tests.support.shell import cruxd, query, write_config
+from tests.support.shell import PROGRAM, cruxd, query, write_config
 from tests.support.tapes import END, FINAL, START
 
 OUT = "out.db"
+FIRST_SEEN = r"first_seen\W+(\d[\w:-]+)"
 SCORES = "SELECT window_id, model, status, resolution, resolved_at, kl, flags FROM crux_scores"
 
 
@@ -181,6 +186,25 @@ async def test_a_failing_resolver_decides_nothing_and_no_reply_is_bought_twice(j
     assert "is finished" in (await backtest(judged)).mistake()
 
 
+async def test_sigterm_waits_for_the_reply_that_is_being_paid_for(judged):
+    await judged.run_week()
+    configure(judged)
+
+    def stop_it(_):
+        process.send_signal(signal.SIGTERM)
+        time.sleep(0.3)
+        return tapes.answer(FUNDING)
+
+    judged.host.add("new", stop_it)
+    command = *PROGRAM, "backtest", "--out", OUT, "--model", "new"
+    process = await asyncio.create_subprocess_exec(*command, stderr=asyncio.subprocess.PIPE)
+    assert b"waiting for the replies" in (await process.communicate())[1]
+    assert process.returncode == 130
+    assert (await backtest(judged)).status == 0
+    made = [call["purpose"] for call in own_calls(judged)]
+    assert made == ["generate", "close", "close", "verify"]
+
+
 @pytest.mark.parametrize(("unit", "limit"), [("calls", 6), ("dollars", 0.02)])
 async def test_the_budget_is_a_hard_cap_that_buys_whole_windows(judged, unit, limit):
     await judged.run_week(windows=4)
@@ -190,6 +214,10 @@ async def test_the_budget_is_a_hard_cap_that_buys_whole_windows(judged, unit, li
     calls = own_calls(judged)
     assert {"calls": len(calls), "dollars": sum(call["dollars"] for call in calls)}[unit] <= limit
     assert query(OUT, "SELECT n FROM scoreboard WHERE model = 'new'")[0]["n"] >= 1
+    costs = await judged.cruxd("costs", "--db", OUT, "--config", "cruxd.toml", "--json")
+    shown = costs.json()["budget"]
+    assert shown["charged"]["calls"] == len(calls)
+    assert shown[f"{unit}_left"] == pytest.approx(limit - shown["charged"][unit])
     configure(judged, price=1)
     assert (await backtest(judged)).status == 0
     assert len(own_calls(judged)) == 4 * 4
@@ -230,6 +258,8 @@ async def test_an_outside_search_shows_only_what_was_published_by_the_closing_ru
     assert scores(OUT, "new")[0]["resolved_at"] == format_time(EVENT)
     assert scores(OUT, "ada") == scores(judged.path, "ada")
     assert not any(later.title in call["request"] for call in own_calls(judged))
+    seen = {at for c in own_calls(judged) for at in re.findall(FIRST_SEEN, c["request"])}
+    assert max(seen) == format_time(CLOSING - 1)  # a day after the deadline, 23:59:59
     assert_sound()
 
 
@@ -237,6 +267,7 @@ async def test_a_tape_is_backtested_with_a_brief_from_its_news(judged):
     tape = dam_tape.write_tape(judged.path.with_name("tape"))
     judged.host.add("judge", judge(after_a_search(lambda _: ModelResponse(failure="no_model"))))
     configure(judged, cutoff="2026-01-04")
+    assert "window_opened" not in (await backtest(judged, tape, "--dry-run")).err
     assert (await backtest(judged, tape)).status == 1
     (asked,) = query(OUT, "SELECT request FROM model_calls WHERE purpose = 'generate'")
     assert dam_tape.HEADLINE in asked["request"]

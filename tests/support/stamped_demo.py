@@ -1,6 +1,9 @@
 """One short demo, with a time-stamping authority and one of each mishap, made only once."""
 
 import asyncio
+import fcntl
+import os
+import pickle
 import shutil
 import sqlite3
 from contextlib import closing
@@ -59,19 +62,20 @@ def figures(db):
     return [sorted(map(tuple, db.rows(sql)), key=repr) for sql in queries]
 
 
-_made = {}
-
-
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    if not _made:
-        folder = tmp_path_factory.mktemp("stamped")
-        made = Demo(folder / "demo.db", folder / "root.pem", [], {})
-        with open_for_writing(made.db, "demo") as db, capture_logs() as logs:
-            asyncio.run(_play(db, made))
-        made.logs.extend(logs)
-        _made["demo"] = made
-    return _made["demo"]
+def demo(tmp_path_factory, worker_id):
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "stamped"  # for all of the workers
+    folder.mkdir(exist_ok=True)
+    with (folder / "made.pickle").open("a+b") as saved:
+        fcntl.flock(saved, fcntl.LOCK_EX)
+        if not saved.seek(0, os.SEEK_END):
+            made = Demo(folder / "demo.db", folder / "root.pem", [], {})
+            with open_for_writing(made.db, "demo") as db, capture_logs() as logs:
+                asyncio.run(_play(db, made))
+            pickle.dump(made._replace(logs=logs), saved)
+        saved.seek(0)
+        return pickle.load(saved)
 
 
 async def _play(db, made):

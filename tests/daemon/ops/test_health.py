@@ -98,7 +98,8 @@ async def test_one_bad_row_costs_only_its_own_window(running, world, db, spoil):
     async with running(windows=TWO_WINDOWS) as daemon:
         await world.run(daemon, world.clock.time + HOUR)
         db.execute(spoil)
-        await world.run(daemon, world.clock.time + 11 * DAY)
+        with structlog.testing.capture_logs():  # drawing each traceback would take seconds
+            await world.run(daemon, world.clock.time + 11 * DAY)
         first, second = db.column("SELECT status FROM windows WHERE id <= 2 ORDER BY id")
         assert (first in ("open", "settling"), second) == (True, "final")
         assert "is damaged" in incidents.faults(daemon)[0]

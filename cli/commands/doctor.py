@@ -29,9 +29,10 @@ _STYLES: dict[Result, str] = {
 def doctor(config: Path | None) -> None:
     """Try each source and model, and say what is wrong.
 
-    It tries the database, Polymarket, the feeds, the search services, the models and any broker,
-    all at once and for at most 50 seconds. It stores nothing, but model calls and searches are
-    billed, outside the budget. The exit status is 1 if a check fails.
+    It tries the database, Polymarket, the feeds, the search services, the models and their prices,
+    the embedding model, and any broker, timestamp authority or webhook address. It takes at most
+    50 seconds and stores nothing, but model calls and searches are billed, outside the budget.
+    A warning does not change the exit status.
     """
     path = find_config(config)
     settings = load_config(path)

@@ -12,6 +12,7 @@ from cruxd.state.records.times import MONTH_NAME
 NAME_EMPHASIS = 2  # how many times an ordinary word a name weighs
 
 _MAX_CHARACTERS = 2_000
+_QUERY_WORDS = 4
 _WORD = re.compile(r"[^\W_]+")
 _DOTTED = re.compile(r"\b(?:[A-Za-z]\.){2,}")
 _POSSESSIVE = re.compile(r"['\u2019]s\b")
@@ -95,6 +96,14 @@ def names(question: str) -> list[list[str]]:
             else:
                 runs.append([])
     return [run for run in runs if run]
+
+
+def short_query(question: str) -> str:
+    """A few words, names first and no date, for a search that finds only pages with every word."""
+    question = without_dates(question)
+    named = [word for run in names(question) for word in run]
+    words = dict.fromkeys(word for word in [*named, *keywords(question)] if len(word) > 2)
+    return " ".join(list(words)[:_QUERY_WORDS]) or question
 
 
 def spellings(word: str) -> list[str]:

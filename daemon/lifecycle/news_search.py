@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 
 from cruxd.agents.brief_screener import CANDIDATES, screen_brief, topped_up
 from cruxd.agents.resolver import Found
-from cruxd.agents.terms import stems
+from cruxd.agents.terms import short_query, stems
 from cruxd.daemon.config.search import SearchService
 from cruxd.daemon.context import Context
 from cruxd.state import articles, meta, schedule
@@ -50,7 +50,8 @@ async def relevant_articles(
     """Enough to fill a brief and to tell whether a market is covered. `until` is now if None."""
     settings = ctx.config.windows
     since = (until or ctx.now()) - settings.article_days * DAY
-    await search_outside(ctx, Attribution("search"), question, since, until or ctx.now())
+    short = short_query(question)
+    await search_outside(ctx, Attribution("search"), question, since, until or ctx.now(), short)
     limit = max(settings.brief_articles, settings.min_articles)
     find = partial(ctx.archive.relevant, question, description, since, until or ctx.now())
     found, screener = await find(limit, settings.min_articles), ctx.roster.judge("screener")
@@ -130,14 +131,23 @@ async def with_text(ctx: Context, found: Sequence[Article], query: str = "") -> 
 
 
 async def search_outside(
-    ctx: Context, attribution: Attribution, query: str, since: Instant, until: Instant
+    ctx: Context,
+    attribution: Attribution,
+    query: str,
+    since: Instant,
+    until: Instant,
+    short: str = "",
 ) -> Answers:
-    """Asks every service at once, so that one that hangs delays no other, and stores the finds."""
+    """Asks every service at once, so that one that hangs delays no other, and stores the finds.
+
+    A service that matches every word is asked `short` instead, if that is given.
+    """
     unread: list[str] = []
 
     async def ask(service: SearchService) -> list[Article] | None:
+        words = short if short and service.matches_every_word else query
         try:
-            found = await search_service(ctx, service, attribution, query, since, until, unread)
+            found = await search_service(ctx, service, attribution, words, since, until, unread)
         except OutsideError as error:
             if isinstance(error, OverBudget):
                 log.warning("search_failed", service=service.name, error=str(error))

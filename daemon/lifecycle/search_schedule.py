@@ -21,7 +21,6 @@ from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_day
 _SHORTEST_STEP = 12 * HOUR
 _PLAN_HOLDS = 10 * MINUTE
 _INDEXING_DELAY = DAY  # a service may learn of a page this long after its date
-_KEYWORDS = 4  # for a service that finds only pages with every word
 
 
 class SearchSchedule:
@@ -86,12 +85,10 @@ def _latest_step(crux: Crux, searches: int, now: Instant) -> Instant:
 
 def query_for(crux: Crux, *, every_word: bool = False) -> str:
     """The question without its dates, and any name that only the criteria give."""
+    if every_word:
+        return terms.short_query(crux.question)
     question = terms.without_dates(crux.question)
     asked = terms.keywords(question)
-    if every_word:
-        named = [word for run in terms.names(question) for word in run]
-        words = dict.fromkeys(word for word in [*named, *asked] if len(word) > 2)
-        return " ".join(list(words)[:_KEYWORDS]) or question
     runs = terms.names(terms.condition(crux.criteria))
     more = dict.fromkeys(" ".join(run) for run in runs if not set(run) & set(asked))
     return " ".join([question.removeprefix("Will ").rstrip("?"), *more])

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cruxd.daemon.lifecycle.news_search import Searches, outside_answers
+from cruxd.daemon.lifecycle.news_search import Searches, outside_answers, relevant_articles
 from cruxd.sandbox.publisher import Canned
 from cruxd.state.calls import Attribution
 from cruxd.state.records.times import DAY
@@ -38,6 +38,13 @@ async def test_one_services_answer_does_not_speak_for_another_until_that_is_dead
         judged.clock.time += 2 * DAY
         assert await search(judged) == ([APPROVED], True, ["exa"])
         assert await outside_answers(judged.ctx, FOR_A_RUN, START, START + DAY)
+
+
+async def test_a_brief_needs_no_report_to_repeat_the_markets_deadline(judged, both):
+    question = "Will the Arden Senate have funding by June 30, 2031?"
+    async with judged.running(gdelt=both["gdelt"]):
+        brief = await relevant_articles(judged.ctx, question, "")
+    assert APPROVED in [article.title for article in brief]
 
 
 async def test_dead_services_alone_are_never_enough(judged, both):

@@ -74,7 +74,7 @@ def say_trial(trial: CruxTrial) -> None:
     say_fields(
         [
             ("Status", f"invalid, and so 0: {answer.invalid}" if answer.invalid else "open"),
-            ("Board", trial.board),
+            ("Board", "open, so it is ranked apart" if trial.board == "open" else None),
             ("Question", answer.question),
             ("Criteria", answer.criteria),
             ("Deadline", answer.deadline and format_time(answer.deadline)),

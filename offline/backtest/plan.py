@@ -98,7 +98,12 @@ def plan(db: Database, config: Config, roster: Roster) -> Plan:
         seconds = each.count * usage[each.key].calls * _SECONDS_A_CALL[each.purpose]
         busy[each.model] += seconds / roster.clients[each.model].settings.concurrency
     cost = replace(budget.priced(config, roster, usage, work), measured=is_measured)
-    return Plan(len(left), undecided, cost, max(busy.values()), _cautions(db, config, left))
+    # A closing run makes about one search to a request, and a service takes them one at a time.
+    searches = undecided * usage[work[1].key].calls
+    tables = filter(None, (getattr(config, name) for name in _DATED_SEARCHES))
+    waits = [searches * table.spacing_seconds for table in tables]
+    seconds = max(*busy.values(), *waits, 0)
+    return Plan(len(left), undecided, cost, seconds, _cautions(db, config, left))
 
 
 def _entry(config: Config, name: str) -> ModelSettings:

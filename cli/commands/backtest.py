@@ -91,7 +91,10 @@ def _say_plan(planned: plan.Plan, settings: Config, spent: Cost, dry_run: bool) 
     cruxes = counted(planned.cruxes, "crux", "cruxes")
     say(f"To do: {counted(planned.windows, 'window')}, with {cruxes}.")
     say(f"Cost: about {wording.money_and_calls(cost.total, cost.unpriced)}, from {basis}.")
-    say(f"Time: roughly {wording.duration(planned.seconds)}; a higher `concurrency` shortens it.")
+    pace = "a higher `concurrency` shortens it"
+    if planned.waits_for_searches:
+        pace = "most of it is the pause between searches"
+    say(f"Time: roughly {wording.duration(planned.seconds)}; {pace}.")
     if not covers(limits, Cost(limits.dollars or 0, limits.calls or 0) - spent, cost.total):
         say("That is more than [budget] allows, so the back-test may stop short.", "yellow")
     for caution in planned.cautions:

@@ -27,6 +27,7 @@ class Plan(Struct, frozen=True):
     cruxes: int
     cost: Estimate
     seconds: float
+    waits_for_searches: bool  # and not for the models
     cautions: list[str]
 
 
@@ -101,9 +102,10 @@ def plan(db: Database, config: Config, roster: Roster) -> Plan:
     # A closing run makes about one search to a request, and a service takes them one at a time.
     searches = undecided * usage[work[1].key].calls
     tables = filter(None, (getattr(config, name) for name in _DATED_SEARCHES))
-    waits = [searches * table.spacing_seconds for table in tables]
-    seconds = max(*busy.values(), *waits, 0)
-    return Plan(len(left), undecided, cost, seconds, _cautions(db, config, left))
+    waiting = searches * max((table.spacing_seconds for table in tables), default=0)
+    seconds = max(waiting, *busy.values())
+    cautions = _cautions(db, config, left)
+    return Plan(len(left), undecided, cost, seconds, waiting > max(busy.values()), cautions)
 
 
 def _entry(config: Config, name: str) -> ModelSettings:

@@ -238,6 +238,9 @@ async def test_a_mistake_or_a_dry_run_spends_nothing(judged):
     assert "is named old" in (await backtest(judged, models=["old"])).mistake()
     dry = await backtest(judged, "--dry-run")
     assert "1 window, with 1 crux" in dry.out and "about $0.05 and 8 calls" in dry.out
+    configure(judged, gdelt=judged.outside() | {"spacing_seconds": 600})
+    slow = await backtest(judged, "--dry-run")
+    assert "`concurrency` shortens" in dry.out and "60 minutes; most of it is the pause" in slow.out
     assert not out.exists()
     out.write_text("notes")
     assert "exists already" in (await backtest(judged)).mistake()

@@ -84,7 +84,8 @@ def verdicts_in_force(db: Database, board: Board) -> Records:
 def publishers(db: Database, board: Board) -> Records:
     """How often each stands in a brief, and in a verdict in force; the commonest first."""
     return db.records(
-        f"""SELECT source, sum(briefed) AS briefed, sum(cited) AS cited
+        f"""SELECT iif(source = '', '(not named)', source) AS source,
+            sum(briefed) AS briefed, sum(cited) AS cited
         FROM {_ARTICLES} JOIN articles a ON a.id = article_id
         GROUP BY 1 ORDER BY count(*) DESC, 1""",
         board,

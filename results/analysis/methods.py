@@ -54,8 +54,7 @@ def section(dataset: Dataset) -> Section:
 
 def _design(dataset: Dataset, final: list[Window]) -> str:
     starts, ends = [window.start for window in final], [window.end for window in final]
-    days = sorted({round((window.end - window.start) / DAY) for window in final})
-    length = f"{days[0]}" if len(days) == 1 else f"{days[0]} to {days[-1]}"
+    length = _span([round((window.end - window.start) / DAY) for window in final])
     markets, events = {window.market_id for window in final}, {c.event for c in dataset.cells}
     return (
         f"The results rest on {counted(len(final), 'final window')} of {length} days, on "
@@ -64,7 +63,27 @@ def _design(dataset: Dataset, final: list[Window]) -> str:
         f"{format_day(max(ends) - 1)}, in UTC. {counted(len(dataset.models), 'model')} gave "
         f"{counted(len(dataset.cells), 'crux', 'cruxes')}. Each is scored by how far its market's "
         "hourly price moved around the time at which it resolved."
+        f"{_samples(dataset)}"
     )
+
+
+def _samples(dataset: Dataset) -> str:
+    given = Counter((cell.model, cell.window_id) for cell in dataset.cells)
+    if max(given.values()) == 1:
+        return ""
+    each = ", ".join(
+        f"{_span([n for (name, _), n in given.items() if name == model])} from {model}"
+        for model in sorted({model for model, _ in given})
+    )
+    return (
+        f" A model's score in a window is the mean of its cruxes there ({each}), and the window "
+        "counts once."
+    )
+
+
+def _span(numbers: list[int]) -> str:
+    least, most = min(numbers), max(numbers)
+    return f"{least}" if least == most else f"{least} to {most}"
 
 
 def _resolving(decided: methods.Records) -> str:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cruxd.results import board
-from cruxd.results.analysis import metrics, samples, sweep
+from cruxd.results.analysis import methods, metrics, samples, sweep
 from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.export_tape import write_tape
 from cruxd.results.likeness import likeness
@@ -63,6 +63,7 @@ async def test_every_figure_takes_the_mean_and_leaves_a_missed_sample_out(played
     assert (name, others, alike.windows, alike.samples) == ("many", [], 2, 3)
     assert alike.same_hour == pytest.approx((1 / 6 + 1) / 2)
     assert samples.section(dataset).tables[0].rows[0]["model"] == "many"
+    assert "(2 to 4 from many, 1 from one)" in methods.section(dataset).text[0]
 
 
 async def test_a_tape_keeps_the_samples(played, tmp_path):

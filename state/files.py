@@ -31,7 +31,10 @@ def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Data
             connection = sqlite3.connect(path, isolation_level=None)
             connection.execute("PRAGMA journal_mode = WAL")
         except sqlite3.Error as error:
-            raise UserError(f"cannot write to {path}: {error}; check its permissions") from None
+            cure = "check its permissions"
+            if error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                cure = "another program is using it, perhaps `cruxd report`, so let that end first"
+            raise UserError(f"cannot write to {path}: {error}; {cure}") from None
         try:
             # A live crux cannot be asked for again, so its commit must survive a power cut.
             connection.execute(f"PRAGMA synchronous = {'FULL' if live else 'NORMAL'}")

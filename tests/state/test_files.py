@@ -1,6 +1,7 @@
 import sqlite3
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -35,6 +36,16 @@ def test_the_views_read_from_a_plain_connection_while_the_daemon_writes(path):
             found = [column[0] for column in reader.execute(f"SELECT * FROM {view}").description]
             assert found[: len(columns.split())] == columns.split()
         reader.close()
+
+
+def test_a_reader_that_holds_up_a_finished_file_is_named_as_the_cause(path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, timeout=0))
+    with open_for_writing(path, "replay"):
+        pass
+    with open_for_reading(path) as db, db.transaction():
+        meta.mode(db)
+        with pytest.raises(UserError, match="another program is using it"), open_for_writing(path):
+            pass
 
 
 def test_there_is_one_writer_and_its_lock_dies_with_it(path):

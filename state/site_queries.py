@@ -231,6 +231,11 @@ def model_ids(db: Database) -> dict[str, int]:
     return {row[0]: row[1] for row in db.rows("SELECT name, id FROM models ORDER BY id")}
 
 
+def crux_authors(db: Database) -> list[str]:
+    sql = "SELECT name FROM models m WHERE EXISTS (SELECT 1 FROM cruxes WHERE model_id = m.id)"
+    return [row[0] for row in db.rows(f"{sql} ORDER BY id")]
+
+
 def _matching(text: str, words: tuple[str, ...]) -> _Conditions:
     """LIKE is the faster, but knows the two cases of ASCII letters only."""
     conditions: _Conditions = []

@@ -114,7 +114,7 @@ _MODES = Table(
         *(_score("brier", "Brier"), times_100("brier", "x100"), _score("auc", "AUC")),
     ],
     note="A forecaster's rows share their windows: those that it answered in every mode. Two "
-    "forecasters' windows may differ. x100: as in PROPHET's tables.",
+    "forecasters' windows may differ. x100: the Brier score times 100.",
 )
 
 _MODE_GAINS = Table(

@@ -66,6 +66,12 @@ async def test_the_front_page_opens_with_the_leader_and_a_crux_and_explains_its_
     assert {"window", "crux", "Flagged", "Against timing", "The oracle", "Share"} < set(explained)
 
 
+async def test_the_filter_of_cruxes_offers_only_models_that_wrote_one(site, db):
+    db.execute("INSERT INTO models (name, provider, model) VALUES ('idle', 'vllm', 'idle')")
+    offered = re.findall(r"<option[^>]*>(.*?)</option>", await text(site, "cruxes"))
+    assert "sharp" in offered and "idle" not in offered
+
+
 async def test_flagged_cruxes_put_no_model_first_and_are_no_example(odd_site):
     assert (await heading(odd_site, "")).startswith("honest leads on audited scores")
     front = await words(odd_site, "")

@@ -39,11 +39,12 @@ def _windows(request: PageRequest) -> Data:
 
 
 def _cruxes(request: PageRequest) -> Data:
-    names = list(site_queries.model_ids(request.db))
+    names = site_queries.model_ids(request.db)
     if (model := request.address.query.get("model")) and model not in names:
         raise PageError(404, f"There is no model named {model[:80]!r}.")
     paging, rows = _CRUXES.load(request)
-    return paging | {"cruxes": [public_fields.crux(row) for row in rows], "_models": names}
+    authors = site_queries.crux_authors(request.db)
+    return paging | {"cruxes": [public_fields.crux(row) for row in rows], "_models": authors}
 
 
 WINDOWS = Page(

@@ -58,7 +58,8 @@ async def test_a_score_is_provisional_until_its_window_is_final(db):
     prices = readings(price=lambda at: 0.4 if at < JUMP else 0.6 if at < JUMP + 12 * HOUR else 0.8)
     recorded = tape(prices=prices, windows=[window()], cruxes=[crux("a", JUMP)])
     await play(db, recorded, until=JUMP - 1)
-    assert view(db, "scoreboard_live") == [{"model": "a", "n": 1, "open": 1, "voi_so_far": 0}]
+    live = {"model": "a", "n": 1, "open": 1, "voi_so_far": 0}
+    assert view(db, "scoreboard_live") == [live | {"settled_share": None, "feeds_only": 0}]
 
     await play(db, recorded, until=JUMP + 5 * HOUR)
     assert view(db, "crux_scores")[0]["posterior"] == pytest.approx(0.6)

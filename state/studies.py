@@ -94,6 +94,25 @@ def tally(db: Database, name: str) -> Tally:
     return Tally(*(db.row(sql, name) or ()))
 
 
+def draw_settings(db: Database) -> dict[int, dict[str, Any]]:
+    """By window of any study, the `[windows]` table that was sealed or amended last before it."""
+    rows = db.rows(
+        """SELECT window_id, (
+            SELECT conditions FROM study_records r
+            JOIN ledger s ON s.kind = 'study' AND s.subject = r.id
+            WHERE r.name = study AND s.position < l.position ORDER BY r.id DESC LIMIT 1)
+        FROM study_windows JOIN ledger l ON l.kind = 'window' AND l.subject = window_id"""
+    )
+    return {
+        window_id: {
+            key.removeprefix("windows."): value
+            for key, value in msgspec.json.decode(conditions).items()
+            if key.startswith("windows.")
+        }
+        for window_id, conditions in rows
+    }
+
+
 def window_ids(db: Database, name: str) -> list[int]:
     return db.column("SELECT window_id FROM study_windows WHERE study = ?", name)
 

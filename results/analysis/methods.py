@@ -1,8 +1,10 @@
 """How this board's results were made, from the file's own record and not from today's settings."""
 
+import json
 from collections import Counter
 from dataclasses import replace
 from math import fsum
+from typing import Any
 
 from msgspec.structs import asdict
 
@@ -12,7 +14,7 @@ from cruxd.results.output.tables import Record, Section, Table
 from cruxd.results.output.wording import counted, leaving_out, money
 from cruxd.results.review import Review
 from cruxd.scoring.proportions import wilson_interval
-from cruxd.state import methods, stamps, windows
+from cruxd.state import methods, stamps, studies, windows
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.times import DAY, format_day
 
@@ -29,8 +31,11 @@ def section(dataset: Dataset) -> Section:
     final = [window for window in windows.every(db) if window.id in ranked]
     spending, decided = methods.spending(db, board), methods.verdicts_in_force(db, board)
     publishers = methods.publishers(db, board)
+    recorded = studies.draw_settings(db)
+    drawn_under = [recorded[window.id] for window in final if window.id in recorded]
     paragraphs = [
         _design(dataset, final),
+        _draw(final, len(drawn_under)),
         _resolving(decided),
         _sources(methods.feeds(db, board), publishers, spending),
         _cost(spending, len(final)),
@@ -39,6 +44,7 @@ def section(dataset: Dataset) -> Section:
     ]
     tables = [
         *_models(dataset),
+        _draw_settings(drawn_under),
         _settings(final),
         Table(
             "deciders",
@@ -64,6 +70,19 @@ def _design(dataset: Dataset, final: list[Window]) -> str:
         f"{counted(len(dataset.cells), 'crux', 'cruxes')}. Each is scored by how far its market's "
         "hourly price moved around the time at which it resolved."
         f"{_samples(dataset)}"
+    )
+
+
+def _draw(final: list[Window], in_studies: int) -> str:
+    a_day = _span(list(Counter(window.start // DAY for window in final).values()))
+    seen = f"Each day on which any of these windows opened has {a_day} of them."
+    if in_studies == len(final):
+        return f"{seen} A study sealed the draw's settings, which a table below gives."
+    which = f"the {len(final) - in_studies:,} outside a study" if in_studies else "them"
+    return (
+        f"{seen} The file does not record the draw's price range, least volumes or per_day for "
+        f"{which}, since only a sealed study stores those settings. Take them from the run's "
+        "configuration."
     )
 
 
@@ -204,6 +223,19 @@ def _models(dataset: Dataset) -> list[Table]:
             "The table's CSV and JSON hold each template's whole text.",
         ),
     ]
+
+
+def _draw_settings(drawn_under: list[dict[str, Any]]) -> Table:
+    used = Counter(
+        (name, json.dumps(value, ensure_ascii=False))
+        for settings in drawn_under
+        for name, value in settings.items()
+    )
+    rows: list[Record] = [
+        {"setting": name, "value": value, "windows": n} for (name, value), n in sorted(used.items())
+    ]
+    columns = [text("setting"), text("value"), count("windows")]
+    return Table("draw_settings", "The draw's settings, as a study sealed them", columns, rows)
 
 
 def _settings(final: list[Window]) -> Table:

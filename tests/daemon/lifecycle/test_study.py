@@ -47,6 +47,21 @@ async def test_the_total_does_not_roll_and_a_study_that_has_spent_it_ends(judged
         assert judged.statuses() == ["final"] and progress(judged.db).stage == "ended"
 
 
+async def test_the_methods_give_the_settings_that_a_window_was_drawn_under(judged):
+    async with judged.running(price=10, study=terms(), windows={"min_price": 0.2}):
+        seal(judged.db, judged.ctx.config)
+        await judged.open()
+        sealed = studies.latest(judged.db)
+        later = sealed.conditions | {"windows.min_price": 0.3}
+        studies.add(judged.db, "amended", sealed.terms, later, {}, judged.clock())
+        await judged.go_to(CLOSING, FINAL)
+    found = (await judged.cruxd("analyse", "methods", "--json", "--db", judged.path)).json()
+    rows = found["tables"]["draw_settings"]
+    assert {"setting": "min_price", "value": "0.2", "windows": 1} in rows
+    assert {"per_day", "days", "min_volume"} < {row["setting"] for row in rows}
+    assert "does not record the draw's" not in " ".join(found["notes"])
+
+
 async def test_not_even_a_closing_run_may_pass_the_total(judged):
     judged.host.add("judge", judge(lambda _: ModelResponse("I cannot say.")))
     async with judged.running(price=10, study=terms(dollars=0.2)):

@@ -36,6 +36,7 @@ def test_the_methods_come_from_the_record_and_outlive_later_calls(demo, tmp_path
     calls = sum(row["calls"] for row in tables["spending"])
     assert f"{calls:,} calls and cost ${calls / 4:,.2f}" in words
     assert "An operator set 4 verdicts" in words and "had a stamp before the event" in words
+    assert "does not record the draw's price range" in words and "draw_settings" not in tables
     assert "later" not in [row["name"] for row in tables["spending"]]
     assert analysed("methods", db, "--as-of", found["ledger_head"])["tables"] == tables
 

@@ -3,6 +3,8 @@
 from itertools import groupby, pairwise
 from operator import itemgetter
 
+from msgspec.structs import replace
+
 from cruxd.results.caveats import caveats
 from cruxd.results.output.columns import count, number, text
 from cruxd.results.output.table_formats import print_caveats, print_prose, print_table
@@ -47,11 +49,14 @@ def _print_one(db: Database, board: Board, live: bool, details: bool) -> None:
 
 def _print_ranked(db: Database, board: Board, details: bool) -> None:
     from cruxd.results.analysis import pairs, scoreboard  # slow to import
-    from cruxd.results.board import analyse
+    from cruxd.results.board import analyse, in_rank_order
     from cruxd.results.headline import headline
 
     result = analyse(db, board)
     print_prose(headline(result), "bold")
+    if (ordered := in_rank_order(result.models)) != result.models:
+        result = replace(result, models=ordered)
+        print_prose("The rows go by rank and then by audited score, where a flagged crux counts 0.")
     say()
     if not details:
         print_table(scoreboard.summary_table(result))

@@ -20,6 +20,7 @@ from cruxd.state.records.times import DAY, HOUR
 from cruxd.state.records.world import Article
 from cruxd.web.filters import market_title
 from tests.support import known_board, tapes
+from tests.support.shell import cruxd
 from tests.support.site_client import client_of, data, text
 from tests.support.site_data import JUMP
 from tests.support.tapes import END, FINAL, START
@@ -70,6 +71,15 @@ async def test_the_filter_of_cruxes_offers_only_models_that_wrote_one(site, db):
     db.execute("INSERT INTO models (name, provider, model) VALUES ('idle', 'vllm', 'idle')")
     offered = re.findall(r"<option[^>]*>(.*?)</option>", await text(site, "cruxes"))
     assert "sharp" in offered and "idle" not in offered
+
+
+def test_the_terminal_has_the_sites_order_and_the_csv_keeps_its_own(odd_board):
+    def order(*options):
+        out = cruxd("scoreboard", "--db", odd_board, *options).out
+        return re.findall(r"^\W*(cheat|honest)(?:,| +\d)", out, flags=re.M)[:2]
+
+    assert order() == order("--details") == ["honest", "cheat"]
+    assert order("--csv") == ["cheat", "honest"]
 
 
 async def test_flagged_cruxes_put_no_model_first_and_are_no_example(odd_site):

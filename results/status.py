@@ -76,7 +76,7 @@ class Overview(Counts, frozen=True, kw_only=True):
     failing: list[FailureGroup]
     coming: list[NextStep]
     ranked: bool
-    first_ranked_at: Instant | None  # None once ranked, or while no window holds a crux
+    first_ranked_at: Instant | None  # None once ranked, in a back-test, or with no crux to rank
     study: Progress | None
 
 
@@ -93,6 +93,8 @@ def counts(db: Database, now: Instant) -> Counts:
 def gather(db: Database) -> Overview:
     """Read one snapshot. The daemon may be running, in this process or another, or stopped."""
     with db.transaction():
+        # A back-test waits for no date, so none of its steps has a time to come.
+        is_backtest = meta.mode(db) == "backtest"
         now, beat = meta.now(db), heartbeat.last(db)
         registered = models.registered(db)
         retired = {Job("model", name) for name, entry in registered.items() if not entry.roles}
@@ -120,9 +122,9 @@ def gather(db: Database) -> Overview:
             feeds_answering=sum(not feed.failures for feed in feeds),
             draw=draws.latest(db),
             failing=failing,
-            coming=sorted(coming, key=lambda each: each.at),
+            coming=[] if is_backtest else sorted(coming, key=lambda each: each.at),
             ranked=ranked,
-            first_ranked_at=None if ranked else min(due, default=None),
+            first_ranked_at=None if ranked or is_backtest else min(due, default=None),
             study=study,
         )
 

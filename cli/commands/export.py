@@ -23,6 +23,12 @@ from cruxd.state.records.times import format_time
 
 _MAIN_VIEW = "crux_scores"
 
+_CUTOFFS_LOST = (
+    "A replay of this tape will not say that its cruxes were written after the events, or give "
+    "the stated cutoffs. Publish scores from the back-test's own file, or with the caveats in "
+    "manifest.json."
+)
+
 
 @click.command()
 @db_option
@@ -60,6 +66,9 @@ def export(
     ):
         mode, citation = meta.mode(database), scope_note(database, scope)
         found = caveats(database, provisional=True)
+        notes = list(citation.notes)
+        if (file_format, mode) == ("tape", "backtest"):
+            notes.append(_CUTOFFS_LOST)
         about = {
             "cruxd": version("cruxd"),
             "mode": mode,
@@ -67,7 +76,7 @@ def export(
             "ledger_head": citation.ledger_head,
             "options": citation.options,
             "article_text": not no_article_text and file_format != "release",
-            "notes": [MODE_LABELS[mode], *(each.text for each in found), *citation.notes],
+            "notes": [MODE_LABELS[mode], *(each.text for each in found), *notes],
             "caveats": to_builtins(found),
         }
         if file_format == "release":
@@ -87,7 +96,7 @@ def export(
     say_mode(mode)
     print_caveats(found)
     say_table(("view" if one_file else "file", "rows"), ((k, f"{n:,}") for k, n in rows.items()))
-    for note in citation.notes:
+    for note in notes:
         say(note)
     say(f"Wrote {out}." + (" For every view, name a folder." if one_file else ""))
     if digest:

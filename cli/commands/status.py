@@ -37,7 +37,7 @@ def status(path: Path, as_json: bool) -> None:
     if overview.failing:
         say("\nFailing", "bold red")
         for failure in overview.failing:
-            say(f"  {plain(_failure(failure, overview.now))}")
+            say(f"  {plain(_failure(failure, overview))}")
         if overview.mode == "live":
             say("  `cruxd doctor` tries each source and model, and names the cure.", "dim")
             say("  `cruxd check` does so for the database.", "dim")
@@ -65,7 +65,8 @@ def _facts(view: Overview) -> Iterator[tuple[str, object]]:
     news = f"{counted(view.articles_last_day, 'article')} in the last day"
     if view.feeds:
         news += f"; {view.feeds_answering} of {counted(view.feeds, 'feed')} answering"
-    yield "News", news
+    if view.mode != "backtest":
+        yield "News", news
     if draw := view.draw:
         results = {"opened": 0} | draw.tally
         day = format_day(draw.day) + ("" if draw.finished_at else ", unfinished")
@@ -80,6 +81,12 @@ def _facts(view: Overview) -> Iterator[tuple[str, object]]:
 
 
 def _state(view: Overview) -> str:
+    if view.mode == "backtest":
+        if not (left := view.windows["open"] + view.windows["settling"]):
+            return "none; the back-test is finished"
+        if view.state == "stopped":
+            return f"stopped with {counted(left, 'window')} left; the same `cruxd backtest` goes on"
+        return f"back-testing, with {counted(left, 'window')} left"
     if view.mode != "live":
         verb = "stopped" if view.state == "stopped" else "playing"
         return f"{verb} at {format_time(view.now)}, on a virtual clock"
@@ -91,8 +98,11 @@ def _state(view: Overview) -> str:
     }[view.state]
 
 
-def _failure(failure: FailureGroup, now: Instant) -> str:
+def _failure(failure: FailureGroup, view: Overview) -> str:
     subject = failure.subject + (f" ({failure.count} jobs)" if failure.count > 1 else "")
+    if view.mode == "backtest":  # its times are not the reader's
+        return f"{subject}: {failure.error}"
+    now = view.now
     since = f"; since {when(failure.since, now)}" if failure.since else ""
     retry_at = failure.retry_at or 0
     retry = f"; next try {when(retry_at, now)}" if retry_at > now else ""
@@ -112,6 +122,8 @@ def _step(coming: NextStep, now: Instant) -> str:
 def _ranking(view: Overview) -> str:
     if view.ranked:
         return "Ranked results are in: see `cruxd scoreboard`."
+    if view.mode == "backtest":
+        return "Nothing is ranked until the back-test finishes a window."
     if view.first_ranked_at is None:
         return "No ranked result is due, since no unfinished window holds a crux."
     verb = "were" if view.first_ranked_at < view.now else "are"

@@ -117,6 +117,10 @@ async def test_every_command_reads_it_and_says_what_it_rests_on(judged):
         ran = await judged.cruxd(*command, "--db", OUT)
         assert ran.status == 0 and "stated knowledge cutoff" in ran.out, (command, ran)
     assert "stated knowledge cutoff" in (judged.path.parent / "site/index.html").read_text()
+    taped = await judged.cruxd("export", "--format", "tape", "--out", "tape", "--db", OUT)
+    manifest = (judged.path.parent / "tape/manifest.json").read_text()
+    for said in (" ".join(taped.out.split()), manifest):
+        assert "A replay of this tape will not say" in said and "2031-02-28 for new" in said
     (caveat, _) = (await judged.cruxd("scoreboard", "--json", "--db", OUT)).json()["caveats"]
     assert "2031-02-28 for new" in caveat["text"] and "SIMULATED" in caveat["text"]
     configure(judged, database=OUT, feeds=[{"url": f"{judged.url}/feed"}])
@@ -178,6 +182,8 @@ async def test_a_failing_resolver_decides_nothing_and_no_reply_is_bought_twice(j
     assert query(OUT, "SELECT * FROM scoreboard") == []
     assert scores(OUT, "ada") == scores(judged.path, "ada")
     assert_sound()
+    status = (await judged.cruxd("status", "--db", OUT)).out
+    assert "stopped with 1 window left" in status and not re.search(r"\(in |ago\)|\(now", status)
     judged.host.add("judge", judge())
     assert (await backtest(judged)).status == 0
     answered = [call["purpose"] for call in own_calls(judged) if not call["error"]]

@@ -139,6 +139,8 @@ class Run:
     def _dataset(self, board: Board = "closed") -> Iterator[Dataset]:
         if board not in get_args(Board):
             raise Error(f"no board is named {board!r}; choose from: {', '.join(get_args(Board))}")
+        if not self._path.exists():  # the commands' message names a flag
+            raise Error(f"there is no database at {self._path}")
         with _as_error(), open_snapshot(self._path, Scope()) as db:
             yield Dataset(db, board, embedding_model=lambda: self._config().news.embedding_model)
 

@@ -73,12 +73,14 @@ def of_survey(daemon: Daemon, survey: Survey) -> Iterator[Symptom]:
         # One failure may be followed by no call at all until the next day's draw.
         if (calls := survey.attempts.get(Job("model", name))) and calls.failures > 1:
             yield Symptom("model_down", name, f"every call to {name} fails: {calls.error}")
+    names = {feed.key: feed.name for feed in daemon.ctx.config.feeds}
     for url, feed in survey.feeds.items():
+        name = names.get(url) or url  # the subject stays the address, which no other feed has
         if feed.failures:
-            yield Symptom("feed_down", url, f"the feed {url} fails: {feed.error}")
+            yield Symptom("feed_down", url, f"the feed {name} fails: {feed.error}")
         elif feed.newest_at and is_stale(feed):
             newest = format_day(feed.newest_at)
-            yield Symptom("feed_down", url, f"the feed {url} has nothing newer than {newest}")
+            yield Symptom("feed_down", url, f"the feed {name} has nothing newer than {newest}")
     for job, attempts in survey.attempts.items():
         if job.kind == "gamma" and attempts.failures:
             yield Symptom("gamma_down", "gamma", f"Gamma fails: {attempts.error}")

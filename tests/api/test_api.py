@@ -37,7 +37,7 @@ async def test_it_reads_what_the_commands_print_and_the_prompts_that_were_sent(w
     assert len(run.tasks("2031-02-28")) == 2
     assert run.tasks(date(2031, 3, 1)) == []
     for mistake, cause in [
-        (lambda: api.open_database("none.db"), "there is no database"),
+        (lambda: api.open_database("none.db"), "there is no database at .*none.db$"),
         (lambda: api.open_database("."), "is a folder"),
         (lambda: run.board("shut"), "choose from: closed"),
         (lambda: run.analysis("pears"), "pairs"),

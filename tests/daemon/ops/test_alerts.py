@@ -51,12 +51,16 @@ async def test_a_dead_model_is_told_of_once_across_a_restart_and_so_is_its_retur
 
 
 async def test_dead_sources_and_the_window_that_they_put_at_risk(running, world, hook, db):
-    async with running(polymarket={"discovery_minutes": 60}) as daemon:
+    first, *others = (feed.url for feed in world.config().feeds)
+    feeds = [{"url": first, "name": "The Wire"}, *({"url": url} for url in others)]
+    async with running(polymarket={"discovery_minutes": 60}, feeds=feeds) as daemon:
         await watch(world, daemon, 2 * HOUR, HOUR)
         world.player.exchange.down = world.player.publisher.down = True
         await watch(world, daemon, 11 * HOUR, HOUR)
     assert hook.told("window_at_risk") == [("firing", "1")]
     assert len(hook.told("feed_down")) == len(daemon.ctx.config.feeds)
+    said = " ".join(post["text"] for post in hook.posts)
+    assert all(f"the feed {name} fails" in said for name in ("The Wire", *others))
     assert hook.told("prices_down") == [("firing", "stream")]
     assert hook.told("gamma_down") == [("firing", "gamma")]
 

@@ -71,7 +71,7 @@ class TapeSource:
             markets.save(db, happened.markets, now)
             prices.save_bars(db, happened.bars)
             prices.save_quotes(db, happened.quotes)
-            articles.add(db, happened.articles)
+            articles.add_in_bulk(db, happened.articles)
 
     def catalogue(self) -> list[Market]:
         now = self._ctx.now()

@@ -2,8 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from operator import attrgetter
 
 import msgspec
 from msgspec.structs import replace
@@ -28,6 +29,28 @@ def add(db: Database, articles: Iterable[Article]) -> list[Article]:
     """Store those that say something not seen before, and return them with their ids."""
     with db.transaction():
         return [new for article in articles if (new := _store(db, article)[1])]
+
+
+def add_in_bulk(db: Database, articles: Sequence[Article]) -> None:
+    """Store what `add` would, with one statement for each run of headlines at new addresses.
+
+    SQLite writes out the full-text index after each statement, which takes most of `add`'s time.
+    """
+    if not articles:
+        return
+    sql = "SELECT url FROM articles WHERE url IN (SELECT value FROM json_each(?))"
+    with db.transaction():
+        known = set(db.column(sql, to_json([article.url for article in articles])))
+        run: list[Article] = []
+        for article in articles:
+            if article.url in known or article.fingerprints or article.text:
+                _insert_first_versions(db, run)
+                run = []
+                _store(db, article)
+            else:
+                run.append(article)
+            known.add(article.url)
+        _insert_first_versions(db, run)
 
 
 def keep_found(db: Database, found: Iterable[Article], origin: Origin = "search") -> list[Article]:
@@ -156,6 +179,16 @@ def _insert(db: Database, article: Article, story: int | None, versions: list[Ar
     if article.text:
         save_text(db, article_id, article.text, article.seen_at)
     return replace(article, id=article_id, published_at=published_at, revises=story)
+
+
+def _insert_first_versions(db: Database, articles: list[Article]) -> None:
+    columns = ("url", "source", "title", "summary", "published_at", "seen_at", "origin")
+    if articles:
+        values = ", ".join(f"json_extract(value, '$[{n}]')" for n in range(len(columns)))
+        db.execute(
+            f"INSERT INTO articles ({', '.join(columns)}) SELECT {values} FROM json_each(?)",
+            to_json(list(map(attrgetter(*columns), articles))),
+        )
 
 
 def _story(db: Database, article: Article) -> int | None:

@@ -56,3 +56,28 @@ def test_an_addresss_words_and_a_text_are_indexed_until_they_are_pruned(db):
     retention.delete(db, [1])
     assert matching(db, "Lyman") == matching(db, "tariffs", texts=True) == []
     assert invariants.search_index_is_whole(db)
+
+
+def test_articles_added_in_bulk_are_stored_as_they_would_be_one_by_one(db):
+    other = replace(
+        PLAN, url=f"{URL}/2", title='"Café" \\ shut 🚢', summary="12", published_at=None
+    )
+    batch = [
+        replace(other, url=f"{URL}/3"),
+        replace(PLAN, title="Senate passes", seen_at=LATER),
+        other,
+        other,
+        replace(other, title="Café opens"),
+        replace(PLAN, url=f"{URL}/4", fingerprints=("same",)),
+        replace(PLAN, url=f"{URL}/5", text="Ferries stay in port."),
+        replace(PLAN, url=f"{URL}/6", origin="search"),
+    ]
+    articles.add(db, [replace(PLAN, fingerprints=("same",))])
+    stored = []
+    for add in (articles.add, articles.add_in_bulk):
+        db.execute("BEGIN")
+        add(db, batch)
+        stored.append((articles.get(db, range(20)), matching(db, "café")))
+        db.execute("ROLLBACK")
+    assert stored[0] == stored[1]
+    assert len(stored[0][0]) == 7

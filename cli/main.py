@@ -1,5 +1,7 @@
 """The `cruxd` command. Results go to standard output; logs and mistakes to standard error."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -11,6 +13,7 @@ from cruxd.daemon.runtime import logs
 from cruxd.results.output.terminal import plain
 from cruxd.state.database import DamagedDatabase, StorageError
 from cruxd.state.records.errors import OutsideError, UserError
+from cruxd.state.records.imports import uncollected_imports
 
 # In the order of the help. A module is imported only when needed, so that reading stays quick.
 TASKS = {
@@ -35,9 +38,10 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in _COMMANDS:
             return None
-        module = import_module(
-            f"cruxd.cli.commands.{_SHARED_MODULES.get(name, name.replace('-', '_'))}"
-        )
+        with uncollected_imports():
+            module = import_module(
+                f"cruxd.cli.commands.{_SHARED_MODULES.get(name, name.replace('-', '_'))}"
+            )
         commands = (each for each in vars(module).values() if isinstance(each, click.Command))
         return next(command for command in commands if command.name == name)
 
@@ -64,6 +68,7 @@ def cruxd() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # or Python walks every object again as it ends
     logs.configure()
     try:
         sys.exit(cruxd.main(prog_name="cruxd", standalone_mode=False))

@@ -34,7 +34,10 @@ def adjusted_scores(scores: ArrayLike) -> list[Adjusted]:
 def connected_groups(present: NDArray[np.bool_]) -> list[int]:
     """Number, from 0, the sets of models that a chain of shared windows links."""
     counts = present.astype(float)
-    _, groups = scipy.sparse.csgraph.connected_components(counts @ counts.T, directed=False)
+    shared = counts @ counts.T
+    if shared.all():  # the usual case, and SciPy's graphs are slow to import
+        return [0] * len(shared)
+    _, groups = scipy.sparse.csgraph.connected_components(shared, directed=False)
     return [int(group) for group in groups]
 
 

@@ -11,6 +11,8 @@ from collections.abc import Callable
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 
+from cruxd.state.records.imports import hidden
+
 APPLICATION_ID = int.from_bytes(b"crux")
 
 
@@ -37,15 +39,27 @@ def tables_in_place_of_views(connection: sqlite3.Connection) -> list[str]:
     return sorted({row[0] for row in tables}.intersection(view_names()))
 
 
+def _execute(connection: sqlite3.Connection, script: str) -> None:
+    """Python's `executescript` would commit, and that of sqlite-utils is slow on long views."""
+    statement = ""
+    for part in re.split("(?<=;)", script):
+        statement += part
+        if sqlite3.complete_statement(statement):
+            connection.execute(statement)
+            statement = ""
+    connection.execute(statement)
+
+
 def migrate(connection: sqlite3.Connection, version: int | None = None) -> None:
     """All or nothing. An earlier `version` gets no views, and is only for salvage."""
-    import sqlite_utils  # slow to import, and most runs have nothing to migrate
+    with hidden("pandas"):  # which sqlite-utils would load if it is installed, for nothing
+        import sqlite_utils  # slow to import, and most runs have nothing to migrate
 
     version = version or FORMAT_VERSION
 
     def step(script: Traversable) -> Callable[[sqlite_utils.Database], None]:
         def run(db: sqlite_utils.Database) -> None:
-            db.executescript(script.read_text(encoding="utf-8"))
+            _execute(db.conn, script.read_text(encoding="utf-8"))
 
         return run
 
@@ -65,7 +79,7 @@ def migrate(connection: sqlite3.Connection, version: int | None = None) -> None:
             if name.lower() not in ours:
                 theirs.append(sql)
         migrations.apply(database)
-        database.executescript(view_definitions() if version == FORMAT_VERSION else "")
+        _execute(connection, view_definitions() if version == FORMAT_VERSION else "")
         for sql in theirs:
             database.execute(sql)
         database.execute(f"PRAGMA application_id = {APPLICATION_ID}")

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import gc
-import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -18,6 +15,7 @@ from cruxd.agents.llm.providers import ModelSettings
 from cruxd.agents.llm.scrubber import Scrubber
 from cruxd.state.records.benchmark import Exchange, Template
 from cruxd.state.records.errors import OutsideError
+from cruxd.state.records.imports import uncollected_imports
 from cruxd.state.records.text import storable
 
 if TYPE_CHECKING:
@@ -128,26 +126,13 @@ class Client:
             raise OutsideError(f"{name} holds characters that no key has; set it again", status=401)
 
     def _load(self) -> Backend:
-        with _importing, _uncollected_imports():
+        with _importing, uncollected_imports():
             from cruxd.agents.llm.backend import Backend
 
             backend = Backend(self.settings, self._api_key)
             backend.warm_up()
             self.price(1, 1)  # reads the price list
             return backend
-
-
-@contextmanager
-def _uncollected_imports() -> Iterator[None]:
-    """Keep the garbage collector off the libraries, since its walk of them stalls every task."""
-    before = len(sys.modules)
-    gc.disable()
-    try:
-        yield
-    finally:
-        if len(sys.modules) > before:
-            gc.freeze()
-        gc.enable()
 
 
 class _Direct:

@@ -17,7 +17,6 @@ from cruxd.state import ledger, meta
 from cruxd.state.database import Database
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import DAY, MINUTE, Instant, Now, format_time
-from cruxd.streams.polymarket.server_time import server_time
 from cruxd.streams.polymarket.settings import PolymarketSettings
 
 log = structlog.get_logger()
@@ -86,6 +85,8 @@ class ClockGuard:
         last_asked, rest = self._asked_at, _ASK_AGAIN if self._in_doubt() else DAY
         if last_asked is not None and self.stopwatch() < last_asked + rest:
             return
+        from cruxd.streams.polymarket.server_time import server_time  # slow to import
+
         self._asked_at = self.stopwatch()
         try:
             self._decide(await server_time(self._settings), starting=last_asked is None)

@@ -155,12 +155,27 @@ class Audit:
             rambled = any(not each["reply"].startswith("[") for each in self._prompts_for(crux))
             if status == "invalid" and not rambled:
                 yield f"crux {number} is invalid, though its model gave no unusable answer"
-            if status == "unresolvable" and self._true_verdict(crux) != (None, None):
+            wrongly = status == "unresolvable" and self._true_verdict(crux) != (None, None)
+            if wrongly and not self._went_unreported(crux):
                 yield f"crux {number} is unresolvable, though the news settles it"
         for row in self._record.board:
             scores = counted[row["model"]]
             if row["n"] != len(scores) or (scores and not _same(row["voi_kl"], fmean(scores))):
                 yield f"{row['model']}'s mean is not over the windows in which it answered"
+
+    def _went_unreported(self, crux):
+        """Nothing happened and no article was lost, in a window that the calm run cannot vouch for.
+
+        A window that opens late has a later second half, in which its subject may get no report.
+        """
+        start, deadline = crux["window_start"], crux["deadline"]
+        published = (url for url, at in self._truth.public_at.items() if start <= at <= deadline)
+        return (
+            self._calm is not None
+            and all(each["window_start"] != start for each in self._calm.windows.values())
+            and self._true_verdict(crux) == ("No", deadline)
+            and all(url.partition("?")[0] in self._record.seen_at for url in published)
+        )
 
     def _unlike_the_calm_run(self):
         if self._calm is None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy  # loads `scipy.stats`, which is slow to import, on its first use
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
@@ -41,8 +40,9 @@ def auc(probabilities: ArrayLike, outcomes: ArrayLike) -> float | None:
     yes, no = int(happened.sum()), int((~happened).sum())
     if not yes or not no:
         return None
-    ranks = scipy.stats.rankdata(forecast)
-    return (float(ranks[happened].sum()) - yes * (yes + 1) / 2) / (yes * no)
+    noes = np.sort(forecast[~happened])
+    below, not_above = (noes.searchsorted(forecast[happened], side) for side in ("left", "right"))
+    return float((below + not_above).sum()) / 2 / (yes * no)
 
 
 def calibration(

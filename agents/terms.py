@@ -52,7 +52,9 @@ _CALENDAR = re.compile(rf"{MONTH_NAME}|(?:mon|tues|wednes|thurs|fri|satur|sun)da
 
 def tokens(text: str) -> list[str]:
     """Every word, in its own case, without accents or possessives; "U.S." is "US"."""
-    text = _ACCENT.sub("", unicodedata.normalize("NFKD", text[:_MAX_CHARACTERS]))
+    text = text[:_MAX_CHARACTERS]
+    if not text.isascii():
+        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text))
     text = _DOTTED.sub(lambda found: found[0].replace(".", "") + " ", text)
     return _WORD.findall(_THOUSANDS.sub("", _POSSESSIVE.sub("", text)))
 
@@ -119,6 +121,7 @@ def spellings(word: str) -> list[str]:
     return [word, word.rstrip("aey") + "ian", word + ("n" if word.endswith("a") else "i")]
 
 
+@lru_cache(maxsize=4096)
 def wording(title: str) -> str:
     """Equal for two copies of one headline.
 

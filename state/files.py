@@ -14,6 +14,7 @@ from cruxd.state.records.errors import UserError
 SQLITE_VERSION = sqlite3.sqlite_version
 _RESCUED = ".rescued-"
 _WAL_KEPT_BYTES = 64 * 2**20
+_STATEMENTS = 512  # kept prepared; a day's work uses more than Python's 128
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Data
         version, found = _inspect(path, mode)
         live = (found or mode) == "live"
         try:
-            connection = sqlite3.connect(path, isolation_level=None)
+            connection = sqlite3.connect(path, isolation_level=None, cached_statements=_STATEMENTS)
             connection.execute("PRAGMA journal_mode = WAL")
         except sqlite3.Error as error:
             cure = "check its permissions"
@@ -39,6 +40,9 @@ def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Data
             # A live crux cannot be asked for again, so its commit must survive a power cut.
             connection.execute(f"PRAGMA synchronous = {'FULL' if live else 'NORMAL'}")
             connection.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
+            if not live:  # such a run writes the same pages again within seconds
+                connection.execute("PRAGMA cache_size = 4000")
+                connection.execute("PRAGMA wal_autocheckpoint = 10000")
             if version < FORMAT_VERSION:
                 migrate(connection)
             connection.execute("PRAGMA foreign_keys = ON")

@@ -1,6 +1,7 @@
 """Windows and their briefs."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import get_args
 
 import msgspec
@@ -188,6 +189,7 @@ def _rows(db: Database, condition: str, *params: object) -> list[Row]:
     )
 
 
+@lru_cache(maxsize=1024)  # several loops read every unfinished window at each tick
 def _from_row(row: Row) -> Window:
     msgspec.json.decode(row["settings"], type=ScoringSettings)  # so that `rules` cannot fail later
     decoded = {

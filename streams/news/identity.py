@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from functools import lru_cache
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from cruxd.state.records.times import DAY
@@ -39,6 +40,7 @@ def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:20]
 
 
+@lru_cache(maxsize=1024)  # reading a feed asks three times for each item
 def normalise_url(url: str) -> str:
     """For comparing only: without the scheme, "www", the fragment and tracking parameters."""
     parts = urlsplit(url)

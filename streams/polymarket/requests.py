@@ -32,8 +32,7 @@ class Requests:
     async def get(self, url: str, params: Params, shape: type[T], *, paced: bool = True) -> T:
         body = await self._body(url, params, paced)
         try:
-            # Unlike msgspec, `json` does not refuse a page for a NaN or half an emoji in one row.
-            return msgspec.convert(json.loads(body.decode(errors="replace")), shape)
+            return msgspec.convert(_decode(body), shape)
         except msgspec.ValidationError as error:
             raise failure(url, f"sent an answer of an unknown shape: {error}") from None
         except (ValueError, RecursionError):
@@ -69,6 +68,14 @@ class Requests:
         if self._made > BURST:
             async with self._turn:
                 await asyncio.sleep(_TURN_SECONDS)
+
+
+def _decode(body: bytes) -> object:
+    try:
+        return msgspec.json.decode(body)
+    except ValueError:
+        # `json` is slower, but does not refuse a page for a NaN or half an emoji in one row.
+        return json.loads(body.decode(errors="replace"))
 
 
 def failure(url: str, what: str) -> OutsideError:

@@ -24,6 +24,8 @@ _MOST_REWORDED_SUMMARIES = 24
 # Where no holes are on record, an article that came this soon also counts at its own date.
 _FEED_MEMORY = 2 * DAY
 
+_text_of = attrgetter("title", "summary", "text")
+
 
 def add(db: Database, articles: Iterable[Article]) -> list[Article]:
     """Store those that say something not seen before, and return them with their ids."""
@@ -210,6 +212,8 @@ def _same_version(article: Article, versions: list[Article]) -> Article | None:
     if article.origin == "page":
         last = [each for each in versions if each.origin == "page"][-1:]
         return next((each for each in last if each.text == article.text), None)
+    if len(versions) == 1 and _text_of(versions[0]) == _text_of(article):  # as at most polls
+        return versions[0]
     headed = [each for each in versions if _words(each.title) == _words(article.title)]
     if article.origin == "feed" and len(headed) > _MOST_REWORDED_SUMMARIES:
         return headed[-1]

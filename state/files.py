@@ -55,6 +55,18 @@ def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Data
             _close(connection, path, keep_side_files=live)
 
 
+@contextmanager
+def as_scratch(db: Database) -> Iterator[None]:
+    """Shut out readers and risk the file in a crash, which saves locking it for each statement."""
+    for pragma in ("synchronous = OFF", "journal_mode = MEMORY", "locking_mode = EXCLUSIVE"):
+        db.rows(f"PRAGMA {pragma}")
+    try:
+        yield
+    finally:
+        db.rows("PRAGMA locking_mode = NORMAL")
+        db.rows("PRAGMA user_version")  # the lock is let go at the next read
+
+
 def first_damage(path: Path) -> str | None:
     """What SQLite's quick check finds wrong with the pages, on a connection of its own."""
     with closing(connect_read_only(path)) as connection:

@@ -77,10 +77,11 @@ def uses(db: Database, spellings: Sequence[str], span: Span, *, texts: bool = Fa
     """
     query = " OR ".join('"{}"'.format(phrase.replace('"', '""')) for phrase in spellings)
     anywhere = _holding(db, "articles_fts", query, span)
+    titled = _holding(db, "articles_fts", f"title: ({query})", span) if len(anywhere) else anywhere
     if texts:
         in_text = _holding(db, "article_texts_fts", query, span)
         anywhere = np.union1d(anywhere, _fetched_in_time(db, in_text))
-    return Uses(anywhere, _holding(db, "articles_fts", f"title: ({query})", span))
+    return Uses(anywhere, titled)
 
 
 def _fetched_in_time(db: Database, ids: Ids) -> Ids:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +17,7 @@ from cruxd.offline.demo import START, demo
 from cruxd.results.output.terminal import say
 from cruxd.state import meta
 from cruxd.state.database import Database
-from cruxd.state.files import open_for_writing
+from cruxd.state.files import as_scratch, open_for_writing
 from cruxd.state.records.clock import VirtualClock
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import DAY, HOUR, Instant
@@ -54,7 +55,8 @@ def demo_command(db: Path | None, seed: int, days: int, serve: bool, listen: str
         if serve:
             asyncio.run(_watch(database, clock, seed, days, listen))
         else:
-            asyncio.run(_play(database, clock, seed, days))
+            with nullcontext() if db else as_scratch(database):
+                asyncio.run(_play(database, clock, seed, days))
             print_board(database)
             print_briers(database)
     if db:

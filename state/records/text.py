@@ -13,7 +13,7 @@ _INVISIBLE = re.compile(
 
 def storable(text: str) -> str:
     """Marks NULs, at which SQLite's tools stop, and lone surrogates, which UTF-8 cannot hold."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return text if text.isascii() and "\0" not in text else _UNSTORABLE.sub("\ufffd", text)
 
 
 def storable_json(value: object) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from cruxd.state import meta
-from cruxd.state.files import is_deleted, open_for_reading, open_for_writing
+from cruxd.state.files import as_scratch, is_deleted, open_for_reading, open_for_writing
 from cruxd.state.lock import DatabaseInUse, is_held
 from cruxd.state.records.errors import UserError
 
@@ -102,3 +102,14 @@ def test_a_file_that_was_closed_without_its_log_is_not_taken_for_deleted(tmp_pat
             meta.put(db, "mode", "replay")
             assert not is_deleted(db)
     assert not list(tmp_path.glob("*rescued*"))
+
+
+def test_a_scratch_file_still_rolls_back_and_can_be_read_afterwards(tmp_path):
+    with open_for_writing(tmp_path / "demo.db", "demo") as db:
+        with as_scratch(db):
+            meta.put(db, "clock", 7)
+            db.execute("BEGIN")
+            meta.put(db, "clock", 8)
+            db.execute("ROLLBACK")
+        with open_for_reading(db.path) as reader:
+            assert meta.clock(reader) == 7

@@ -3,12 +3,11 @@
 import math
 from typing import Any
 
-from cruxd.state.records.times import HOUR, Instant, Now
+from cruxd.state.records.times import HOUR, Instant
 from cruxd.state.records.world import Article
-from cruxd.streams.http import Http
 from cruxd.streams.news.parse import Item, text_field
 from cruxd.streams.news.search import (
-    RateLimiter,
+    KeyedService,
     Receipt,
     hiding_key,
     plain_query,
@@ -21,17 +20,8 @@ _RECENT = 48 * HOUR  # anything older is in the archive
 _MAX_RESULTS = 10  # the default page, which is the one whose price we know
 
 
-class AskNews:
+class AskNews(KeyedService[AskNewsSettings]):
     name = "asknews"
-    matches_every_word = False
-
-    def __init__(self, http: Http, settings: AskNewsSettings, api_key: str, now: Now) -> None:
-        self.searches_per_crux = settings.searches_per_crux
-        self._http = http
-        self._settings = settings
-        self._api_key = api_key.strip()
-        self._now = now
-        self._limiter = RateLimiter(self.name, settings.spacing_seconds, now)
 
     def dollars(self, since: Instant) -> float:
         """What one search that reaches back to `since` costs."""

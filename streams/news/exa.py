@@ -7,13 +7,12 @@ from msgspec.structs import replace
 
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.text import one_line
-from cruxd.state.records.times import Instant, Now, floor_day, format_time
+from cruxd.state.records.times import Instant, floor_day, format_time
 from cruxd.state.records.world import Article
-from cruxd.streams.http import Http
 from cruxd.streams.news import prediction_markets
 from cruxd.streams.news.parse import Item, text_field
 from cruxd.streams.news.search import (
-    RateLimiter,
+    KeyedService,
     Receipt,
     hiding_key,
     plain_query,
@@ -27,17 +26,8 @@ _MAX_TEXT_CHARS = 20_000
 _MOST_BELIEVABLE_DOLLARS = 1.0  # one absurd bill would otherwise spend a month's budget
 
 
-class Exa:
+class Exa(KeyedService[ExaSettings]):
     name = "exa"
-    matches_every_word = False
-
-    def __init__(self, http: Http, settings: ExaSettings, api_key: str, now: Now) -> None:
-        self.searches_per_crux = settings.searches_per_crux
-        self._http = http
-        self._settings = settings
-        self._api_key = api_key.strip()
-        self._now = now
-        self._limiter = RateLimiter(self.name, settings.spacing_seconds, now)
 
     def dollars(self, since: Instant) -> float:
         return self._settings.dollars_per_search

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import structlog
 from msgspec import Struct
@@ -14,11 +14,14 @@ from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.text import one_line
 from cruxd.state.records.times import DAY, Instant, Now
 from cruxd.state.records.world import Article
+from cruxd.streams.http import Http
 from cruxd.streams.news.parse import Item, make_article
+from cruxd.streams.news.settings import AskNewsSettings, ExaSettings
 
 log = structlog.get_logger()
 
 _MAX_QUERY_CHARS = 400
+_Settings = TypeVar("_Settings", bound=AskNewsSettings | ExaSettings)
 
 
 class Receipt(Struct):
@@ -57,6 +60,21 @@ class RateLimiter:
                 raise
             finally:
                 self._opens_at = time.monotonic() + self._spacing_seconds
+
+
+class KeyedService(Generic[_Settings]):
+    """A paid service, whose requests carry a key and are spaced."""
+
+    name: str
+    matches_every_word = False
+
+    def __init__(self, http: Http, settings: _Settings, api_key: str, now: Now) -> None:
+        self.searches_per_crux = settings.searches_per_crux
+        self._http = http
+        self._settings = settings
+        self._api_key = api_key.strip()
+        self._now = now
+        self._limiter = RateLimiter(self.name, settings.spacing_seconds, now)
 
 
 def plain_query(service: str, query: str) -> str:

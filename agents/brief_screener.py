@@ -13,7 +13,7 @@ from cruxd.state.records.world import Article
 CANDIDATES = 40
 
 
-class _Answer(Struct):
+class _OnSubject(Struct):
     on_subject: list[int]
 
 
@@ -27,7 +27,7 @@ async def screen_brief(
     instructions, message = fill(template, question=quoted(asked), articles=quoted_lines(rows))
 
     def read(reply: Reply) -> list[Article]:
-        numbers = read_object(reply, "on_subject", _Answer).on_subject
+        numbers = read_object(reply, "on_subject", _OnSubject).on_subject
         if not set(numbers) <= numbered.keys():
             raise FailedCheck(f"the headlines are numbered from 1 to {len(numbered)}")
         return [numbered[number] for number in dict.fromkeys(numbers)]

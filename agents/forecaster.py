@@ -45,7 +45,7 @@ _SEARCH_ARTICLES = Tool(
 )
 
 
-class _Query(Struct):
+class _ForecasterQuery(Struct):
     query: str
     top_k: int | None = None
 
@@ -152,7 +152,7 @@ def shown(articles: Sequence[Article]) -> str:
 
 
 def _read_query(arguments: str) -> tuple[str, int]:
-    asked = msgspec.json.decode(storable(arguments), type=_Query, strict=False)
+    asked = msgspec.json.decode(storable(arguments), type=_ForecasterQuery, strict=False)
     query = storable(asked.query).strip()[:QUERY_CHARACTERS]
     top_k = 3 if asked.top_k is None else asked.top_k
     if not query or top_k < 1:

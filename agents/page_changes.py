@@ -10,7 +10,7 @@ from cruxd.agents import passages, terms
 from cruxd.state.records.benchmark import Crux
 from cruxd.state.records.pages import CELL_BREAK, HEADING
 
-_RESTLESS_AFTER = 2  # changes in a row
+_MOST_CHANGES_IN_A_ROW = 2
 _MOST_CHANGES = 2_000
 _CLOCK = re.compile(
     r"(?:\d{4}-\d\d-\d\d[T ])?\b\d\d?:\d\d:\d\d[\d.]*|\d+ (?:second|minute|hour)s? ago"
@@ -73,7 +73,7 @@ def streaks(
 
 
 def is_restless(streak: int) -> bool:
-    return streak > _RESTLESS_AFTER
+    return streak > _MOST_CHANGES_IN_A_ROW
 
 
 def bear_on(found: Sequence[Change], crux: Crux, *, in_context: bool) -> bool:

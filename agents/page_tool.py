@@ -67,7 +67,7 @@ class _Request(Struct):
     look_for: str | None = None
 
 
-class Reading:
+class PageAccess:
     """What one run has been shown, and the pages that it may go on to read."""
 
     def __init__(self, crux: Crux, pages: Pages | None) -> None:

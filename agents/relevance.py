@@ -27,7 +27,7 @@ Scores: TypeAlias = NDArray[np.float32]
 
 FLOOR = 0.25  # unrelated headlines score below this
 BATCH_HEADLINES = 25
-_OVERDRAFT = 1.6  # allowances spent at once that would raise a bar to a perfect score
+_MOST_ALLOWANCES = 1.6  # allowances spent at once that would raise a bar to a perfect score
 _CALLS_AN_OTHER = 10  # about how many each other crux of a window sets off
 _SHARED_MARGIN = 0.25  # in allowances: a shared call needs a quarter more than the headline bar
 
@@ -122,7 +122,7 @@ def rested(spending: Spending, crux: Crux, now: Instant) -> Spending:
 
 def bar(spent: float, floor: float = FLOOR) -> float:
     """Rises gently at first, so that a day of heavy coverage does not shut out the next."""
-    return math.pow(floor, 1 - spent / _OVERDRAFT)
+    return math.pow(floor, 1 - spent / _MOST_ALLOWANCES)
 
 
 def due_at(lead: Lead, spending: Spending, crux: Crux, screens: int, others: int) -> Instant:
@@ -133,7 +133,7 @@ def due_at(lead: Lead, spending: Spending, crux: Crux, screens: int, others: int
     """
     now = lead.found_at
     sharing = min(1, others * _CALLS_AN_OTHER / screens)
-    floor = bar(min(sharing * (spending.headlines + _SHARED_MARGIN), _OVERDRAFT))
+    floor = bar(min(sharing * (spending.headlines + _SHARED_MARGIN), _MOST_ALLOWANCES))
     if lead.score >= bar(spending.screens, floor):
         return now
     wait = max(DAY, _life(crux) // screens)  # longer if the allowance is under a call a day

@@ -14,7 +14,7 @@ from cruxd.agents.evidence import (
     state_stamp,
 )
 from cruxd.agents.llm.chat import Model, Reply, Tool
-from cruxd.agents.page_tool import READ_PAGE, Pages, Reading, Unproven
+from cruxd.agents.page_tool import READ_PAGE, PageAccess, Pages, Unproven
 from cruxd.agents.replies import FailedCheck, UnusableReply, correction, read_object
 from cruxd.agents.search_tool import QUERY_CHARACTERS, SearchTool, run_calls
 from cruxd.agents.templates import builtin, crux_fields, fill, quoted
@@ -119,7 +119,7 @@ async def resolve(
     Makes at most SPARE_REQUESTS requests beyond its searches and readings. Raises UnusableReply if
     the model fails a check twice or never answers. Errors of the model and `search` pass through.
     """
-    reading = Reading(crux, pages)
+    reading = PageAccess(crux, pages)
     inquiry = _Inquiry(crux, search, reading, now)
     tools: list[SearchTool[Any]] = [
         SearchTool(_SEARCH_NEWS, inquiry.read_query, inquiry.search, max_searches)
@@ -165,7 +165,7 @@ async def resolve(
 class _Inquiry:
     """Runs one conversation's searches, and remembers what the model was shown."""
 
-    def __init__(self, crux: Crux, search: Sources, reading: Reading, now: Instant) -> None:
+    def __init__(self, crux: Crux, search: Sources, reading: PageAccess, now: Instant) -> None:
         self.crux = crux
         self.now = now
         self.reading = reading

@@ -38,7 +38,7 @@ from cruxd.scoring.evidence import ALPHA, detectable_gap, pair_threshold
 from cruxd.scoring.fixed_effects import adjusted_scores
 from cruxd.scoring.means import best_five_share, clustered_interval, scoring_part, share_interval
 from cruxd.scoring.monte_carlo import estimator_study
-from cruxd.scoring.paired import Gap, paired_gap
+from cruxd.scoring.paired import PairedGap, paired_gap
 from cruxd.scoring.shares import oracle_share
 from cruxd.scoring.t_test import t_interval
 from cruxd.scoring.voi import Floats
@@ -215,7 +215,7 @@ def _needed(sampler: Sampler, gaps_in: Callable[[Draw], Floats]) -> float:
     return float(np.interp(_POWER, np.mean(found, axis=0), sizes, left=np.nan, right=np.nan))
 
 
-def _is_found(test: Gap) -> bool:
+def _is_found(test: PairedGap) -> bool:
     return test.p_value is not None and test.p_value < ALPHA
 
 

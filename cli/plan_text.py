@@ -19,7 +19,7 @@ _LIMITS = {
     "markets": "the supply of markets",
     "per_day": "windows.per_day",
 }
-_WORTH_IT = 0.95  # of the detectable gap; the estimate is no finer than that
+_USEFUL_RATIO = 0.95  # of the detectable gap; the estimate is no finer than that
 _SOURCES = {
     "assumed": f"by assumption; --db measures it from a run with {MIN_WINDOWS} final windows. "
     "The paper's first and fourth models are 0.004 bits apart",
@@ -168,7 +168,7 @@ def _print_power(plan: Plan) -> None:
 
 def _samples_advice(plan: Plan, terms: StudySettings, more: MoreSamples) -> str:
     now, then = (getattr(power, terms.score) for power in (plan.power, more.detectable))
-    helps = then is not None and (now is None or then < _WORTH_IT * now)
+    helps = then is not None and (now is None or then < _USEFUL_RATIO * now)
     gap = f"{then:.2g} bits" if then and terms.score == "bits" else formatted(then, ".1%", "no gap")
     basis = "samples are as alike as in this database"
     if not plan.spreads.likeness_is_measured:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from cruxd.agents.embedding import Embedder
 from cruxd.daemon.config.settings import Config
-from cruxd.daemon.context import Context, MarketSource, PageReader
+from cruxd.daemon.context import Context, MarketSource, PageSource
 from cruxd.daemon.corrections.override import Override, apply_override
 from cruxd.daemon.corrections.re_resolve import Reruns, StartRerun, StopRerun
 from cruxd.daemon.forecasts.collection import ForecastCollection, plan_forecasts
@@ -50,7 +50,7 @@ async def open_context(
     *,
     http: "Http | None" = None,
     embedder: Embedder | None = None,
-    pages: PageReader | None = None,
+    pages: PageSource | None = None,
 ) -> AsyncIterator[Context]:
     """Whatever is not given is made as the configuration asks, and closed afterwards."""
     config, now = models.config, models.now
@@ -76,7 +76,7 @@ def _http(config: Config, now: Now) -> "Http":
     return Http(now, contact=config.news.contact)
 
 
-def _page_reader(config: Config, now: Now, db: Database) -> AbstractAsyncContextManager[PageReader]:
+def _page_reader(config: Config, now: Now, db: Database) -> AbstractAsyncContextManager[PageSource]:
     from cruxd.streams.news import pages
 
     settings = config.pages or PageSettings()

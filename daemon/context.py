@@ -31,7 +31,7 @@ class MarketSource(Protocol):
         """Whether a closure, or a price still missing, could no longer come to light."""
 
 
-class PageReader(Protocol):
+class PageSource(Protocol):
     async def fetch(self, url: str) -> str | None: ...
 
     async def read(self, url: str) -> Page: ...
@@ -49,7 +49,7 @@ class Context:
     models: Models
     embedder: Embedder
     search_services: Sequence[SearchService]
-    pages: PageReader | None
+    pages: PageSource | None
     at_opening: Sequence[Callable[["Context", Window], None]]
 
     def __post_init__(self) -> None:

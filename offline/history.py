@@ -9,7 +9,7 @@ from msgspec import Struct, to_builtins
 
 from cruxd.daemon.config.settings import Config
 from cruxd.offline.history_draw import PastDraw
-from cruxd.offline.history_source import Answers, PastSource, dated_searches
+from cruxd.offline.history_source import AnswerCache, PastSource, dated_searches
 from cruxd.results.output.atomic_path import new_output
 from cruxd.results.output.wording import counted
 from cruxd.state.records.errors import UserError
@@ -26,7 +26,7 @@ _LEAKS = (
 _HINDSIGHT = "Markets were chosen with the paper's hindsight, so scores are on another scale."
 
 
-class Summary(Struct, frozen=True, kw_only=True):
+class TapeManifest(Struct, frozen=True, kw_only=True):
     """The tape's manifest."""
 
     source: str = "Polymarket's past"
@@ -70,9 +70,9 @@ async def build(
     *,
     hindsight: bool = False,
     progress: Callable[[Instant], None] = lambda _: None,
-) -> Summary:
+) -> TapeManifest:
     """Write the tape whole or not at all. What was fetched waits beside it until then."""
-    answers = Answers(out)
+    answers = AnswerCache(out)
 
     async def clock() -> Instant:
         return now()
@@ -103,7 +103,7 @@ async def build(
                 coarse = "Polymarket gave no hourly price for those days"
             cause = "; ".join(filter(None, (found or "no market was eligible", coarse)))
             raise UserError(f"no window can be scored ({cause}); change the dates or [windows]")
-        summary = Summary(
+        summary = TapeManifest(
             fetched_at=format_time(began),
             first_day=format_day(since),
             last_day=format_day(end - DAY),

@@ -38,7 +38,7 @@ class Trades(Struct, frozen=True):
         return sum(shares for hour, shares in self.shares.items() if since <= hour < until)
 
 
-class Answers:
+class AnswerCache:
     """A folder of answers, each named by its question, so that a changed setting asks afresh."""
 
     def __init__(self, tape: Path) -> None:
@@ -68,7 +68,13 @@ class PastSource:
     """Serves windows that open in `[since, until)`. A failure is an OutsideError."""
 
     def __init__(
-        self, http: Http, config: Config, answers: Answers, now: Now, since: Instant, until: Instant
+        self,
+        http: Http,
+        config: Config,
+        answers: AnswerCache,
+        now: Now,
+        since: Instant,
+        until: Instant,
     ) -> None:
         self._config, self._answers = config, answers
         self._gamma = Gamma(http, config.polymarket, now)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from cruxd.results.board import tabulate
 from cruxd.scoring.means import MIN_SCORING_EVENTS, MIN_WINDOWS
-from cruxd.scoring.paired import Gap, paired_gap
+from cruxd.scoring.paired import PairedGap, paired_gap
 from cruxd.state import analysis
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board
@@ -22,8 +22,8 @@ class Comparison(Struct, frozen=True):
     n: int  # final windows in which every one of these models has a score
     events: int
     too_few: bool  # to trust the intervals and the p-values
-    bits: Gap
-    share: Gap
+    bits: PairedGap
+    share: PairedGap
 
 
 def compare(
@@ -46,7 +46,9 @@ def compare(
     if window_ids is not None:
         cells = [cell for cell in cells if cell.window_id in window_ids]
     if not cells:
-        return Comparison(tuple(a), tuple(b), 0, 0, too_few=True, bits=Gap(), share=Gap())
+        return Comparison(
+            tuple(a), tuple(b), 0, 0, too_few=True, bits=PairedGap(), share=PairedGap()
+        )
     table = tabulate(cells, names)
     shared = ~np.isnan(table.kl).any(axis=0)
     events = table.windows.events[shared]

@@ -12,7 +12,7 @@ from cruxd.sandbox.exchange_state import ExchangeState, Fill, ListedMarket
 _EVENTS_PER_FRAME = 500
 
 
-class _Request(msgspec.Struct):
+class _Subscription(msgspec.Struct):
     assets_ids: list[str]
     type: Literal["market"] | None = None
     operation: Literal["subscribe", "unsubscribe"] | None = None
@@ -71,7 +71,7 @@ class SocketClient:
             return
         self.received.append(text)
         try:
-            request = msgspec.json.decode(text, type=_Request)
+            request = msgspec.json.decode(text, type=_Subscription)
         except ValueError:
             await self.send("INVALID MESSAGE")
             return
@@ -85,7 +85,7 @@ class SocketClient:
         else:
             await self._subscribe(request)
 
-    async def _subscribe(self, request: _Request) -> None:
+    async def _subscribe(self, request: _Subscription) -> None:
         faults = self._ledger.faults
         self.custom_features = request.custom_feature_enabled  # the latest frame wins
         new = [token for token in request.assets_ids if token not in self.tokens]

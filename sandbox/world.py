@@ -46,7 +46,7 @@ _KINDS_PERIOD = 45
 _FIRST_ENDING_DAY = 40
 
 
-class Listing(Struct, frozen=True):
+class MarketListing(Struct, frozen=True):
     at: Instant
     market: Market
 
@@ -81,7 +81,7 @@ class Closure(Struct, frozen=True):
     outcome: Outcome
 
 
-Happening: TypeAlias = Listing | PriceMove | WorldTrade | Publication | Closure
+Happening: TypeAlias = MarketListing | PriceMove | WorldTrade | Publication | Closure
 
 
 class World:
@@ -114,7 +114,7 @@ class World:
         self.happenings: list[Happening] = sorted(happenings, key=lambda h: h.at)
 
 
-class _Ruling(Struct, frozen=True):
+class _OfficialRuling(Struct, frozen=True):
     body: str
     matter: str
     previewed_at: Instant
@@ -159,7 +159,7 @@ class _Plot:
 
     def unfold(self) -> list[Happening]:
         rulings = list(self._rulings())
-        happenings: list[Happening] = [Listing(self._listed_at, self.market)]
+        happenings: list[Happening] = [MarketListing(self._listed_at, self.market)]
         happenings += map(self._preview, rulings)
         happenings += self._trading({r.due_at: r for r in rulings if r.held})
         published = [h.at for h in happenings if isinstance(h, Publication)]
@@ -174,7 +174,7 @@ class _Plot:
             self._recalling(h, overdue) if isinstance(h, Publication) else h for h in happenings
         ]
 
-    def _recalling(self, news: Publication, overdue: list[_Ruling]) -> Publication:
+    def _recalling(self, news: Publication, overdue: list[_OfficialRuling]) -> Publication:
         """The news goes on following a ruling that never comes, so its silence means something."""
         notes = [
             f"The {self._headline(ruling, stories.PUTS_OFF)}."
@@ -210,7 +210,7 @@ class _Plot:
             no_token=str(random.getrandbits(250)),
         )
 
-    def _rulings(self) -> Iterator[_Ruling]:
+    def _rulings(self) -> Iterator[_OfficialRuling]:
         random = self._random
         # No preview is over a week ahead of the listing, so that no ruling comes before it.
         at = max(self._origin, self._listed_at - 7 * DAY) + random.randint(0, 72) * HOUR
@@ -220,10 +220,10 @@ class _Plot:
             due_at = at + random.randint(9 * 24, 27 * 24) * HOUR
             pivotal = random.random() < _PIVOTAL_SHARE
             held = random.random() >= _CALLED_OFF_SHARE and due_at < self._ends_at
-            yield _Ruling(body, matter, at, due_at, pivotal, held)
+            yield _OfficialRuling(body, matter, at, due_at, pivotal, held)
             at += random.randint(84, 156) * HOUR
 
-    def _trading(self, rulings: dict[Instant, _Ruling]) -> Iterator[Happening]:
+    def _trading(self, rulings: dict[Instant, _OfficialRuling]) -> Iterator[Happening]:
         """A small move each day, whose trade keeps the price trusted, and a jump at each ruling."""
         random = self._random
         daily = range(self._listed_at + random.randint(1, 24) * HOUR, self._ends_at, DAY)
@@ -262,17 +262,17 @@ class _Plot:
         yield from self._quote_and_trade(self._ends_at, 0.99 if done else 0.01)
         yield Closure(self._ends_at, self.market.id, "Yes" if done else "No")
 
-    def _preview(self, ruling: _Ruling) -> Publication:
+    def _preview(self, ruling: _OfficialRuling) -> Publication:
         cue = self._random.choice(stories.PIVOTAL_CUES if ruling.pivotal else stories.MINOR_CUES)
         summary = f"A decision is due on {format_day(ruling.due_at)}. {cue}"
         return self._publish(ruling.previewed_at, self._headline(ruling, stories.TO_RULE), summary)
 
-    def _report(self, ruling: _Ruling, approved: bool) -> Publication:
+    def _report(self, ruling: _OfficialRuling, approved: bool) -> Publication:
         title = self._headline(ruling, stories.APPROVES if approved else stories.REJECTS)
         summary = f"The decision came at {format_time(ruling.due_at)[11:16]} UTC and is final."
         return self._publish(ruling.due_at, title, summary)
 
-    def _headline(self, ruling: _Ruling, verb: str) -> str:
+    def _headline(self, ruling: _OfficialRuling, verb: str) -> str:
         return f"{self._place} {ruling.body} {verb} {self._theme.topic} {ruling.matter}"
 
     def _publish(self, at: Instant, title: str, summary: str) -> Publication:

@@ -7,7 +7,15 @@ from cruxd.sandbox import stand_in_assessor, stand_ins
 from cruxd.sandbox.exchange import SOCKET_PATH, PolymarketServer
 from cruxd.sandbox.model_host import ModelHost
 from cruxd.sandbox.publisher import Publisher
-from cruxd.sandbox.world import FEEDS, Closure, Listing, PriceMove, Publication, World, WorldTrade
+from cruxd.sandbox.world import (
+    FEEDS,
+    Closure,
+    MarketListing,
+    PriceMove,
+    Publication,
+    World,
+    WorldTrade,
+)
 from cruxd.state.records.times import Instant, Now
 
 # The chance that each stand-in picks the pivotal event out of its brief.
@@ -38,7 +46,7 @@ class WorldPlayer:
         """Let everything happen that is due by now."""
         while self._coming and self._coming[0].at <= self._now():
             match self._coming.popleft():
-                case Listing(_, market):
+                case MarketListing(_, market):
                     self.exchange.list_market(market)
                 case PriceMove(_, market_id, bid, ask):
                     await self.exchange.quote(market_id, bid, ask)

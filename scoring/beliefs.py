@@ -10,7 +10,7 @@ from cruxd.scoring.voi import CLIP, Floats, kl_bits
 
 
 @dataclass(frozen=True)
-class Score:
+class PivotScore:
     prior: float | None
     posterior: float | None
     kl: float
@@ -32,17 +32,17 @@ class Beliefs:
     average_hours: int = 24
     clip: float = CLIP
 
-    def score(self, pivot: int, quote: float | None = None) -> Score:
+    def score(self, pivot: int, quote: float | None = None) -> PivotScore:
         """Score from the hours after the pivot that exist so far, or from `quote` if none do."""
         first = pivot + 1 - self.average_hours
         if first < 0 or pivot >= len(self.trusted):
-            return Score(None, None, 0.0)
+            return PivotScore(None, None, 0.0)
         prior = float(self.trusted[first : pivot + 1].mean())
         after = self.trusted[pivot + 1 : pivot + 1 + self.average_hours]
         posterior = float(after.mean()) if len(after) else quote
         if posterior is None:
-            return Score(prior, None, 0.0)
-        return Score(prior, posterior, float(kl_bits(prior, posterior, self.clip)))
+            return PivotScore(prior, None, 0.0)
+        return PivotScore(prior, posterior, float(kl_bits(prior, posterior, self.clip)))
 
     def candidates(self, first: int, last: int) -> Candidates:
         span = self.average_hours

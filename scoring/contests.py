@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cruxd.scoring.evidence import ALPHA, Evidence, pair_threshold
+from cruxd.scoring.evidence import ALPHA, LeadEvidence, pair_threshold
 from cruxd.scoring.fixed_effects import connected_groups
 from cruxd.scoring.shares import oracle_share
 from cruxd.scoring.voi import Floats
@@ -147,7 +147,7 @@ def contest(windows: Windows, entrant: Entrant, rival: Entrant, threshold: float
     # One divisor for all windows puts the gaps on the scale of leads, and keeps their weights.
     scale = max(float(windows.oracle_kl[shared].mean()), _FLAT)
     leads, gap = ours - theirs, float(gaps.mean())
-    evidence = Evidence.of(leads, by_day, _sums(leads, events), _sums(gaps / scale, events))
+    evidence = LeadEvidence.of(leads, by_day, _sums(leads, events), _sums(gaps / scale, events))
     growth = evidence.growth_to(threshold)
     more_windows = None if growth is None else math.ceil(n * (growth - 1))
     return Contest(n, gap, evidence.e_value, won=more_windows == 0, more_windows=more_windows)

@@ -35,12 +35,12 @@ POWER = 0.8
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LeadEvidence:
     log_wealth: Floats  # one for each stake
     clustered: tuple[tuple[float, float], ...]  # the total and the sum of squares of each split
 
     @classmethod
-    def of(cls, leads: Floats, *splits: Floats) -> "Evidence":
+    def of(cls, leads: Floats, *splits: Floats) -> "LeadEvidence":
         """Each of `splits` holds the sums of clusters, on the scale of `leads`."""
         log_wealth = np.log1p(np.outer(STAKES, leads)).sum(axis=1)
         return cls(log_wealth, tuple((float(sums.sum()), float(sums @ sums)) for sums in splits))

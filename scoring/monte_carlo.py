@@ -45,7 +45,7 @@ class GridCell:
 
 
 @dataclass(frozen=True)
-class Tally:
+class RatioSummary:
     cells: int
     kl_wins: int
     median_ratio: float
@@ -55,8 +55,8 @@ class Tally:
 @dataclass(frozen=True)
 class GridResult:
     cells: tuple[GridCell, ...]
-    defined: Tally  # the cells that have a ratio: alpha above 0
-    interior: Tally  # without alpha 1 too, where the drop in entropy ignores the sample
+    defined: RatioSummary  # the cells that have a ratio: alpha above 0
+    interior: RatioSummary  # without alpha 1 too, where the drop in entropy ignores the sample
 
 
 def estimator_study(seed: int = 0, replications: int = 1000) -> GridResult:
@@ -69,11 +69,13 @@ def estimator_study(seed: int = 0, replications: int = 1000) -> GridResult:
     return GridResult(cells, tally(cells), tally([cell for cell in cells if cell.alpha < 1]))
 
 
-def tally(cells: Sequence[GridCell]) -> Tally:
+def tally(cells: Sequence[GridCell]) -> RatioSummary:
     """Leaves out cells with no ratio, whose winner only rounding error could pick."""
     ratios = np.array([cell.variance_ratio for cell in cells if cell.variance_ratio is not None])
     geometric_mean = float(np.exp(np.log(ratios).mean()))
-    return Tally(len(ratios), int((ratios > 1).sum()), float(np.median(ratios)), geometric_mean)
+    return RatioSummary(
+        len(ratios), int((ratios > 1).sum()), float(np.median(ratios)), geometric_mean
+    )
 
 
 def _cell(

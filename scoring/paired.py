@@ -13,7 +13,7 @@ UNSEEN_EVENTS = 1.0  # chosen by simulation: see docs/evidence.md
 _NO_SPREAD = 1e-14
 
 
-class Gap(Struct, frozen=True):
+class PairedGap(Struct, frozen=True):
     """The interval and the test are None with one event, or if the events all agree exactly."""
 
     gap: float | None = None  # None with no window
@@ -22,7 +22,7 @@ class Gap(Struct, frozen=True):
     p_value: float | None = None
 
 
-def paired_gap(gaps: ArrayLike, events: ArrayLike, unseen: float = UNSEEN_EVENTS) -> Gap:
+def paired_gap(gaps: ArrayLike, events: ArrayLike, unseen: float = UNSEEN_EVENTS) -> PairedGap:
     """The mean of the windows' gaps, with a t-test whose variance leaves out each event in turn.
 
     If one side's scores are more skewed, as one crux's are than a mean of several, a sample often
@@ -30,16 +30,16 @@ def paired_gap(gaps: ArrayLike, events: ArrayLike, unseen: float = UNSEEN_EVENTS
     """
     sample = np.asarray(gaps, dtype=float)
     if not len(sample):
-        return Gap()
+        return PairedGap()
     mean = float(sample.mean())
     _, event, sizes = np.unique(np.asarray(events), return_inverse=True, return_counts=True)
     if (freedom := len(sizes) - 1) < 1:
-        return Gap(mean)
+        return PairedGap(mean)
     pulls = np.bincount(event, sample - mean) / (len(sample) - sizes)
     error = math.sqrt(float(pulls @ pulls) * freedom / len(sizes))
     if error < _NO_SPREAD:
-        return Gap(mean)
+        return PairedGap(mean)
     allowance = unseen * float(np.abs(pulls).max())
     margin = float(stdtrit(freedom, 1 - ALPHA / 2)) * error + allowance
     p_value = 2 * float(stdtr(freedom, -max(abs(mean) - allowance, 0) / error))
-    return Gap(mean, mean - margin, mean + margin, p_value)
+    return PairedGap(mean, mean - margin, mean + margin, p_value)

@@ -17,7 +17,7 @@ _ADD_TASKS = (
 _LIMIT = "60 * json_extract(p.settings, '$.answer_minutes')"
 
 
-class Task(Struct, frozen=True, kw_only=True):
+class ForecastTask(Struct, frozen=True, kw_only=True):
     id: int
     window_id: int
     market_id: str
@@ -100,7 +100,7 @@ def plan_for_crux(db: Database, crux_id: int) -> None:
     )
 
 
-def due(db: Database, now: Instant) -> list[Task]:
+def due(db: Database, now: Instant) -> list[ForecastTask]:
     rows = db.rows(
         """SELECT t.id, t.window_id, w.market_id, m.name AS model, t.mode, t.crux_id, t.moment,
             t.ask_until, p.settings, w.status = 'void' OR k.closed_at IS NOT NULL AS moot
@@ -109,7 +109,7 @@ def due(db: Database, now: Instant) -> list[Task]:
         JOIN models m ON m.id = t.model_id WHERE t.ask_from <= ? ORDER BY t.ask_from, t.id""",
         now,
     )
-    return [Task(**row) for row in rows]
+    return [ForecastTask(**row) for row in rows]
 
 
 def next_after(db: Database, now: Instant) -> Instant | None:
@@ -117,7 +117,7 @@ def next_after(db: Database, now: Instant) -> Instant | None:
     return db.value(sql, now)  # type: ignore[no-any-return]
 
 
-def turns(db: Database, task: Task) -> list[StoredReply]:
+def turns(db: Database, task: ForecastTask) -> list[StoredReply]:
     """Of its latest conversation, and only those that came in time."""
     rows = db.rows(
         """SELECT c.id, c.finished_at, c.finish_reason, b.text
@@ -130,12 +130,12 @@ def turns(db: Database, task: Task) -> list[StoredReply]:
     return [StoredReply(*row) for row in rows]
 
 
-def start_afresh(db: Database, task: Task) -> None:
+def start_afresh(db: Database, task: ForecastTask) -> None:
     """The calls of a conversation that broke off stay in `calls`, but are no longer its steps."""
     db.execute("DELETE FROM forecast_calls WHERE forecast_id = ?", task.id)
 
 
-def seal(db: Database, task: Task, sealed: Sealed, now: Instant) -> None:
+def seal(db: Database, task: ForecastTask, sealed: Sealed, now: Instant) -> None:
     columns = asdict(sealed)
     with db.transaction():
         if db.execute(
@@ -181,5 +181,5 @@ def record(
             ledger.append(db, "forecast", forecast_id, now)
 
 
-def drop(db: Database, task: Task) -> None:
+def drop(db: Database, task: ForecastTask) -> None:
     db.execute("DELETE FROM forecast_tasks WHERE id = ?", task.id)

@@ -6,15 +6,15 @@ from cruxd.state.database import Database
 from cruxd.state.records.times import Instant
 
 
-class Receipt(Struct, frozen=True):
+class RequestOutcome(Struct, frozen=True):
     reply: str | None = None  # JSON
     refusal: str | None = None
 
 
-def save(db: Database, name: str, receipt: Receipt, now: Instant) -> None:
+def save(db: Database, name: str, receipt: RequestOutcome, now: Instant) -> None:
     db.insert("requests", name=name, reply=receipt.reply, refusal=receipt.refusal, at=now)
 
 
-def receipt(db: Database, name: str) -> Receipt | None:
+def receipt(db: Database, name: str) -> RequestOutcome | None:
     row = db.row("SELECT reply, refusal FROM requests WHERE name = ?", name)
-    return Receipt(*row) if row else None
+    return RequestOutcome(*row) if row else None

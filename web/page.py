@@ -62,7 +62,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Page:
+class SitePage:
     path: str  # with `{id}` if there are many
     template: str
     load: Callable[[PageRequest], Data]

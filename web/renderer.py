@@ -18,7 +18,7 @@ from cruxd.state.database import Database
 from cruxd.state.records.times import MINUTE
 from cruxd.web import filters
 from cruxd.web.changes import Changes
-from cruxd.web.page import Address, Cache, Data, Page, PageError, PageRequest, moment
+from cruxd.web.page import Address, Cache, Data, PageError, PageRequest, SitePage, moment
 from cruxd.web.pages import PAGES
 from cruxd.web.summaries import Summaries
 
@@ -126,7 +126,7 @@ class Renderer:
             if page.summary:
                 self._summaries.refresh(db, page.summary)
 
-    def cached(self, db: Database, page: Page, address: Address, as_json: bool) -> Document:
+    def cached(self, db: Database, page: SitePage, address: Address, as_json: bool) -> Document:
         """Return a page, which is made once for each change however many readers ask."""
         stamps = self._changes.stamps(db)
         refreshes = page.summary and self._summaries.refreshes
@@ -140,7 +140,7 @@ class Renderer:
             self._kept.popitem(last=False)
         return self._kept[key][1]
 
-    def load(self, db: Database, page: Page, address: Address) -> Data:
+    def load(self, db: Database, page: SitePage, address: Address) -> Data:
         with db.transaction():
             now, clock, head = meta.now(db), meta.clock(db), ledger.head(db)
             return {
@@ -162,7 +162,7 @@ class Renderer:
         public = {name: value for name, value in data.items() if not name.startswith("_")}
         return Document(msgspec.json.encode(public), _JSON)
 
-    def html(self, page: Page, address: Address, data: Data) -> Document:
+    def html(self, page: SitePage, address: Address, data: Data) -> Document:
         text = self._templates.get_template(page.template).render(
             {name.lstrip("_"): value for name, value in data.items()},
             link=Links("../" * page.path.count("/"), self._published),

@@ -16,7 +16,7 @@ from aiohttp import web
 from cruxd.state.database import DamagedDatabase, Database
 from cruxd.state.records.errors import UserError
 from cruxd.web.events import Events
-from cruxd.web.page import Address, Page, PageError
+from cruxd.web.page import Address, PageError, SitePage
 from cruxd.web.pages import PAGES
 from cruxd.web.reader import Reader
 from cruxd.web.renderer import POLICY, Document, Renderer, assets
@@ -78,7 +78,7 @@ class _Site:
         document = self._renderer.refusal(refusal, request.rel_url.raw_path)
         return _response(request, document, refusal.status)
 
-    async def page(self, page: Page, as_json: bool, request: web.Request) -> web.Response:
+    async def page(self, page: SitePage, as_json: bool, request: web.Request) -> web.Response:
         address = _address(page, request, as_json)
         document = await self._reader.run(
             lambda db: self._renderer.cached(db, page, address, as_json)
@@ -138,7 +138,7 @@ async def _attempt(reader: Reader, work: Callable[[Database], None]) -> None:
         await reader.run(work)
 
 
-def _address(page: Page, request: web.Request, as_json: bool) -> Address:
+def _address(page: SitePage, request: web.Request, as_json: bool) -> Address:
     """A page ignores unknown parameters, which links collect. The API takes them for mistakes."""
     query = {name: text for name, text in request.query.items() if name in page.parameters}
     for name in request.query:

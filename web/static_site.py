@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cruxd.state.database import Database
 from cruxd.state.records.errors import UserError
-from cruxd.web.page import Address, Page
+from cruxd.web.page import Address, SitePage
 from cruxd.web.pages import PAGES
 from cruxd.web.renderer import Document, Renderer, assets, file_name
 
@@ -48,13 +48,15 @@ def _claim(out: Path, names: set[str]) -> set[str]:
     return before
 
 
-def _names(page: Page, address: Address) -> tuple[str, str | None]:
+def _names(page: SitePage, address: Address) -> tuple[str, str | None]:
     """The files of a page and of its JSON."""
     json = page.api and file_name(f"api/{page.api}", address, ".json")
     return file_name(page.path, address, ".html"), json
 
 
-def _documents(db: Database, pages: list[tuple[Page, Address]]) -> Iterator[tuple[str, Document]]:
+def _documents(
+    db: Database, pages: list[tuple[SitePage, Address]]
+) -> Iterator[tuple[str, Document]]:
     yield from assets().items()
     renderer = Renderer(published=True)
     for page, address in pages:

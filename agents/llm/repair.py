@@ -13,7 +13,7 @@ _BRACE = re.compile(r"[{}]")
 _WORD = re.compile(r"""[^\s{}\[\]:,"'\u201c\u201d\u2018\u2019\\]+""")
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[bfnrt]")
 _COMMENT = re.compile(r"(?<=[\s,])(?://|# )[^\n]*|/\*[^*]*\*/")
-_SWALLOWED_KEY = re.compile(r"""["'\u201d][\s,]+["'\u201c]\w+["'\u201d]\s*:""")
+_KEY_IN_STRING = re.compile(r"""["'\u201d][\s,]+["'\u201c]\w+["'\u201d]\s*:""")
 # A string that runs to the next key or the object's end, whatever quotes it holds.
 _STRING = re.compile(r'("\w+"\s*:\s*")(.*?)(?="\s*(?:,\s*"\w+"\s*:|,?\s*\}\s*\Z)|\Z)', re.DOTALL)
 _LAST_VALUE = re.compile(r'["\]}](?=[\s,\]`]*\Z)')
@@ -58,7 +58,7 @@ def _checked_repair(source: str) -> dict[str, Any] | None:
         return None
     if not isinstance(value, dict) or not all(re.fullmatch(r"[\w -]{1,40}", key) for key in value):
         return None
-    if any(isinstance(item, str) and _SWALLOWED_KEY.search(item) for item in value.values()):
+    if any(isinstance(item, str) and _KEY_IN_STRING.search(item) for item in value.values()):
         return None
     return value if _words(written) in (_words(source), _words(_COMMENT.sub("", source))) else None
 

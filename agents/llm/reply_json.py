@@ -21,7 +21,7 @@ _MARK = re.compile(
 )
 _DECODER = json.JSONDecoder(strict=False)  # models put real line breaks inside strings
 # What stands before an answer without being prose: brackets, a fence, a tag or a wrapper's key.
-_SCAFFOLD = re.compile(r'```\w*|<[^<>\s]{1,30}>|"\w{1,40}"\s*:|\bHere\b[^\n.:]{0,60}:')
+_NOT_PROSE = re.compile(r'```\w*|<[^<>\s]{1,30}>|"\w{1,40}"\s*:|\bHere\b[^\n.:]{0,60}:')
 _KEY = re.compile(r"""(\w{1,40})["'\u201d]?\s*:""")
 _WRAPPER = re.compile("answer|final|result|output|response|crux|question|verdict|forecast", re.I)
 _NOT_THE_ANSWER = re.compile("think|thought|reason|analysis|draft|example|format|propert", re.I)
@@ -98,7 +98,7 @@ def breaks_off(text: str) -> bool:
 
 
 def is_prose(lead: str) -> bool:
-    return any(map(str.isalpha, _SCAFFOLD.sub("", lead)))
+    return any(map(str.isalpha, _NOT_PROSE.sub("", lead)))
 
 
 def holders(

@@ -82,7 +82,7 @@ def backtest(
     _run(out, settings, planned)
 
 
-def _say_plan(planned: plan.Plan, settings: Config, spent: Cost, dry_run: bool) -> None:
+def _say_plan(planned: plan.BacktestPlan, settings: Config, spent: Cost, dry_run: bool) -> None:
     say_mode("backtest")
     for model in settings.models_in("generator"):
         say(f"The stated knowledge cutoff of {model.name} is {model.knowledge_cutoff}.")
@@ -102,7 +102,7 @@ def _say_plan(planned: plan.Plan, settings: Config, spent: Cost, dry_run: bool) 
     say("This was a dry run: nothing was called or written." if dry_run else "")
 
 
-def _run(out: Path, settings: Config, planned: plan.Plan) -> None:
+def _run(out: Path, settings: Config, planned: plan.BacktestPlan) -> None:
     logs.configure(system_time, "backtest")
     with open_for_writing(out, "backtest") as db:
         total, each = len(windows.every(db)), planned.cost.total * (1 / planned.windows)

@@ -12,7 +12,7 @@ from cruxd.results.output.table_formats import as_csv, print_table
 from cruxd.results.output.terminal import say, say_table
 from cruxd.results.output.wording import counted
 from cruxd.streams.tapes import writer
-from cruxd.streams.tapes.cruxbench import Difference, Release
+from cruxd.streams.tapes.cruxbench import CruxBenchRelease, Difference
 
 _DIFFERENCES: dict[Difference, str] = {
     "early": "A time at or before the window's start: invalid here, and scored there",
@@ -39,7 +39,7 @@ _DIFFERENCES: dict[Difference, str] = {
 )
 def import_cruxbench(folder: Path, out: Path, authors_rules: bool) -> None:
     """Turn the CruxBench authors' release into a tape."""
-    release = Release(folder)
+    release = CruxBenchRelease(folder)
     with new_output(out, folder=True) as draft:
         tape = release.read()
         writer.write_markets(draft, tape.markets.values())

@@ -42,7 +42,7 @@ class _Case(Struct, frozen=True):
     cited: list[Article]
 
 
-class _Finding(Struct, frozen=True):
+class _ReviewedCase(Struct, frozen=True):
     case: _Case
     right: Verdict  # in the reviewer's eyes
 
@@ -108,7 +108,7 @@ def review(
         for case in cases:
             _show(case, f"{len(done) + 1} of {total}")
             right = _ask(case, now)
-            done[case.crux.id] = _Finding(case, right) if right else None
+            done[case.crux.id] = _ReviewedCase(case, right) if right else None
             if answers:
                 add_answer(answers, _answer(case, right, mode, sampling))
     except click.Abort:  # what has been reviewed is still worth a report
@@ -145,9 +145,9 @@ def _answer(
     )
 
 
-def _resumed(db: Database, path: Path, sampling: _Sampling) -> dict[int, _Finding | None]:
+def _resumed(db: Database, path: Path, sampling: _Sampling) -> dict[int, _ReviewedCase | None]:
     """By crux, with None for a skip. Each is of the verdict that was shown, whatever came since."""
-    done: dict[int, _Finding | None] = {}
+    done: dict[int, _ReviewedCase | None] = {}
     for answer in read_answers(path):
         if _Sampling(answer.seed, answer.only_resolver, answer.order) != sampling:
             only = f"--resolver {answer.only_resolver}" if answer.only_resolver else "no --resolver"
@@ -160,7 +160,7 @@ def _resumed(db: Database, path: Path, sampling: _Sampling) -> dict[int, _Findin
             raise UserError(f"{path} is a review of another database; choose another --answers")
         at = event_time(answer.right_resolved_at) if answer.right_resolved_at else None
         right = Verdict(resolution=answer.right_resolution, resolved_at=at)
-        finding = _Finding(_Case(crux, shown[0].id, shown[0].verdict, []), right)
+        finding = _ReviewedCase(_Case(crux, shown[0].id, shown[0].verdict, []), right)
         done[crux.id] = None if answer.finding == "skipped" else finding
     return done
 
@@ -256,7 +256,7 @@ def _corrected(case: _Case, label: Resolution | None, now: Now) -> Verdict:
             say(plain(str(error)), "yellow")
 
 
-def _print_agreement(findings: list[_Finding], skipped: int, order: Order) -> None:
+def _print_agreement(findings: list[_ReviewedCase], skipped: int, order: Order) -> None:
     labelled = [f for f in findings if f.right.resolution == f.case.verdict.resolution]
     timed = [f for f in labelled if f.right.resolution]
     say()
@@ -274,7 +274,7 @@ def _print_agreement(findings: list[_Finding], skipped: int, order: Order) -> No
         say("This is no random sample, so these rates say nothing of other verdicts.", "yellow")
 
 
-def _print_overrides(findings: list[_Finding], path: Path, sampling: _Sampling) -> None:
+def _print_overrides(findings: list[_ReviewedCase], path: Path, sampling: _Sampling) -> None:
     how = f"with seed {sampling.seed}" if sampling.order == "random" else "by influence"
     wrong = [finding for finding in findings if not _agrees(finding)]
     if wrong:
@@ -290,5 +290,5 @@ def _print_overrides(findings: list[_Finding], path: Path, sampling: _Sampling) 
         say(f'{shlex.join(words)} --author "$USER"')
 
 
-def _agrees(finding: _Finding) -> bool:
+def _agrees(finding: _ReviewedCase) -> bool:
     return agree(finding.right, finding.case.verdict)

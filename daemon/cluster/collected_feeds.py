@@ -20,7 +20,7 @@ from cruxd.streams.news import feeds
 log = structlog.get_logger()
 
 UNPOLLED = "no collector has polled it; check the broker, and that a collector lists this feed"
-_GRACE = 5 * MINUTE  # for a poll to be made and to reach us
+_POLL_DELAY = 5 * MINUTE  # for a poll to be made and to reach us
 
 
 class CollectedFeeds(Feeds):
@@ -34,7 +34,7 @@ class CollectedFeeds(Feeds):
         now, states = self._ctx.now(), self._states().values()
         for state in states:
             due_at = feeds.next_poll_at(state, states)
-            overdue = now > max(due_at, self._listed_at.setdefault(state.url, now)) + _GRACE
+            overdue = now > max(due_at, self._listed_at.setdefault(state.url, now)) + _POLL_DELAY
             if overdue and state.error != UNPOLLED:
                 # One failure, however long it lasts: our own outage does not make a feed dead.
                 unpolled = replace(state, failures=state.failures or 1, error=UNPOLLED)
@@ -66,10 +66,12 @@ class CollectedFeeds(Feeds):
         if not poll.state.failures:
             return (poll.state.succeeded_at or 0) >= (stored.succeeded_at or 0)
         read_by_another = self._reporter.get(stored.url) != poll.collector and not stored.failures
-        return not (read_by_another and stored.succeeded_at and now <= stored.due_at + _GRACE)
+        return not (read_by_another and stored.succeeded_at and now <= stored.due_at + _POLL_DELAY)
 
 
 def _received(article: Article, now: Instant) -> Article:
     """One that was held up keeps the collector's evidence of when it was public."""
-    published_at = article.public_at if now - article.seen_at > _GRACE else article.published_at
+    published_at = (
+        article.public_at if now - article.seen_at > _POLL_DELAY else article.published_at
+    )
     return replace(article, seen_at=now, published_at=published_at, text="", id=0)

@@ -21,7 +21,7 @@ from cruxd.daemon.services.archive import Archive
 from cruxd.scoring.forecasts import predicted_voi
 from cruxd.state import cruxes, forecasts, leases, models, schedule, windows
 from cruxd.state.calls import Attribution
-from cruxd.state.forecasts import Sealed, StoredReply, Task
+from cruxd.state.forecasts import ForecastTask, Sealed, StoredReply
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.times import DAY, MINUTE, Instant
@@ -52,7 +52,7 @@ def plan_forecasts(ctx: Context, window: Window) -> None:
     )
 
 
-class ForecastCollection(ReplyCollection[Task]):
+class ForecastCollection(ReplyCollection[ForecastTask]):
     def __init__(self, ctx: Context) -> None:
         super().__init__(ctx.db, ctx.now, ctx.jobs, ctx.models.storing, "forecast", _RETRY)
         self._ctx = ctx
@@ -64,16 +64,16 @@ class ForecastCollection(ReplyCollection[Task]):
         times = super().next_stop(), forecasts.next_after(self._db, self._now())
         return min(filter(None, times), default=None)
 
-    def _waiting(self) -> list[Task]:
+    def _waiting(self) -> list[ForecastTask]:
         return forecasts.due(self._db, self._now())
 
     def _models(self) -> list[str]:
         return self._ctx.config.forecasters()
 
-    def _due_at(self, task: Task) -> Instant:
+    def _due_at(self, task: ForecastTask) -> Instant:
         return 0 if task.moot else task.ask_until
 
-    async def _ask(self, task: Task) -> None:
+    async def _ask(self, task: ForecastTask) -> None:
         ctx = self._ctx
         # The waiting is done here, so that a crux never queues behind a whole day's forecasts.
         at_once = ctx.roster.clients[task.model].settings.concurrency
@@ -88,7 +88,7 @@ class ForecastCollection(ReplyCollection[Task]):
             with ctx.model(task.model, attribution) as model:
                 await self._converse(model, task)
 
-    async def _converse(self, model: Model, task: Task) -> None:
+    async def _converse(self, model: Model, task: ForecastTask) -> None:
         db, settings = self._ctx.db, _settings(task.settings)
         window = windows.get(db, task.window_id)
         question = Question(
@@ -130,7 +130,7 @@ class ForecastCollection(ReplyCollection[Task]):
         since = moment - settings.article_days * DAY
         return await archive.known_by(query, since, moment, min(top_k, settings.articles))
 
-    def _seal_reply(self, task: Task) -> bool:
+    def _seal_reply(self, task: ForecastTask) -> bool:
         db = self._ctx.db
         sealed = _read(task, forecasts.turns(db, task))
         if sealed is None:
@@ -144,7 +144,7 @@ class ForecastCollection(ReplyCollection[Task]):
             log.info("forecast_sealed", **task.log_fields(), kind=task.mode)
         return True
 
-    def _give_up(self, task: Task) -> None:
+    def _give_up(self, task: ForecastTask) -> None:
         db = self._ctx.db
         with self._ending_job(task) as error:
             if task.moot:
@@ -154,7 +154,7 @@ class ForecastCollection(ReplyCollection[Task]):
         log.warning("forecast_missed", **task.log_fields(), kind=task.mode, error=error)
 
 
-def _read(task: Task, turns: Sequence[StoredReply]) -> Sealed | None:
+def _read(task: ForecastTask, turns: Sequence[StoredReply]) -> Sealed | None:
     """Read the forecast from the stored replies, or return None until the last has come."""
     agentic = task.mode == "agentic_rag"
     most = _settings(task.settings).max_searches + SPARE_REQUESTS if agentic else 1

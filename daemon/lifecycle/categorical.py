@@ -13,7 +13,7 @@ from cruxd.state.records.world import Market
 
 _FEWEST, _MOST = 3, 20
 _LONG_SHOT = 0.01  # these are struck off early, and any closure would void the window
-_SLACK = 0.1  # prices further than this from summing to 1 leave out a likely outcome
+_SUM_MARGIN = 0.1  # prices further than this from summing to 1 leave out a likely outcome
 
 
 def events(alternatives: Iterable[Market], settings: WindowSettings) -> list[list[Market]]:
@@ -40,7 +40,7 @@ def is_alternative(market: Market, now: Instant, settings: WindowSettings) -> bo
 
 
 def prices_rejection(prices: Sequence[float], settings: WindowSettings) -> str | None:
-    if not _FEWEST <= len(prices) <= _MOST or abs(sum(prices) - 1) > _SLACK:
+    if not _FEWEST <= len(prices) <= _MOST or abs(sum(prices) - 1) > _SUM_MARGIN:
         return "not_exhaustive"
     return "price" if max(prices) >= settings.max_price else None
 

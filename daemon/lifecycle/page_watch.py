@@ -14,7 +14,7 @@ from cruxd.streams.news.identity import digest, feed_key
 
 _AT_ONCE = 4
 _LAST_LOOK = 5 * MINUTE  # before a deadline, since a change seen after it dates nothing
-_PATIENCE = 2 * DAY
+_LONGEST_WAIT = 2 * DAY
 _FAILING = "a page that the crux names is failing, so silence proves nothing yet"
 
 
@@ -58,7 +58,7 @@ def refuse_silence(ctx: Context, crux: Crux) -> None:
     closing_at = crux.deadline + window.rules.closing_hours * HOUR
     latest = window.end + (window.rules.outage_days - 1) * DAY
     for state in (pages.state(ctx.db, url) for url in watched_pages(ctx, crux)):
-        until = min(max(state.failing_since or 0, closing_at) + _PATIENCE, latest)
+        until = min(max(state.failing_since or 0, closing_at) + _LONGEST_WAIT, latest)
         if state.passing and ctx.now() < until:
             raise OutsideError(f"{_FAILING}: {feed_key(state.url)}")
 

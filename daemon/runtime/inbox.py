@@ -23,7 +23,7 @@ from cruxd.state.database import Database, StorageError, to_json
 from cruxd.state.files import open_for_reading, open_for_writing
 from cruxd.state.records.errors import UserError
 from cruxd.state.records.times import Instant, Now
-from cruxd.state.requests import Receipt
+from cruxd.state.requests import RequestOutcome
 
 log = structlog.get_logger()
 
@@ -79,15 +79,15 @@ class Inbox:
                 request = msgspec.json.decode(file.read_bytes(), type=shape)
                 with db.transaction():
                     reply = to_json(handler(db, request, now))
-                    requests.save(db, file.stem, Receipt(reply=reply), now)
+                    requests.save(db, file.stem, RequestOutcome(reply=reply), now)
             except StorageError:
                 raise
             except UserError as error:
-                requests.save(db, file.stem, Receipt(refusal=str(error)), now)
+                requests.save(db, file.stem, RequestOutcome(refusal=str(error)), now)
             except Exception as error:  # or it would stop the daemon at every start
                 log.exception("request_crashed", request=file.stem, error=str(error))
                 refusal = f"the request failed and changed nothing ({error}); the log has more"
-                requests.save(db, file.stem, Receipt(refusal=refusal), now)
+                requests.save(db, file.stem, RequestOutcome(refusal=refusal), now)
         file.unlink()
 
 
@@ -139,7 +139,7 @@ def _share_like(database: Path, made: Path) -> None:
     made.chmod(mode | (mode & 0o444) >> 2 if made.is_dir() else mode)
 
 
-def _receipt(path: Path, file: Path) -> Receipt | None:
+def _receipt(path: Path, file: Path) -> RequestOutcome | None:
     with open_for_reading(path) as db:
         return requests.receipt(db, file.stem)
 

@@ -10,12 +10,12 @@ from cruxd.daemon.runtime.jobs import Jobs
 from cruxd.state import schedule
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
-from cruxd.state.forecasts import Task
+from cruxd.state.forecasts import ForecastTask
 from cruxd.state.records.backoff import Backoff
 from cruxd.state.records.jobs import Job, Kind
 from cruxd.state.records.times import Instant, Now
 
-T = TypeVar("T", StoredCrux, Task)
+T = TypeVar("T", StoredCrux, ForecastTask)
 
 
 class ReplyCollection(ABC, Generic[T]):

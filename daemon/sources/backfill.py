@@ -24,7 +24,7 @@ log = structlog.get_logger()
 _RETRY = Backoff(MINUTE, 3 * HOUR)
 _WHILE_BEHIND = Backoff(15 * MINUTE, HOUR)
 _AT_ONCE = 4
-_GIVE_UP = 3 * DAY  # an outage of a long weekend must not cost a month's windows
+_RETRY_FOR = 3 * DAY  # an outage of a long weekend must not cost a month's windows
 
 
 class _Leg(Struct, frozen=True):
@@ -96,7 +96,7 @@ class Backfill:
         attempts = schedule.get(self._ctx.db, _attempts(leg))
         if attempts.tried_at < rules.final_at(end) or self._is_due(leg):  # or being tried now
             return False
-        return not attempts.failing_since or attempts.has_failed_for(_GIVE_UP, self._ctx.now())
+        return not attempts.failing_since or attempts.has_failed_for(_RETRY_FOR, self._ctx.now())
 
     def _is_due(self, leg: _Leg) -> bool:
         attempts, now = schedule.get(self._ctx.db, _attempts(leg)), self._ctx.now()

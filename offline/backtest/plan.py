@@ -22,7 +22,7 @@ _DATED_SEARCHES = ("asknews", "exa", "gdelt")
 _SECONDS_A_CALL = {"generate": 60, "close": 10, "verify": 20}
 
 
-class Plan(Struct, frozen=True):
+class BacktestPlan(Struct, frozen=True):
     windows: int
     cruxes: int
     cost: Estimate
@@ -71,7 +71,7 @@ def fair_windows(source: Database, config: Config) -> list[int]:
     return found
 
 
-def plan(db: Database, config: Config, roster: Roster) -> Plan:
+def plan(db: Database, config: Config, roster: Roster) -> BacktestPlan:
     """For a source, the whole back-test. For a back-test's own file, what is left of it."""
     generators = [model.name for model in config.models_in("generator")]
     if meta.mode(db) == "backtest":
@@ -105,7 +105,7 @@ def plan(db: Database, config: Config, roster: Roster) -> Plan:
     waiting = searches * max((table.spacing_seconds for table in tables), default=0)
     seconds = max(waiting, *busy.values())
     cautions = _cautions(db, config, left)
-    return Plan(len(left), undecided, cost, seconds, waiting > max(busy.values()), cautions)
+    return BacktestPlan(len(left), undecided, cost, seconds, waiting > max(busy.values()), cautions)
 
 
 def _entry(config: Config, name: str) -> ModelSettings:

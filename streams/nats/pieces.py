@@ -14,7 +14,7 @@ _LABEL = re.compile(r"(\w{1,64}) (\d{1,9}) (\d{1,9})", re.ASCII)
 _MAX_HELD = 2 * MAX_PIECES
 _WAIT_SECONDS = 600  # well past the server's memory of duplicates, so that a resend is whole
 
-Receipt = TypeVar("Receipt")
+ReceiptT = TypeVar("ReceiptT")
 
 
 class PieceHeader(NamedTuple):
@@ -44,25 +44,25 @@ def cut(message_id: str, body: bytes) -> Iterator[tuple[PieceHeader, bytes]]:
 
 
 @dataclass
-class PartialMessage(Generic[Receipt]):
+class PartialMessage(Generic[ReceiptT]):
     """One message's pieces, and what acknowledges them."""
 
     begun_at: float
     pieces: dict[int, bytes] = field(default_factory=dict)
-    receipts: list[Receipt] = field(default_factory=list)
+    receipts: list[ReceiptT] = field(default_factory=list)
 
     @property
     def body(self) -> bytes:
         return b"".join(piece for _, piece in sorted(self.pieces.items()))
 
 
-class Reassembler(Generic[Receipt]):
+class Reassembler(Generic[ReceiptT]):
     def __init__(self) -> None:
-        self._parcels: dict[tuple[str, int], PartialMessage[Receipt]] = {}
+        self._parcels: dict[tuple[str, int], PartialMessage[ReceiptT]] = {}
 
     def add(
-        self, label: PieceHeader, piece: bytes, receipt: Receipt, now: float
-    ) -> PartialMessage[Receipt] | None:
+        self, label: PieceHeader, piece: bytes, receipt: ReceiptT, now: float
+    ) -> PartialMessage[ReceiptT] | None:
         """The message, if this piece completes it."""
         key = label.message, label.of
         parcel = self._parcels.setdefault(key, PartialMessage(now))
@@ -70,7 +70,7 @@ class Reassembler(Generic[Receipt]):
         parcel.receipts.append(receipt)
         return self._parcels.pop(key) if len(parcel.pieces) == label.of else None
 
-    def give_up(self, now: float) -> Iterator[PartialMessage[Receipt]]:
+    def give_up(self, now: float) -> Iterator[PartialMessage[ReceiptT]]:
         """Messages whose sender seems to have died part-way, or for which there is no room."""
         for key, parcel in list(self._parcels.items()):
             held = sum(len(each.receipts) for each in self._parcels.values())

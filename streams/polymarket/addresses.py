@@ -16,7 +16,7 @@ from cruxd.streams.polymarket.requests import Requests, failure
 from cruxd.streams.polymarket.settings import PolymarketSettings
 
 
-class _Event(msgspec.Struct):
+class _EventMarkets(msgspec.Struct):
     markets: list[Any] = []
 
 
@@ -32,7 +32,7 @@ async def find_markets(
         try:
             found = await Requests(http, now).get(url, [], dict[str, Any])
             is_event = route.startswith("events")
-            records = msgspec.convert(found, _Event).markets if is_event else [found]
+            records = msgspec.convert(found, _EventMarkets).markets if is_event else [found]
             return [read_market(record, now()) for record in records]
         except ValueError as error:
             raise failure(url, f"sent a market that cannot be read: {error}") from None

@@ -13,7 +13,7 @@ from cruxd.streams.polymarket.frames import Top, Trade
 from cruxd.streams.polymarket.units import MICROS
 
 LONGEST_GAP = 7 * DAY  # of a longer freeze or jump of the clock, only this much becomes blind bars
-_CLOCK_WOBBLE = MINUTE  # a smaller step back is waited out
+_CLOCK_TOLERANCE = MINUTE  # a smaller step back is waited out
 _REORDERING_MS = 5000  # kinds of event overtake each other; a larger step back is a bad stamp
 
 
@@ -84,7 +84,7 @@ class Fold:
         track.last_quote, track.confirmed_at, track.hour_unbroken = None, 0, False
 
     def advance(self, now: Instant) -> None:
-        if now < self.now - _CLOCK_WOBBLE:
+        if now < self.now - _CLOCK_TOLERANCE:
             self._rewind(now)
         elif now > self.now:
             if now - self.now > self._silence:  # we were not running, so nothing was heard

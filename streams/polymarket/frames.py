@@ -53,7 +53,7 @@ class _Level(Struct, gc=False):
     size: Number = None
 
 
-class _Leg(Struct, gc=False):
+class _ChangedTop(Struct, gc=False):
     asset_id: str
     best_bid: Number = None
     best_ask: Number = None
@@ -122,7 +122,7 @@ _FAULTS = (ValueError, RecursionError)
 
 _decode_plain = msgspec.json.Decoder(_PlainChange | _Single, strict=False).decode
 _decode_message = msgspec.json.Decoder(_PriceChange | _Single).decode
-_decode_leg = msgspec.json.Decoder(_Leg).decode
+_decode_leg = msgspec.json.Decoder(_ChangedTop).decode
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _decode_book = msgspec.json.Decoder(_Book).decode
@@ -205,7 +205,7 @@ def _single_event(message: _Single) -> Event:
             return Resolved(message.assets_ids)
 
 
-def _top(best: _Leg | _BestBidAsk, stamp_ms: int) -> Top:
+def _top(best: _ChangedTop | _BestBidAsk, stamp_ms: int) -> Top:
     bid, ask = read_price(best.best_bid), read_price(best.best_ask)
     return Top(best.asset_id, bid, 1.0 if ask == 0 else ask, stamp_ms)
 

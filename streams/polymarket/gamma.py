@@ -25,7 +25,7 @@ _Filters: TypeAlias = list[tuple[str, str]]
 _Record: TypeAlias = tuple[str, Any]  # with its id, or "" if it has none
 
 
-class _Page(msgspec.Struct):
+class _MarketsPage(msgspec.Struct):
     markets: list[Any]
     next_cursor: str | None = None
 
@@ -140,11 +140,11 @@ class Gamma:
             position = [("after_cursor", page.next_cursor)]
         raise failure(self._url, f"sent more than the limit of {MAX_PAGES:,} pages")
 
-    async def _page(self, filters: _Filters, paced: bool) -> _Page:
+    async def _page(self, filters: _Filters, paced: bool) -> _MarketsPage:
         while True:
             params = [*filters, ("include_tag", "true"), ("limit", str(self._page_size))]
             try:
-                return await self._requests.get(self._url, params, _Page, paced=paced)
+                return await self._requests.get(self._url, params, _MarketsPage, paced=paced)
             except OutsideError as error:
                 if error.status != 406:
                     raise

@@ -34,7 +34,7 @@ class _Pagination(msgspec.Struct):
     has_more: bool = False
 
 
-class _Page(msgspec.Struct):
+class _HistoryPage(msgspec.Struct):
     data: list[Any]
     pagination: _Pagination
 
@@ -269,7 +269,7 @@ class History:
         if other not in ("", market.condition_id):
             with suppress(OutsideError):
                 params: dict[str, str | int] = {"condition": other, "limit": 1}
-                for row in (await self._requests.get(self._trades_url, params, _Page)).data:
+                for row in (await self._requests.get(self._trades_url, params, _HistoryPage)).data:
                     walk.add(row)
         return min(walk.newest, self._now())
 
@@ -301,11 +301,11 @@ class History:
             last = min(last, market.closed_at)
         return range(floor_hour(first_hour), last + 1, HOUR)
 
-    async def _pages(self, url: str, params: dict[str, str | int]) -> AsyncIterator[_Page]:
+    async def _pages(self, url: str, params: dict[str, str | int]) -> AsyncIterator[_HistoryPage]:
         """Stops early at a repeated cursor or the page limit."""
         cursors: set[str] = set()
         for _ in range(MAX_PAGES):
-            page = await self._requests.get(url, params, _Page)
+            page = await self._requests.get(url, params, _HistoryPage)
             yield page
             cursor = page.pagination.next_cursor
             if not cursor or cursor in cursors:

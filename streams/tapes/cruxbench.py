@@ -65,7 +65,7 @@ class _Window(Struct):
     as_dicts: list[_Article] | None = None
 
 
-class _Event(Struct):
+class _EventId(Struct):
     id: int | str
 
 
@@ -79,7 +79,7 @@ class _Market(Struct, rename={"start": "startDate", "end": "endDate", "closed_at
     end: str | None = None
     closed_at: str | None = None
     tags: list[str] | None = None
-    events: list[_Event] | None = None
+    events: list[_EventId] | None = None
 
 
 class _Prices(Struct, rename={"yes": "Yes"}):
@@ -106,7 +106,7 @@ class Original(Struct):
     times: dict[str, Instant | None] = {}  # by model, for the cruxes that they count as resolved
 
 
-class Release:
+class CruxBenchRelease:
     """Raises UserError, naming the file, for whatever is missing or malformed."""
 
     def __init__(self, folder: Path) -> None:

@@ -20,7 +20,7 @@ from cruxd.state.records.world import Article
 from cruxd.streams.rows import AmbiguousRow, BadRow, Row, read_rows
 from cruxd.streams.tapes.market_rows import market_id_of, volume_of
 from cruxd.streams.tapes.tape import (
-    Gap,
+    GapKind,
     Reading,
     TapeMarket,
 )
@@ -28,7 +28,7 @@ from cruxd.streams.tapes.tape import (
 log = structlog.get_logger()
 
 _PRICE_COLUMNS = ("market_id", "time", "price", "volume")
-_GAPS = get_args(Gap)
+_GAPS = get_args(GapKind)
 _SKIPS_LOGGED = 5  # for each file
 _STRAY_TIMES = 3  # this few, a year from all the others, are slips of the pen
 

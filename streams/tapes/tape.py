@@ -21,7 +21,7 @@ from cruxd.state.records.times import Instant
 from cruxd.state.records.world import Article, Market
 
 # Until its next reading, the market's hours are blind, or it has none.
-Gap: TypeAlias = Literal["blind", "unwatched"]
+GapKind: TypeAlias = Literal["blind", "unwatched"]
 
 
 class TapeMarket(Struct, frozen=True):
@@ -34,7 +34,7 @@ class Reading(Struct, frozen=True, gc=False):
     time: Instant
     price: float | None  # None: the market was seen, and had no quote
     volume: float
-    gap: Gap | None = None
+    gap: GapKind | None = None
 
 
 class TapeForecast(Struct, frozen=True, omit_defaults=True):

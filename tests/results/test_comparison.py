@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_1samp
 
-from cruxd.scoring.paired import Gap, paired_gap
+from cruxd.scoring.paired import PairedGap, paired_gap
 from tests.support.known_board import HOSTILE, WINDOWS, kl
 from tests.support.shell import cruxd
 
@@ -72,7 +72,7 @@ def test_the_interval_and_the_test_agree_and_count_events():
     once = paired_gap(gaps, events)
     assert paired_gap(gaps - once.ci_low, events).p_value == pytest.approx(0.05)
     assert paired_gap(np.tile(gaps, 5), np.tile(events, 5)).ci_low == pytest.approx(once.ci_low)
-    assert paired_gap([1, 3], ["one", "one"]) == paired_gap([2, 2], [0, 1]) == Gap(2)
+    assert paired_gap([1, 3], ["one", "one"]) == paired_gap([2, 2], [0, 1]) == PairedGap(2)
 
 
 def test_one_skewed_score_does_not_lose_to_a_mean_of_five_like_it():

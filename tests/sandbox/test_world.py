@@ -3,7 +3,15 @@ from itertools import pairwise
 
 import pytest
 
-from cruxd.sandbox.world import FEEDS, Closure, Listing, PriceMove, Publication, World, WorldTrade
+from cruxd.sandbox.world import (
+    FEEDS,
+    Closure,
+    MarketListing,
+    PriceMove,
+    Publication,
+    World,
+    WorldTrade,
+)
 from cruxd.state.records.times import DAY, HOUR, parse_time
 
 START = parse_time("2026-01-01")
@@ -63,7 +71,7 @@ def test_markets_are_distinct_and_mostly_eligible(world):
 
 
 def test_markets_trade_daily_from_listing_to_closure(world):
-    listed = {h.market.id: h.at for h in of_kind(world, Listing)}
+    listed = {h.market.id: h.at for h in of_kind(world, MarketListing)}
     closed = {h.market_id: h.at for h in of_kind(world, Closure)}
     assert (sum(at > START for at in listed.values()), len(closed)) == (10, 4)
     trades = by_market(world, WorldTrade)

@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 from cruxd.scoring.contests import Entrant, RankRange, Windows, contest, judge_board
-from cruxd.scoring.evidence import STAKES, Evidence, detectable_gap, pair_threshold
+from cruxd.scoring.evidence import STAKES, LeadEvidence, detectable_gap, pair_threshold
 
 
 def windows(n, **changes):
@@ -35,16 +35,18 @@ def test_the_e_value_is_the_least_of_the_bet_and_the_two_mixtures():
 
     coarse, fine = leads.reshape(4, 10).sum(axis=1), np.repeat(leads / 2, 2)
     assert mixture(coarse) < bet < mixture(fine)
-    assert Evidence.of(leads, fine, fine).e_value == pytest.approx(bet)
-    assert Evidence.of(leads, coarse, fine).e_value == pytest.approx(mixture(coarse))
-    assert Evidence.of(leads, fine, coarse).e_value == pytest.approx(mixture(coarse))
+    assert LeadEvidence.of(leads, fine, fine).e_value == pytest.approx(bet)
+    assert LeadEvidence.of(leads, coarse, fine).e_value == pytest.approx(mixture(coarse))
+    assert LeadEvidence.of(leads, fine, coarse).e_value == pytest.approx(mixture(coarse))
 
 
 def test_evidence_averages_at_most_one_over_every_history_of_a_skewed_fair_game():
     chances, mean = {0.1: 0.9, -0.9: 0.1}, 0.0
     for history in product(chances, repeat=8):
         leads = np.array(history)
-        mean += np.prod([chances[x] for x in history]) * Evidence.of(leads, leads, leads).e_value
+        mean += (
+            np.prod([chances[x] for x in history]) * LeadEvidence.of(leads, leads, leads).e_value
+        )
     assert 0.5 < mean <= 1
 
 
@@ -53,7 +55,7 @@ def test_equal_means_of_different_shapes_seldom_give_a_winner_however_often_we_l
     for _ in range(100):
         leads = 0.02 - (rng.random(600) < 0.02)
         looks = (side * leads[:n] for n in range(30, 601, 30) for side in (1, -1))
-        false_wins += any(Evidence.of(x, x, x).e_value >= pair_threshold(2) for x in looks)
+        false_wins += any(LeadEvidence.of(x, x, x).e_value >= pair_threshold(2) for x in looks)
     assert false_wins <= 5
 
 
@@ -157,7 +159,7 @@ def test_the_detectable_gap_is_found_about_four_times_in_five():
     rng, n, gaps = np.random.default_rng(3), 1000, detectable_gap(1000, 0.25, models=8)
     noise = rng.choice([-0.25, 0.25], size=(400, n))
     one_look = stats.ttest_1samp(noise + gaps.one_look, 0, axis=1).pvalue < 0.05
-    anytime = [Evidence.of(x, x, x).e_value >= pair_threshold(8) for x in noise + gaps.anytime]
+    anytime = [LeadEvidence.of(x, x, x).e_value >= pair_threshold(8) for x in noise + gaps.anytime]
     assert (one_look.mean(), np.mean(anytime)) == pytest.approx((0.8, 0.8), abs=0.08)
 
 

@@ -7,7 +7,7 @@ from random import Random
 from msgspec.structs import replace
 
 from cruxd.offline.demo import START
-from cruxd.sandbox.world import FEEDS, Listing, PriceMove, Publication, World
+from cruxd.sandbox.world import FEEDS, MarketListing, PriceMove, Publication, World
 from cruxd.state.records.times import DAY, HOUR, MINUTE, format_day
 from cruxd.state.records.world import Article
 from tests.support.simulated_daemon import close
@@ -82,7 +82,7 @@ def _end_markets(world, end):
     """A planned end keeps later windows from opening. The markets trade on past it."""
     world.happenings = [
         replace(h, market=replace(h.market, start=START - 90 * DAY, end=end, question=_undated(h)))
-        if isinstance(h, Listing)
+        if isinstance(h, MarketListing)
         else h
         for h in world.happenings
     ]

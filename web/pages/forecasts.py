@@ -8,7 +8,7 @@ from cruxd.results.analysis.forecasts import MODE_NAMES, describe
 from cruxd.results.output.tables import Record
 from cruxd.state import forecast_results, site_queries
 from cruxd.state.database import Database
-from cruxd.web.page import Data, Page, Summary
+from cruxd.web.page import Data, SitePage, Summary
 
 
 def _gather(db: Database) -> Data:
@@ -25,7 +25,7 @@ def _gather(db: Database) -> Data:
 
 
 # Its figures are data already: the views, and `cruxd forecasts --json`.
-PAGE = Page(
+PAGE = SitePage(
     "forecasts",
     "forecasts.html",
     lambda request: {},

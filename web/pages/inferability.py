@@ -7,7 +7,7 @@ from cruxd.state import analysis, freshness, inferability, site_queries
 from cruxd.state.database import Database
 from cruxd.web import public_fields
 from cruxd.web.listing import Listing
-from cruxd.web.page import Data, Page, PageRequest, Summary
+from cruxd.web.page import Data, PageRequest, SitePage, Summary
 
 _QUESTIONS = Listing(
     site_queries.find_assessed, inferability_figures.STATUSES, {"newest": "Newest", "id": "Oldest"}
@@ -42,7 +42,7 @@ def _gather(db: Database) -> Data:
     }
 
 
-PAGE = Page(
+PAGE = SitePage(
     "inferability",
     "inferability.html",
     _load,

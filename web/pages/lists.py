@@ -6,7 +6,7 @@ from cruxd.state import site_queries
 from cruxd.state.records.benchmark import CruxStatus, WindowStatus
 from cruxd.web import public_fields
 from cruxd.web.listing import Listing
-from cruxd.web.page import Data, Page, PageError, PageRequest, dated
+from cruxd.web.page import Data, PageError, PageRequest, SitePage, dated
 
 _WINDOWS = Listing(
     site_queries.find_windows,
@@ -47,7 +47,7 @@ def _cruxes(request: PageRequest) -> Data:
     return paging | {"cruxes": [public_fields.crux(row) for row in rows], "_models": authors}
 
 
-WINDOWS = Page(
+WINDOWS = SitePage(
     "windows",
     "windows.html",
     _windows,
@@ -56,7 +56,7 @@ WINDOWS = Page(
     parameters=("q", "status", "order", "after", "page"),
     addresses=_WINDOWS.addresses,
 )
-CRUXES = Page(
+CRUXES = SitePage(
     "cruxes",
     "cruxes.html",
     _cruxes,

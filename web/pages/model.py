@@ -9,7 +9,7 @@ from cruxd.state.models import Registration
 from cruxd.state.records.benchmark import Board, CruxStatus
 from cruxd.state.site_queries import Order, Search
 from cruxd.web import public_fields
-from cruxd.web.page import Address, Data, Page, PageError, PageRequest, pick
+from cruxd.web.page import Address, Data, PageError, PageRequest, SitePage, pick
 from cruxd.web.pages.scoreboard import live_scores, rankings
 
 _LISTED = 5
@@ -107,8 +107,8 @@ def _costs(request: PageRequest, name: str) -> list[Data]:
     return [{"purpose": purpose, **figures} for purpose, figures in totals.items()]
 
 
-LIST = Page("models", "models.html", _list, "Models", api="models")
-PAGE = Page(
+LIST = SitePage("models", "models.html", _list, "Models", api="models")
+PAGE = SitePage(
     "models/{id}",
     "model.html",
     _load,

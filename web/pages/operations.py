@@ -16,7 +16,7 @@ from cruxd.state.heartbeat import Heartbeat
 from cruxd.state.records.times import DAY
 from cruxd.state.records.world import FeedState
 from cruxd.streams.news.feeds import is_stale
-from cruxd.web.page import Data, Page, PageRequest, dated, moment, pick
+from cruxd.web.page import Data, PageRequest, SitePage, dated, moment, pick
 
 _EVENTS = 16
 _HOLE_DAYS = 30
@@ -89,4 +89,4 @@ def _feed(feed: FeedState, names: dict[str, str]) -> Data:
 
 
 # It changes with the daemon's internals, so it has no place in the API.
-PAGE = Page("operations", "operations.html", _load, "Operations", topics=("results", "health"))
+PAGE = SitePage("operations", "operations.html", _load, "Operations", topics=("results", "health"))

@@ -21,7 +21,7 @@ from cruxd.state.records.rules import WINDOW_DAYS, ScoringSettings
 from cruxd.state.records.times import DAY, HOUR
 from cruxd.state.site_queries import Search
 from cruxd.web import public_fields
-from cruxd.web.page import Data, Page, PageRequest, Summary, dated, moment, pick
+from cruxd.web.page import Data, PageRequest, SitePage, Summary, dated, moment, pick
 from cruxd.web.pages import window
 
 _LISTED = 6
@@ -153,7 +153,7 @@ def _load(request: PageRequest) -> Data:
     }
 
 
-PAGE = Page(
+PAGE = SitePage(
     "",
     "scoreboard.html",
     _load,

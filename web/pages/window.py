@@ -12,7 +12,7 @@ from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board, Window
 from cruxd.state.records.times import Instant
 from cruxd.web import public_fields
-from cruxd.web.page import Address, Data, Page, PageError, PageRequest, dated, moment, pick
+from cruxd.web.page import Address, Data, PageError, PageRequest, SitePage, dated, moment, pick
 from cruxd.web.pages import evidence
 
 _BOARDS = get_args(Board)
@@ -116,7 +116,7 @@ def _outcomes(scored: WindowPrices, pivot: Instant) -> list[Data]:
     ]
 
 
-PAGE = Page(
+PAGE = SitePage(
     "windows/{id}",
     "window.html",
     _load,

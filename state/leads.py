@@ -120,3 +120,8 @@ def examine(db: Database, crux_id: int, article_ids: Sequence[int]) -> None:
 def drop(db: Database, crux_id: int, status: Literal["waiting", "promising"]) -> None:
     sql = "UPDATE leads SET status = 'dropped', excerpt = '' WHERE crux_id = ? AND status = ?"
     db.execute(sql, crux_id, status)
+
+
+def forget_dismissed(db: Database, crux_id: int) -> None:
+    """They served only to fold repeats. The screener's calls still show what it saw."""
+    db.execute("DELETE FROM leads WHERE crux_id = ? AND status = 'dismissed'", crux_id)

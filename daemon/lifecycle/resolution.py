@@ -12,7 +12,7 @@ from cruxd.daemon.lifecycle.news_search import Searches, with_text
 from cruxd.daemon.lifecycle.page_readings import CruxPages
 from cruxd.daemon.lifecycle.routing import Batch, Routing
 from cruxd.results.window_scores import rescore
-from cruxd.state import cruxes, schedule, verdicts, windows
+from cruxd.state import cruxes, leads, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
@@ -42,9 +42,9 @@ class CruxResolution:
         for batch in self._routing.due():
             fields = cruxes.get(ctx.db, batch.due[0].id).log_fields()
             ctx.jobs.start(_screening(batch), partial(self._screen, batch), fields=fields)
-        for anonymous, leads in self._routing.promising():
+        for anonymous, found in self._routing.promising():
             crux = cruxes.get(ctx.db, anonymous.id)
-            work = partial(self._resolve, crux, leads)
+            work = partial(self._resolve, crux, found)
             ctx.jobs.start(Job("resolve", crux.id), work, fields=crux.log_fields())
         return more
 
@@ -84,7 +84,7 @@ class CruxResolution:
                 self._routing.screened(batch, picks)
         return refused
 
-    async def _resolve(self, crux: StoredCrux, leads: list[Article]) -> None:
+    async def _resolve(self, crux: StoredCrux, found: list[Article]) -> None:
         ctx = self._ctx
         resolver = ctx.roster.judge("resolver") or ""
         attribution = Attribution("resolve", crux.window_id, crux.id)
@@ -96,7 +96,7 @@ class CruxResolution:
                     Searches(ctx, attribution),
                     now=ctx.now(),
                     closing=False,
-                    leads=await with_text(ctx, leads),
+                    leads=await with_text(ctx, found),
                     max_searches=ctx.config.resolver.max_searches,
                     pages=CruxPages(ctx, crux.anonymous()),
                 )
@@ -108,7 +108,7 @@ class CruxResolution:
             _log_dropped(crux, error)
             verdict = None
         with ctx.db.transaction():
-            self._routing.examined(crux.anonymous(), leads)
+            self._routing.examined(crux.anonymous(), found)
             if verdict and cruxes.get(ctx.db, crux.id).status == "open":
                 rule(ctx.db, crux, verdict, "interim", resolver, ctx.now())
 
@@ -136,6 +136,7 @@ def rule(
         status = verdicts.add(db, crux.id, verdict, stage, author, now)
         if stage != "interim":
             cruxes.close(db, crux.id, now)
+            leads.forget_dismissed(db, crux.id)
             for job in Job("close", crux.id), Job("gap", crux.id):  # a correction ends the retries
                 schedule.forget(db, job)
         score = rescore(db, windows.get(db, crux.window_id), now)[crux.id]

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from cruxd.agents.embedding import Embedder
 from cruxd.agents.relevance import BATCH_HEADLINES, RoutingSettings
 from cruxd.agents.screener import Headline
+from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.lifecycle.routing import Batch, Routing
-from cruxd.state import articles, leads, verdicts
+from cruxd.state import articles, cruxes, leads, verdicts
 from cruxd.state.files import open_for_writing
 from cruxd.state.records.benchmark import Verdict
 from cruxd.state.records.leads import Spending
@@ -119,6 +120,21 @@ async def test_nothing_is_screened_after_the_deadline_or_the_verdict(stored):
     verdicts.add(stored.db, settled.id, verdict, "override", "operator", stored.time)
     assert due(routing) == []
     assert stored.db.column("SELECT DISTINCT status FROM leads") == ["dropped"]
+
+
+async def test_only_a_closed_crux_forgets_its_dismissed_leads(stored):
+    closed, still_open = stored.seal(QUESTION), stored.seal(QUESTION)
+    deciding, weak = stored.publish(DECIDING, WEAK)
+    routing = start(stored)
+    await route(routing)
+    for crux in closed, still_open:
+        screened(routing, crux, [deciding, weak], [deciding])
+        routing.examined(crux, [deciding])
+    verdict = Verdict(resolution="Yes", resolved_at=stored.time)
+    rule(stored.db, cruxes.get(stored.db, closed.id), verdict, "override", "operator", stored.time)
+    statuses = "SELECT status FROM leads WHERE crux_id = ? ORDER BY 1"
+    assert stored.db.column(statuses, closed.id) == ["examined"]
+    assert stored.db.column(statuses, still_open.id) == ["dismissed", "examined"]
 
 
 async def overspend(stored, routing, crux):

@@ -2,8 +2,8 @@
 
 The file starts with 330 unfinished windows of eight cruxes, and the tape's earlier headlines. The
 daemon then runs on a clock that steps by the hour, against year_world.py in another process. To
-save time, it sweeps and rescores twice a day, and takes headlines' vectors from the evaluation's
-cache. A new process then restarts it, with no such cache. Each serves the site in its last hour.
+save time, it sweeps and rescores twice a day. A new process then restarts it. Each serves the site
+in its last hour.
 """
 
 import os
@@ -21,7 +21,6 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import aiohttp
 import click
@@ -32,14 +31,13 @@ from benchmarks.processes import peak_megabytes
 from benchmarks.year_world import START, World
 from cruxd.daemon import process
 from cruxd.daemon.app import Daemon, live_daemon, open_context
-from cruxd.daemon.config.settings import Config, NewsSettings
+from cruxd.daemon.config.settings import Config
 from cruxd.daemon.lifecycle.draw import open_window
 from cruxd.daemon.lifecycle.resolution import rule
 from cruxd.daemon.ops.monitor import Monitor
 from cruxd.daemon.services.models import Models
 from cruxd.daemon.services.roster import Roster
 from cruxd.daemon.sources.polymarket import DISCOVERY
-from cruxd.offline.evaluation.vector_cache import CachedEmbedder, cache_folder
 from cruxd.sandbox.world_player import settings_for
 from cruxd.state import articles, cruxes, leads, markets, meta, prices, schedule, search, windows
 from cruxd.state.files import open_for_reading, open_for_writing
@@ -83,8 +81,7 @@ def serve_world(tape: Path, urls: multiprocessing.SimpleQueue) -> None:
     asyncio.run(World(read_news(tape)).run(urls.put))
 
 
-async def seed(path: Path, url: str, tape: Path, days: int) -> list[list[str]]:
-    """Store the past. Returns the headlines of each day that the daemon's searches can reach."""
+async def seed(path: Path, url: str, tape: Path) -> None:
     news, config, clock = read_news(tape), configuration(url), VirtualClock(START - 33 * DAY)
     world, rules = World(news), config.scoring
     with open_for_writing(path, "demo") as db:
@@ -108,8 +105,6 @@ async def seed(path: Path, url: str, tape: Path, days: int) -> list[list[str]]:
                         verdict = Verdict(resolution=None, failure="no_coverage")
                         rule(db, cruxes.get(db, crux.id), verdict, "recorded", "tape", end)
         meta.put(db, "clock", START)
-    reached = range(START // DAY - 31, START // DAY + days + 1)
-    return [[a.title for a in news if a.seen_at // DAY == day] for day in reached]
 
 
 def table_bytes(path: Path) -> Counter[str]:
@@ -157,17 +152,12 @@ async def last_hour(daemon: Daemon) -> float:
     return routed
 
 
-async def live(path: Path, url: str, days: int, headlines: list[list[str]]) -> None:
-    embedder = CachedEmbedder(NewsSettings().embedding_model, cache_folder())
-    await embedder.open()
-    assert embedder.model, "the embedding model cannot be had"
-    while headlines:
-        await embedder.expect(headlines.pop())
-        await asyncio.sleep(0)
+async def live(path: Path, url: str, days: int) -> None:
     config, clock, end = configuration(url), VirtualClock(START), START + WARM_UP + days * DAY
     await request("POST", f"{url}/clock/{START}")
-    with open_for_writing(path) as db, patch("cruxd.daemon.app.Embedder", lambda _: embedder):
+    with open_for_writing(path) as db:
         async with live_daemon(db, config, Roster(config), clock, 12 * HOUR) as daemon:
+            assert await daemon.ctx.embedder.fingerprint(), "the embedding model cannot be had"
             for loop in daemon.service.loops:
                 loop.tick = partial(in_own_turn, loop.tick)
             while clock.time < end:
@@ -183,6 +173,8 @@ async def live(path: Path, url: str, days: int, headlines: list[list[str]]) -> N
         print(f"windows: {windows.counts(db)}; articles: {search.newest_id(db):,}")
     yearly = {name: size * 365 / days / 1e9 for name, size in grown.most_common()}
     print(f"calls a day: {calls}; stored whole, {yearly.pop('whole', 0):.1f} GB a year")
+    # The first windows start with none, whereas a month on they are deleted as fast as they come.
+    print(f"leads, which stop growing after a month: {yearly.pop('leads', 0) / 12:.2f} GB")
     largest = ", ".join(f"{name} {size:.2f}" for name, size in list(yearly.items())[:8])
     print(f"growth in a year: {sum(yearly.values()):.1f} GB ({largest})")
 
@@ -197,12 +189,12 @@ async def restart(path: Path, url: str) -> None:
     print(f"from a restart to the first routed article: {routed:.1f} CPU-s")
 
 
-def run_part(part, *arguments: object) -> object:
+def run_part(part, *arguments: object) -> None:
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     gc.freeze()  # as `cruxd run` does
     watch = StallWatch()
     with asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(watch)) as runner:
-        result = runner.run(part(*arguments))
+        runner.run(part(*arguments))
     if part is not seed:
         print(
             f"{part.__name__}: {time.process_time():.0f} CPU-s; "
@@ -210,7 +202,6 @@ def run_part(part, *arguments: object) -> object:
             f"longest stall {watch.cpu * 1000:.0f} ms of CPU, {watch.wall * 1000:.0f} ms in all",
             flush=True,
         )
-    return result
 
 
 @click.command(help=__doc__)
@@ -221,8 +212,8 @@ def main(tape: Path, days: int) -> None:
     SPAWN.Process(target=serve_world, args=(tape, urls), daemon=True).start()
     with TemporaryDirectory() as folder, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         path, url = Path(folder, "year.db"), urls.get()
-        headlines = pool.submit(run_part, seed, path, url, tape, days).result()
-        pool.submit(run_part, live, path, url, days, headlines).result()
+        pool.submit(run_part, seed, path, url, tape).result()
+        pool.submit(run_part, live, path, url, days).result()
         pool.submit(run_part, restart, path, url).result()
 
 

@@ -26,12 +26,15 @@ class QueryError(sqlite3.DatabaseError):
 class Database:
     """Used from one thread. Never await inside a transaction: every task shares the connection."""
 
-    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path, *, writes: bool = False) -> None:
         connection.row_factory = sqlite3.Row
         self.connection = connection
         self.path = path
         self.damage: dict[str, str] = {}  # what this connection has found unreadable, and why
         self.inodes: dict[Path, int | None] = {}  # of a writer's files, as it opened them
+        # A transaction that has read cannot wait for the write lock, which a replicator such as
+        # Litestream takes for a moment. So the writer asks for it first, when it still can wait.
+        self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
         self._changes_before = 0
         self._after_commit: list[Callable[[], object]] = []
 
@@ -79,7 +82,7 @@ class Database:
         if self.connection.in_transaction:
             yield
             return
-        self.execute("BEGIN")
+        self.execute(self._begin)
         self._changes_before, self._after_commit = self.connection.total_changes, []
         _in_transaction[self] = threading.get_ident()
         try:

@@ -46,7 +46,7 @@ def open_for_writing(path: Path, mode: meta.Mode | None = None) -> Iterator[Data
             if version < FORMAT_VERSION:
                 migrate(connection)
             connection.execute("PRAGMA foreign_keys = ON")
-            db = Database(connection, path)
+            db = Database(connection, path, writes=True)
             if found is None:
                 meta.put(db, "mode", mode or "live")
             with _saved_if_deleted(db):

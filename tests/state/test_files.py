@@ -1,6 +1,8 @@
 import sqlite3
 import subprocess
 import sys
+import threading
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -113,3 +115,13 @@ def test_a_scratch_file_still_rolls_back_and_can_be_read_afterwards(tmp_path):
             db.execute("ROLLBACK")
         with open_for_reading(db.path) as reader:
             assert meta.clock(reader) == 7
+
+
+def test_the_writer_waits_for_another_programs_brief_lock(db):
+    with closing(sqlite3.connect(db.path, check_same_thread=False)) as replicator:
+        replicator.execute("BEGIN IMMEDIATE")
+        (release := threading.Timer(0.05, replicator.rollback)).start()
+        with db.transaction():
+            meta.put(db, "clock", meta.clock(db) + 1)
+        release.join()
+    assert meta.clock(db) == 1

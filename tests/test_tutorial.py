@@ -57,8 +57,7 @@ def empty_folder(tmp_path, monkeypatch):
 
 def test_from_the_demo_to_a_first_query(demo):  # noqa: F811
     shutil.copy(demo.db, "demo.db")
-    _, board, explained, _, best, _ = map(follow, SIMULATED)
-    assert "stand-in-sharp" in board
+    _, explained, _, best, _ = map(follow, SIMULATED)
     assert f"Crux {best[0]['crux_id']}," in explained and best[0]["bits"] > 0
     assert best[0]["question"] in Path("crux_scores.csv").read_text()
 

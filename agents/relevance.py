@@ -36,8 +36,8 @@ class RoutingSettings(SettingsTable, frozen=True, kw_only=True):
     headlines_per_crux: Annotated[
         int,
         about(
-            "The headlines that the screener may see over a crux's life; "
-            "a subject that fills the news can take more, but never three times as many.",
+            "The headlines screened over a crux's life. "
+            "A busy subject can take more, but under three times as many.",
             10,
             10_000,
         ),
@@ -45,8 +45,8 @@ class RoutingSettings(SettingsTable, frozen=True, kw_only=True):
     screens_per_crux: Annotated[
         int,
         about(
-            "The screener's calls that a crux may set off over its life, if it is screened alone; "
-            "one that shares its calls sets off fewer. A busy subject can take more.",
+            "The screener's calls over the life of a crux that is screened alone. "
+            "A busy subject can take more.",
             5,
             10_000,
         ),

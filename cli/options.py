@@ -101,7 +101,7 @@ def _checked_name(_: click.Context, __: click.Parameter, name: str | None) -> st
 name_option = click.option(
     "--name",
     callback=_checked_name,
-    help="Give this process a unique name. The default is made of its host and process id.",
+    help="Name this process. The default is its host and process id.",
 )
 
 

@@ -61,18 +61,14 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
     base_url: Annotated[
         str | None, about("Where the model is served, if not at the usual address.")
     ] = None
-    api_key_env: Annotated[
-        str | None, about("The environment variable or systemd credential that holds the key.")
-    ] = None
+    api_key_env: Annotated[str | None, about("The name of the key.")] = None
     max_tokens: Annotated[int, about("The longest reply, reasoning included.", 1, 1_000_000)] = (
         16000
     )
-    reasoning: Annotated[
-        Effort | None, about("The reasoning effort, if not the provider's default.")
-    ] = None
+    reasoning: Annotated[Effort | None, about("Unset, the provider chooses.")] = None
     temperature: Annotated[
         Annotated[float, Meta(ge=0, le=2)] | None,
-        Meta(description="The sampling temperature, if not the provider's default."),
+        Meta(description="Unset, the provider chooses."),
     ] = None
     stream: Annotated[
         bool, Meta(description="Ask for the reply as a stream, which some models require.")
@@ -88,9 +84,7 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
     prompt: Annotated[str | None, about("The path of a generator template of your own.")] = None
     samples: Annotated[
         int,
-        about(
-            "How many cruxes a generator writes a window. It scores their mean.", 1, MOST_SAMPLES
-        ),
+        about("How many cruxes a generator writes in a window.", 1, MOST_SAMPLES),
     ] = 1
     knowledge_cutoff: Annotated[
         date | None, about("The last day of its training data. `cruxd backtest` needs it.")
@@ -101,7 +95,7 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
     ] = None
     output_price: Annotated[
         Annotated[float, Meta(ge=0)] | None,
-        about("Dollars per million output tokens, if not the list price."),
+        about("The same for output tokens."),
     ] = None
     cache_read_price: Annotated[
         Annotated[float, Meta(ge=0)] | None,
@@ -109,7 +103,7 @@ class ModelSettings(SettingsTable, frozen=True, kw_only=True):
     ] = None
     cache_write_price: Annotated[
         Annotated[float, Meta(ge=0)] | None,
-        about("Dollars per million tokens written to that cache, if not `input_price`."),
+        about("The same for tokens written to it."),
     ] = None
     concurrency: Annotated[int, about("The most requests in flight at once.", 1, 256)] = 4
     timeout_seconds: Annotated[

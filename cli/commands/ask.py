@@ -45,8 +45,8 @@ _MARKETS_SHOWN = 8
 def ask(market: str, names: Sequence[str], config: Path | None, as_json: bool) -> None:
     """Ask the generators for cruxes on one real market, now.
 
-    MARKET is its id, or the address of its page on Polymarket. The calls are real and paid for,
-    but nothing is stored or scored. The exit status is 1 if a model does not reply.
+    MARKET is its id, or the address of its page on Polymarket. The calls are billed, but nothing
+    is stored. The exit status is 1 if a model does not reply.
     """
     logs.configure(scratch=True)
     settings = load_config(find_config(config))

@@ -40,7 +40,7 @@ _SECONDS_A_DAY = 3  # when it is watched
 def demo_command(db: Path | None, seed: int, days: int, serve: bool, listen: str | None) -> None:
     """Play a simulated world, with no network or keys.
 
-    The real daemon runs against made-up markets, news and models, and prints their scoreboard.
+    The real daemon runs against made-up markets, news and models.
     """
     if listen is not None and not serve:
         raise UserError("--listen needs --serve; give both")

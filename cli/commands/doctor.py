@@ -27,12 +27,10 @@ _STYLES: dict[Result, str] = {
 @click.command()
 @config_option
 def doctor(config: Path | None) -> None:
-    """Try each source and model, and say what is wrong.
+    """Try all that is configured, and say what is wrong.
 
-    It tries the database, Polymarket, the feeds, the search services, the models and their prices,
-    the embedding model, and any broker, timestamp authority or webhook address. It takes at most
-    50 seconds and stores nothing, but model calls and searches are billed, outside the budget.
-    A warning does not change the exit status.
+    It takes at most 50 seconds and stores nothing, but model calls and searches are billed, outside
+    the budget. A warning does not change the exit status.
     """
     path = find_config(config)
     settings = load_config(path)

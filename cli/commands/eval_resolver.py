@@ -32,7 +32,7 @@ _QUESTION_CHARACTERS = 80
 @click.option(
     "--config",
     type=FILE,
-    help="Read this configuration. Its resolver is called, at the usual cost.",
+    help="Read this configuration, and pay for its resolver's calls.",
 )
 @click.option("--oracle", is_flag=True, help="Call no model, and measure routing alone.")
 @json_option

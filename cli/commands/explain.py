@@ -80,8 +80,7 @@ def explain(
 ) -> None:
     """Show how one score came about, from prompt to prices.
 
-    CRUX is a crux_id from the crux_scores view. With no crux named, it shows the best score. The
-    score is worked out afresh, and any difference from the stored one is pointed out.
+    CRUX is a crux_id from the crux_scores view. With no crux named, it shows the best score.
     """
     with open_for_reading(path) as database, database.transaction():
         if (crux_id, market, model, window_start, sample) == (None,) * 5:

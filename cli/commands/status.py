@@ -23,9 +23,7 @@ _NATS_KEYS = ("error", "workers", "collectors", "unserved")
 def status(path: Path, as_json: bool) -> None:
     """Say what the daemon is doing, and what comes next.
 
-    Its state is running, stopped or stalled. A stalled daemon holds the database but has not
-    reported for a minute. Jobs that fail for one cause are listed together, and a next step whose
-    time has passed is overdue.
+    A daemon is stalled if it holds the database but has not reported for a minute.
     """
     with open_for_reading(path) as database:
         overview = gather(database)

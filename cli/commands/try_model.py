@@ -31,8 +31,8 @@ from cruxd.state.records.world import Article
 def try_model(name: str, config: Path | None) -> None:
     """Try one model in each of its roles.
 
-    NAME is its name under [[models]]. The window is made up, but the requests are real and paid
-    for. Nothing is stored. The exit status is 1 if a reply is unusable.
+    NAME is its name under [[models]]. The window is made up and nothing is stored, but the
+    calls are billed. The exit status is 1 if a reply is unusable.
     """
     settings = load_config(find_config(config))
     model = find_model(settings.models, name)

@@ -39,7 +39,7 @@ def plain_tag(tag: str) -> str:
 class WindowSettings(SettingsTable, frozen=True, kw_only=True):
     per_day: Annotated[
         Annotated[int, Meta(ge=0)] | Literal["all"],
-        about('The most windows that one day\'s draw opens, or "all".'),
+        about("The most windows that one day's draw opens."),
     ] = 10
     categorical_per_day: Annotated[
         int, about("Further windows a day on events with several exclusive outcomes.", 0)
@@ -60,7 +60,7 @@ class WindowSettings(SettingsTable, frozen=True, kw_only=True):
         about("Draw only markets with one of these tags, and any that are watched."),
     ] = ()
     exclude_tags: Annotated[tuple[str, ...], about("Draw no market with one of these tags.")] = ()
-    min_articles: Annotated[int, about("Relevant recent articles that a market needs.", 0)] = 3
+    min_articles: Annotated[int, about("The relevant articles that a market needs.", 0)] = 3
     article_days: Annotated[
         int, about("How old those articles, and a brief's, may be.", 1, 365)
     ] = 14
@@ -154,9 +154,9 @@ class ProofSettings(SettingsTable, frozen=True, kw_only=True):
 
 
 class AlertSettings(SettingsTable, frozen=True, kw_only=True):
-    webhook_env: Annotated[
-        str, about("The environment variable or systemd credential that holds the webhook's URL.")
-    ] = "CRUXD_WEBHOOK"
+    webhook_env: Annotated[str, about("The name of the secret that holds the URL.")] = (
+        "CRUXD_WEBHOOK"
+    )
 
     def __post_init__(self) -> None:
         if not self.webhook_env.isidentifier():

@@ -20,13 +20,9 @@ class MqttSettings(SettingsTable, frozen=True, kw_only=True):
     client_id: Annotated[
         str, about("The session's name at the broker. Each daemon needs its own.", min_length=1)
     ] = "cruxd"
-    user: Annotated[str, about("The user to log in as, if the broker wants one.")] = ""
-    password_env: Annotated[
-        str, about("The environment variable or credential that holds its password.")
-    ] = "MQTT_PASSWORD"
-    ca_file: Annotated[
-        str, about("The authority behind the broker's certificate, if not a public one.")
-    ] = ""
+    user: Annotated[str, about("The user to log in as.")] = ""
+    password_env: Annotated[str, about("The name of its password.")] = "MQTT_PASSWORD"
+    ca_file: Annotated[str, about("A private certificate authority to trust.")] = ""
 
     def __post_init__(self) -> None:
         if "@" in self.url:

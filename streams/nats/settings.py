@@ -11,13 +11,9 @@ class NatsSettings(SettingsTable, frozen=True, kw_only=True):
     url: Annotated[str, about("The NATS server, as nats://HOST:PORT or tls://HOST:PORT.")] = (
         "nats://127.0.0.1:4222"
     )
-    user: Annotated[str, about("The user to log in as, if the server wants one.")] = ""
-    password_env: Annotated[
-        str, about("The environment variable or credential that holds its password.")
-    ] = "NATS_PASSWORD"
-    ca_file: Annotated[
-        str, about("The authority behind the server's certificate, if not a public one.")
-    ] = ""
+    user: Annotated[str, about("The user to log in as.")] = ""
+    password_env: Annotated[str, about("The name of its password.")] = "NATS_PASSWORD"
+    ca_file: Annotated[str, about("A private certificate authority to trust.")] = ""
     collectors: Annotated[
         bool, about("Leave the price stream and the feeds to `cruxd collect`.")
     ] = False

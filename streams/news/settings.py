@@ -11,7 +11,7 @@ SearchesPerCrux = Annotated[
     int, about("How often it is searched for each open crux, at even steps; 0 for never.", 0, 1000)
 ]
 _Spacing = Annotated[float, about("The least time between two searches.", 0, 3600)]
-_KeyName = Annotated[str, about("The environment variable or credential that holds the API key.")]
+_KeyName = Annotated[str, about("The name of the key.")]
 
 
 def _check_url(url: str) -> None:
@@ -36,7 +36,7 @@ class FeedSettings(SettingsTable, frozen=True, kw_only=True):
 
 
 class AskNewsSettings(SettingsTable, frozen=True, kw_only=True):
-    url: Annotated[str, about("The base address of the AskNews API.")] = "https://api.asknews.app"
+    url: Annotated[str, about("The API's address.")] = "https://api.asknews.app"
     api_key_env: _KeyName = "ASKNEWS_API_KEY"
     spacing_seconds: _Spacing = 10.0
     dollars_per_credit: Annotated[float, about("What one credit costs on your plan.", 0, 100)] = (
@@ -49,7 +49,7 @@ class AskNewsSettings(SettingsTable, frozen=True, kw_only=True):
 
 
 class ExaSettings(SettingsTable, frozen=True, kw_only=True):
-    url: Annotated[str, about("The base address of Exa's API.")] = "https://api.exa.ai"
+    url: Annotated[str, about("The API's address.")] = "https://api.exa.ai"
     api_key_env: _KeyName = "EXA_API_KEY"
     spacing_seconds: _Spacing = 0.2
     dollars_per_search: Annotated[
@@ -72,7 +72,7 @@ class WebSearchSettings(SettingsTable, frozen=True, kw_only=True):
 
 
 class GdeltSettings(SettingsTable, frozen=True, kw_only=True):
-    url: Annotated[str, about("The base address of GDELT's API.")] = "https://api.gdeltproject.org"
+    url: Annotated[str, about("The API's address.")] = "https://api.gdeltproject.org"
     spacing_seconds: _Spacing = 20.0
     searches_per_crux: SearchesPerCrux = 10
 

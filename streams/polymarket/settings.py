@@ -8,18 +8,18 @@ _HTTP = r"^https?://[^/\s]"
 
 
 class PolymarketSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    gamma_url: Annotated[
-        str, Meta(description="The address of Gamma, the catalogue of markets.", pattern=_HTTP)
-    ] = "https://gamma-api.polymarket.com"
-    clob_url: Annotated[
-        str, Meta(description="The address of the order books' REST API.", pattern=_HTTP)
-    ] = "https://clob.polymarket.com"
-    data_url: Annotated[
-        str, Meta(description="The address of the Data API, for backfill.", pattern=_HTTP)
-    ] = "https://data-api.polymarket.com"
-    ws_url: Annotated[
-        str, Meta(description="The address of the market websocket.", pattern=r"^wss?://[^/\s]")
-    ] = "wss://ws-subscriptions-clob.polymarket.com/ws/market"
+    gamma_url: Annotated[str, Meta(description="The catalogue of markets.", pattern=_HTTP)] = (
+        "https://gamma-api.polymarket.com"
+    )
+    clob_url: Annotated[str, Meta(description="The order books' REST API.", pattern=_HTTP)] = (
+        "https://clob.polymarket.com"
+    )
+    data_url: Annotated[str, Meta(description="The Data API, for backfill.", pattern=_HTTP)] = (
+        "https://data-api.polymarket.com"
+    )
+    ws_url: Annotated[str, Meta(description="The price stream.", pattern=r"^wss?://[^/\s]")] = (
+        "wss://ws-subscriptions-clob.polymarket.com/ws/market"
+    )
     tokens_per_connection: Annotated[
         int, Meta(description="The most tokens on one websocket; a market has two.", ge=2, le=5000)
     ] = 400

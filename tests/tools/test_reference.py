@@ -36,6 +36,17 @@ def test_a_view_must_be_described_with_exactly_its_columns(comment, fault):
         list(views.describe(script, "-- * id: Shared.", {"v": ["id", "a", "b"]}))
 
 
+def test_every_column_is_listed_once_whether_or_not_it_is_explained():
+    script = (
+        "-- Rows.\n-- * a\n-- * b: Two.\nCREATE VIEW v AS SELECT 1;\n"
+        "-- More. See `v` too.\n-- * c\nCREATE VIEW w AS SELECT 1;"
+    )
+    columns = {"v": ["id", "a", "b"], "w": ["id", "b", "c"]}
+    page = "\n".join(views.describe(script, "-- * id: Shared.", columns))
+    assert "Rows.\n\n- `id`, `a`\n- `b`: Two." in page
+    assert page.endswith("More.\n\n- `id`, `c`\n- `b`: See `v`.")
+
+
 def test_log_fields_are_followed_through_names_and_calls():
     source = """
 def ids(): return {"window": 1}

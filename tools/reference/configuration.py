@@ -1,6 +1,7 @@
 """Every setting, from the types and descriptions in daemon/config."""
 
 import json
+import re
 from collections.abc import Iterator
 
 from msgspec import NODEFAULT, inspect
@@ -22,27 +23,30 @@ _SHORTER = {
 
 
 def lines() -> Iterator[str]:
-    return _section("Top level", inspect.type_info(Config), "")
+    top = inspect.type_info(Config)
+    off = [f"`[{each.name}]`" for each in top.fields if table_in(each) and each.default is None]
+    yield f"\nThese tables turn a feature on by being present: {', '.join(off)}."
+    yield from _section("Top level", top, "", {})
 
 
-def _section(title: str, table: inspect.StructType, prefix: str, note: str = "") -> Iterator[str]:
-    yield f"\n## {title}\n"
-    if note:
-        yield f"{note}\n"
-    yield "| Key | Default | Value | Meaning |\n|---|---|---|---|"
+def _section(
+    title: str, table: inspect.StructType, prefix: str, first_in: dict[tuple[str, str], str]
+) -> Iterator[str]:
+    """A setting that several tables share is described in the first of them."""
+    yield f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|"
     inner = {field.name: table_in(field) for field in table.fields}
     for field in table.fields:
         if inner[field.name] is None:
-            cells = (f"`{field.name}`", _default(field), _value(field), _meaning(field))
+            meaning = f"{_meaning(field)} {_allowed(field)}".strip()
+            if (first := first_in.setdefault((field.name, meaning), title)) != title:
+                meaning = f"See {first}."
+            cells = (f"`{field.name}`", _default(field), meaning)
             yield "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
     for field in table.fields:
         if (subtable := inner[field.name]) is not None:
             name, listed = prefix + field.name, bare(field.type) is not subtable
             title = f"`[[{name}]]`" if listed else f"`[{name}]`"
-            note = "Off unless this table is present, even empty." if field.default is None else ""
-            if any(each.required for each in subtable.fields):
-                note = note.replace(", even empty", "")
-            yield from _section(title, subtable, f"{name}.", note)
+            yield from _section(title, subtable, f"{name}.", first_in)
 
 
 def table_in(field: inspect.Field) -> inspect.StructType | None:
@@ -58,11 +62,16 @@ def _default(field: inspect.Field) -> str:
     return "unset" if default is None else f"`{json.dumps(default)}`"
 
 
-def _value(field: inspect.Field) -> str:
+def _allowed(field: inspect.Field) -> str:
+    """The values that it takes, less the type where the default shows that."""
     words = describe(field.type)
     for long, short in _SHORTER.items():
         words = words.replace(long, short)
-    return words
+    words = re.sub(r"(integer|number) \((.*?)\)", r"\1, \2", words)
+    words = words.replace(", at least 0", "")  # the page says that no number is negative
+    if _default(field) not in ("required", "unset") and " or " not in words:
+        words = re.sub(r"^(integer|number|boolean|URL|a table|(list of )?text)(, |$)", "", words)
+    return f"[{words}]" if words not in ("", "text") else ""
 
 
 def _meaning(field: inspect.Field) -> str:

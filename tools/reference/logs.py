@@ -1,7 +1,7 @@
 """Every log event, from the source.
 
 Levels and fields are read from the calls to `log`. Meanings are kept from the table, so a new
-event gets a row whose last cell is to be filled in there.
+event gets a row whose last cell is to be filled in there, or emptied if its name says it all.
 """
 
 import ast
@@ -16,6 +16,8 @@ UNEXPLAINED = "WRITE ITS MEANING HERE"
 _ROOT = Path(__file__).parents[2]
 _FOLDERS = ("agents", "cli", "daemon", "offline", "results", "state", "streams", "web")
 _LEVELS = {"info": "info", "warning": "warning", "error": "error", "exception": "error"}
+_WORST_FIRST = ("error", "warning", "info")
+_IDS = "market, window, model, crux"
 # Fields that reach a call as an argument, where reading one function cannot find them.
 _PASSED_IN = {"fields": ("market", "window", "model", "crux")}
 
@@ -27,11 +29,14 @@ class Event:
 
 
 def lines(old: str) -> Iterator[str]:
-    known = dict(re.findall(r"^\| `(\w+)` \|[^|]*\|[^|]*\| *(.*?) *\|$", old, re.MULTILINE))
-    yield "\n| Event | Level | Fields | Meaning |\n|---|---|---|---|"
-    for name, event in sorted(events(sources()).items()):
-        levels, fields = ", ".join(event.levels), ", ".join(event.fields)
-        yield f"| `{name}` | {levels} | {fields} | {known.get(name) or UNEXPLAINED} |"
+    known = dict(re.findall(r"^\| `(\w+)` \|.*\| *(.*?) *\|$", old, re.MULTILINE))
+    found = sorted(events(sources()).items())
+    for level in _WORST_FIRST:
+        yield f"\n## Level `{level}`\n\n| Event | Fields | Meaning |\n|---|---|---|"
+        for name, event in found:
+            if min(event.levels, key=_WORST_FIRST.index) == level:
+                fields = ", ".join(event.fields).replace(_IDS, "*ids*")
+                yield f"| `{name}` | {fields} | {known.get(name, UNEXPLAINED)} |"
 
 
 def events(sources: dict[str, str]) -> dict[str, Event]:

@@ -29,23 +29,31 @@ def describe(script: str, common: str, columns: dict[str, list[str]]) -> Iterato
     yield from map(_item, shared.items())
     for view, (about, items) in sorted(comments.items()):
         own, known = _named(items), _named(shared)
-        if like := re.search(r"See `(\w+)` too", about):
+        if like := re.search(r" See `(\w+)` too\.", about):
             known |= _named(comments[like[1]][1])
+            about = about.replace(like[0], "")
         if not about:
             raise ValueError(f"the view {view} needs a comment above it")
         if wrong := sorted(set(columns[view]) - own - known | own - set(columns[view])):
             raise ValueError(f"the comment above {view} differs from it in: {', '.join(wrong)}")
-        if others := [column for column in columns[view] if column not in own]:
-            about += f" Its columns are {_code(others)}{' and these:' if items else '.'}"
-        yield f"\n## `{view}`\n\n{about}"
-        if items:
-            yield from ("", *map(_item, items.items()))
+        yield f"\n## `{view}`\n\n{about}\n"
+        explained = {names: meaning for names, meaning in items.items() if meaning}
+        others = [column for column in columns[view] if column not in _named(explained)]
+        if like and set(columns[like[1]]) <= set(others):
+            yield f"- Every column of `{like[1]}`"
+            others, like = [each for each in others if each not in columns[like[1]]], None
+        borrowed = [each for each in others if like and each not in own | _named(shared)]
+        if plain := [each for each in others if each not in borrowed]:
+            yield f"- {_code(plain)}"
+        if borrowed:
+            yield f"- {_code(borrowed)}: See `{like[1]}`."
+        yield from map(_item, explained.items())
 
 
 def _read(comment: str) -> tuple[str, dict[str, str]]:
     text = re.sub(r"(?m)^--", "", comment)
     about, *items = (" ".join(part.split()) for part in re.split(r"(?m)^ \* ", text))
-    return about, dict(item.split(": ", 1) for item in items)
+    return about, dict(item.partition(": ")[::2] for item in items)
 
 
 def _named(items: dict[str, str]) -> set[str]:

@@ -1,5 +1,5 @@
 -- A row for each model that this file back-tests.
--- * knowledge_cutoff: The cutoff that the operator stated.
+-- * knowledge_cutoff
 -- * source_mode, source_head: The mode and the ledger's head of the run that was copied.
 CREATE VIEW backtested_models AS
 SELECT m.name AS model,

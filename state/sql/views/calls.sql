@@ -1,12 +1,12 @@
 -- A row for each request to a model or a search service.
--- * purpose, started_at: Why and when it was made.
+-- * purpose, started_at
 -- * template, template_digest: The prompt's template, which is null for a search.
 -- * served_model, searched_web: The model id that the provider gave, and 1 if the reply shows signs
 --   of a web search.
--- * input_tokens, output_tokens, dollars: What it used and cost. `dollars` is null if a price is
---   unknown.
--- * request, response, error, repair: What was sent and received, why it failed, and what was done
---   to read the reply.
+-- * input_tokens, output_tokens
+-- * dollars: The cost, or null if a price is unknown.
+-- * request, response, error
+-- * repair: What was done to read the reply.
 CREATE VIEW model_calls AS
 SELECT c.id AS call_id,
     c.name AS model,
@@ -58,8 +58,8 @@ FROM (
 GROUP BY crux_id, purpose;
 
 -- A row for each registered model.
--- * provider, provider_model, max_tokens, reasoning, temperature, stream, extra_body: The settings
---   that its name stands for. `provider_model` is the setting `model`.
+-- * provider, max_tokens, reasoning, temperature, stream, extra_body
+-- * provider_model: The setting `model`.
 CREATE VIEW model_settings AS
 SELECT m.name AS model,
     m.provider,

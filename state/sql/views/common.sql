@@ -1,6 +1,7 @@
 -- The comment above each view is its entry in docs/reference/views.md. It has a sentence or two,
--- then a "* columns: meaning" item for each group of columns. "See `VIEW` too." borrows that view's
--- items. The columns below mean the same everywhere, and need no item.
+-- then a "* columns: meaning" item for each group of columns, or "* columns" if the names are
+-- enough. "See `VIEW` too." borrows that view's items. The columns below mean the same everywhere,
+-- and need no item.
 
 -- * market_id, event_id: Polymarket's ids, as text.
 -- * window_id, crux_id, call_id, article_id, assessment_id: cruxd's own ids, which join the views.

@@ -1,6 +1,6 @@
 -- A row for each market, as it was last seen.
--- * question, description, planned_end, volume_total: What Polymarket lists.
--- * closed_at, outcome: When it closed, and how.
+-- * question, description, planned_end, volume_total
+-- * closed_at, outcome
 CREATE VIEW market_catalogue AS
 SELECT id AS market_id,
     question,
@@ -13,14 +13,14 @@ SELECT id AS market_id,
 FROM markets;
 
 -- A row for each tag of a market.
--- * tag: Polymarket's tag.
+-- * tag
 CREATE VIEW market_tags AS
 SELECT DISTINCT k.id AS market_id, t.value AS tag
 FROM markets k, json_each(k.record, '$.tags') t;
 
 -- A row for each change in a model's roles.
--- * registered_at, roles, template_digest: Its time, the roles with commas (null once retired), and
---   the generator's prompt.
+-- * registered_at, template_digest
+-- * roles: Its roles with commas, or null once it is retired.
 CREATE VIEW model_registrations AS
 SELECT m.name AS model,
     strftime('%Y-%m-%dT%H:%M:%SZ', r.at, 'unixepoch') AS registered_at,
@@ -31,7 +31,7 @@ JOIN models m ON m.id = r.model_id
 ORDER BY r.id;
 
 -- A row for each article in a brief. See `news` too.
--- * position: Its place in the brief.
+-- * position
 CREATE VIEW window_briefs AS
 SELECT b.window_id, b.position, b.article_id, a.url, a.source, a.title, a.summary,
     strftime('%Y-%m-%dT%H:%M:%SZ', a.published_at, 'unixepoch') AS published_at,
@@ -41,8 +41,9 @@ JOIN articles a ON a.id = b.article_id
 ORDER BY b.window_id, b.position;
 
 -- A row for each article that a verdict cites. See `news` too.
--- * verdict_id, in_force: The verdict, and 1 if it stands.
--- * position, quote: The citation's place in the verdict, and the words quoted.
+-- * verdict_id
+-- * in_force: 1 if the verdict stands.
+-- * position, quote
 CREATE VIEW verdict_citations AS
 SELECT v.crux_id, q.verdict_id, v.id = c.verdict_id AS in_force, q.position, q.article_id,
     a.url, a.source, a.title, q.quote
@@ -53,7 +54,7 @@ JOIN articles a ON a.id = q.article_id
 ORDER BY q.verdict_id, q.position;
 
 -- A row for each sealed crux.
--- * question, background, rationale: The crux, and what its model wrote to explain it.
+-- * question, background, rationale
 CREATE VIEW crux_rationales AS
 SELECT c.id AS crux_id, c.window_id, m.name AS model, c.question, c.background, c.rationale
 FROM cruxes c

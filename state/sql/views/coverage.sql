@@ -1,6 +1,7 @@
--- A row for each period in which a source may have carried items that were never seen.
--- * source, since, until: The source (null for all of them) and the period. `until` is null while
---   it lasts.
+-- A row for each hole in a source's news.
+-- * since
+-- * source: The source, or null for all of them.
+-- * until: The end, or null while it lasts.
 -- * cause: `failing`, `frozen`, `empty`, `removed`, `unread` or `lost`.
 CREATE VIEW news_holes AS
 SELECT s.name AS source,
@@ -11,7 +12,8 @@ FROM holes h
 LEFT JOIN news_sources s ON s.id = h.source_id;
 
 -- A row for each period in which holes bear on a crux.
--- * since, until, sources: The period, and the sources as JSON.
+-- * since, until
+-- * sources: The missing sources, as JSON.
 -- * searches: How many outside searches reached into it.
 CREATE VIEW news_gaps AS
 SELECT c.window_id, g.crux_id,

@@ -1,6 +1,6 @@
 -- A row for each forecast that was sealed or missed.
--- * forecast_id, forecaster, forecast_mode, generator: The forecast, its model, the news that it
---   was given, and the author of its crux if it had one.
+-- * forecast_id, forecaster, forecast_mode
+-- * generator: The author of the crux, if the forecaster was given one.
 -- * day, forecast_at, sealed_at: Days since the opening, the time that bounds its news, and when
 --   the reply came.
 -- * status, reason: `scored`, `waiting`, `failed`, `missed`, `late`, `no_branch` or `split`, and
@@ -11,7 +11,7 @@
 --   unless it is `scored`.
 -- * steps, thought_characters: How many replies called the search tool, and the mean length of
 --   their visible text.
--- * embedding_model: The model that ordered its search results.
+-- * embedding_model
 CREATE VIEW forecast_scores AS
 SELECT market_id,
     strftime('%Y-%m-%dT%H:%M:%SZ', start, 'unixepoch') AS window_start,
@@ -83,11 +83,11 @@ FROM (
 );
 
 -- A row for each sealed crux and each forecaster of its window.
--- * generator, question, crux_status, resolution, flagged, kl: The crux and its score.
+-- * generator, question, crux_status, resolution, flagged, kl
 -- * forecaster, status, p_crux, p_if_yes, p_if_no: The forecast of the crux, and of the market on
 --   each branch. They are null if there is none.
--- * predicted_voi, incoherence: The score that this forecast expects, and how far it lies from
---   `baseline`.
+-- * predicted_voi, incoherence: The expected score, and how far the P(Yes) that the branches imply
+--   lies from `baseline`.
 -- * baseline, informed, outcome, gain: The `brief` forecast, the one that counts with the crux, the
 --   outcome, and the fall in squared error.
 CREATE VIEW crux_forecasts AS

@@ -1,7 +1,6 @@
--- A row for each question, with its latest result. A result is `stale` once the outcome or the day
--- of the resolution is no longer the one that it was worked out for.
+-- A row for each question, with its latest result.
 -- * kind, file_id: `market`, `crux` or `file`, and its id in that file.
--- * question, description, outcome, resolved_at: The question and its answer.
+-- * question, description, outcome, resolved_at
 -- * news_from, cutoff: The archive's first article in reach, and the time after which news is left
 --   out.
 -- * status, level, max_cil: How the assessment stands, `L1` or `L2` if it has a level, and its best
@@ -11,7 +10,8 @@
 -- * failures: How many replies were unusable.
 -- * brier_top_cil, brier_no_news: The Brier scores, from 0 to 1, of forecasts from the best
 --   articles and from none.
--- * assessed_at, method: When it was assessed, and the settings as JSON.
+-- * assessed_at
+-- * method: The settings, as JSON.
 CREATE VIEW inferability AS
 SELECT kind, market_id, crux_id, file_id, question, outcome, resolved_at, cutoff, status,
     iif(status IN ('L1', 'L2'), status, NULL) AS level,
@@ -73,7 +73,7 @@ FROM (
 ORDER BY assessment_id;
 
 -- A row for each article that an assessment kept. See `inferability` too.
--- * url, source, title, summary, text, words, published_at, seen_at: The article and its length.
+-- * url, source, title, summary, text, words, published_at, seen_at
 -- * cil, relevance: Its causal intervened likelihood, and its rating.
 -- * event, earlier_events, clustered_by: Its event, the earlier ones as JSON, and how those were
 --   grouped.
@@ -105,7 +105,7 @@ WHERE i.status != 'stale'
 ORDER BY i.assessment_id, f.position;
 
 -- A row for each unusable reply, of any result.
--- * step, url, error: The step, its article and the cause.
+-- * step, url, error
 CREATE VIEW inferability_failures AS
 SELECT r.assessment_id, f.step, f.url, f.error
 FROM assessment_failures f

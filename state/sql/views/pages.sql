@@ -1,7 +1,7 @@
 -- A row for each address that was tried as a page.
 -- * url, target, named: The address, where it redirects, and 1 if a crux led there.
--- * versions, tried_at, read_at, error: How many versions are stored, the last try, the last
---   success and the last error.
+-- * versions, error
+-- * tried_at, read_at: The last try, and the last success.
 CREATE VIEW page_readings AS
 SELECT url, nullif(state ->> 'target', '') AS target,
     EXISTS (SELECT 1 FROM named_pages n WHERE n.url = state ->> 'target') AS named,
@@ -13,7 +13,7 @@ SELECT url, nullif(state ->> 'target', '') AS target,
 FROM pages;
 
 -- A row for each version of a page. Its `url` is a reading's `target`. See `news` too.
--- * text: The page's text.
+-- * text
 CREATE VIEW page_versions AS
 SELECT a.id AS article_id, a.url, a.title,
     strftime('%Y-%m-%dT%H:%M:%SZ', a.seen_at, 'unixepoch') AS seen_at,

@@ -1,6 +1,6 @@
 -- A row for each entry of the hash chain.
--- * position, made_at, kind, subject: Its place and time, the kind of fact, and the id of that
---   fact's row.
+-- * position, made_at, kind
+-- * subject: The id of the fact's row.
 -- * digest, hash: The hash of the fact, and of the chain up to here.
 CREATE VIEW ledger_entries AS
 SELECT position, kind, subject, strftime('%Y-%m-%dT%H:%M:%SZ', at, 'unixepoch') AS made_at,
@@ -9,8 +9,9 @@ FROM ledger
 ORDER BY position;
 
 -- A row for each time stamp.
--- * position, ledger_head: The entry that was stamped.
--- * stamped_at, authority, reply: When and by whom, and the whole RFC 3161 reply.
+-- * position, ledger_head
+-- * stamped_at, authority
+-- * reply: The whole RFC 3161 reply.
 CREATE VIEW stamps AS
 SELECT s.position,
     l.hash AS ledger_head,

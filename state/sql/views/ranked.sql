@@ -12,7 +12,7 @@ WHERE +w.status = 'final' AND b.hours > 0;
 
 -- A search is the only call with no template. Resolving again counts only if it came into force.
 
--- A row for each crux, saying whether it was judged on the feeds alone. See `crux_scores` too.
+-- A row for each crux. See `crux_scores` too.
 CREATE VIEW crux_evidence AS
 SELECT c.id AS crux_id,
     CASE WHEN EXISTS (SELECT 1 FROM verdicts WHERE crux_id = c.id
@@ -30,7 +30,7 @@ FROM cruxes c;
 -- * kl, share: The score that counts, in bits and as a share of the oracle. It is 0 for a crux that
 --   has none, and null for a missed one.
 -- * flagged: 1 if the crux has any flag.
--- * pivot_unix, resolved_unix: The pivot and the time of the resolution.
+-- * pivot_unix, resolved_unix
 CREATE VIEW ranked_cruxes AS
 SELECT c.board, m.name AS model, w.window_id, w.market_id, w.event_id, w.end_unix,
     c.id AS crux_id, c.status,

@@ -1,5 +1,5 @@
 -- A row for each `cruxd restore`.
--- * backup_at, restored_at: The times of the backup and of the restore.
+-- * backup_at, restored_at
 -- * damaged_tables, rechained_from: The damaged tables (null if none could be read), and the ledger
 --   position from which the chain was made again.
 CREATE VIEW restorations AS

@@ -68,17 +68,17 @@ GROUP BY c.board, m.name
 ORDER BY c.board, voi_so_far DESC, model;
 
 -- A row for each window, model and sample.
--- * question, resolution_criteria, deadline, sealed_at: The crux as it was sealed.
+-- * question, resolution_criteria, deadline, sealed_at
 -- * status: `asking`, `open`, `resolved`, `unresolvable`, `invalid` or `missed`.
 -- * resolution, resolved_at, resolver: `Yes`, `No` or null, when that became public, and the model
 --   or person that ruled.
 -- * rule: `yes_event`, `yes_state`, `yes_deadline`, `no_deadline` or `no_irreversible`.
 -- * basis: What a verdict at the deadline rests on: `report`, `page` or `search`. An operator's
 --   verdict has none, nor has one from format 1.
--- * reason, failure: The verdict's reason or why the crux is invalid, and an unresolvable crux's
---   kind.
--- * pivot, prior, posterior, kl: The score and its parts. `kl` is null for an undecided or missed
---   crux, and a categorical window has no single prior or posterior.
+-- * reason, failure: The verdict's reason or why the crux is invalid, and why it is unresolvable.
+-- * pivot
+-- * prior, posterior: A categorical window has none.
+-- * kl: The score, or null for an undecided or missed crux.
 -- * flags: Null, or any of `restates_market`, `asks_price` and `early_prior`, with commas.
 -- * repair: What was done to read the reply, if anything.
 -- * feeds_only: 1 if the resolver judged it with no outside search answered, and 0 if one was.
@@ -124,7 +124,7 @@ LEFT JOIN scores s ON s.crux_id = c.id;
 
 -- A row for each window.
 -- * question, kind: The market's question as frozen, and `binary` or `categorical`.
--- * window_end, status, void_reason: Its end, its status, and why it is void.
+-- * window_end, status, void_reason
 -- * hours, oracle_pivot: How many candidate hours it has, and the best one.
 -- * market_outcome: `Yes`, `No`, `split` or null. In a categorical window it is that of `market_id`
 --   alone.
@@ -149,7 +149,8 @@ JOIN markets k ON k.id = w.market_id
 LEFT JOIN baselines b ON b.window_id = w.id;
 
 -- A row for each verdict, superseded ones included. See `crux_scores` too.
--- * made_at, author, in_force: When and by whom it was made, and 1 if it stands.
+-- * made_at, author
+-- * in_force: 1 if the verdict stands.
 -- * stage: `interim`, `closing`, `verifier`, `recorded`, `override` or `re-resolve`.
 -- * precision: How its time is known: `stated`, `convention`, `date_only` or `deadline`.
 -- * event_group: Shared by a window's cruxes that one event settled.

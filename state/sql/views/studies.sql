@@ -1,10 +1,10 @@
 -- A row for each seal, amendment or end of a study.
--- * study, event, at: The study's name, what happened and when.
+-- * study, event, at
 -- * terms, conditions, changes: Its terms, the settings that it ran under, and what was amended, as
 --   JSON.
 -- * seen, final_windows: Which results could be seen by then (`nothing`, `provisional`, `final` or
 --   `tests`), and how many windows were final.
--- * ledger_position, ledger_hash: Its entry in the ledger.
+-- * ledger_position, ledger_hash
 CREATE VIEW study_history AS
 SELECT r.name AS study, r.event, strftime('%Y-%m-%dT%H:%M:%SZ', r.at, 'unixepoch') AS at,
     r.changes, r.seen, r.final_windows, r.terms, r.conditions,
@@ -12,9 +12,8 @@ SELECT r.name AS study, r.event, strftime('%Y-%m-%dT%H:%M:%SZ', r.at, 'unixepoch
 FROM study_records r
 JOIN ledger l ON l.kind = 'study' AND l.subject = r.id;
 
--- A row for each window of a study. The ledger decides, so that no study can claim a window that
--- was opened before its seal.
--- * study, status: The study's name and the window's status.
+-- A row for each window that the ledger shows to have opened during a study.
+-- * study, status
 CREATE VIEW study_windows AS
 SELECT s.study, w.id AS window_id, w.status
 FROM (
@@ -27,8 +26,8 @@ CROSS JOIN ledger l ON l.kind = 'window' AND l.subject = w.id
 WHERE l.position > s.sealed AND (s.ended < s.latest OR l.position < s.ended);
 
 -- A row for each study.
--- * study, score, last_day, total_dollars: Its terms.
--- * sealed_at, ended_at, amendments: When it began and ended, and how often it was amended.
+-- * study, score, last_day, total_dollars
+-- * sealed_at, ended_at, amendments
 -- * opened, final, void, spent_dollars: Its windows, and what it spent up to its end.
 CREATE VIEW study_progress AS
 SELECT r.name AS study,

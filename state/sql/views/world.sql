@@ -15,13 +15,13 @@ SELECT b.market_id,
 FROM bars b;
 
 -- A row for each followed market, at most 5 seconds behind the stream.
--- * price, observed_at: Its latest price, and when that was seen.
+-- * price, observed_at
 CREATE VIEW quotes AS
 SELECT market_id, price, strftime('%Y-%m-%dT%H:%M:%SZ', observed_at, 'unixepoch') AS observed_at
 FROM latest_quotes;
 
 -- A row for each version of a story.
--- * url, source, title, summary: The article.
+-- * url, source, title, summary
 -- * published_at, seen_at: The time that its publisher claims, and the time at which cruxd saw it.
 -- * origin, revises: `feed`, `search` or `page`, and the id of the story's first version.
 CREATE VIEW news AS
@@ -32,7 +32,8 @@ SELECT url, source, title, summary,
 FROM articles;
 
 -- A row for each change in a market's result at the daily draw.
--- * question, since, result: The market, the day, and whether it was drawn or which rule it failed.
+-- * question, since
+-- * result: Whether it was drawn, or which rule it failed.
 CREATE VIEW market_choices AS
 SELECT r.market_id, k.question, date(r.day, 'unixepoch') AS since, r.result
 FROM draw_results r

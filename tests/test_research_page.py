@@ -1,5 +1,6 @@
 """Runs the examples that the docs give researchers, as they are printed there."""
 
+import json
 import os
 import re
 import shlex
@@ -56,10 +57,10 @@ def run_page(demo, tmp_path, monkeypatch, capsys):
 
 
 def test_the_researchers_page(run_page):
-    board, best, replaced, paired, served, *rest = run_page("guides/publish.md")
+    board, replaced, paired, served, *rest = run_page("guides/publish.md")
     expected = query("cruxd.db", "SELECT model, n, voi_kl FROM scoreboard")
     assert sorted(board, key=str) == [pytest.approx(row) for row in sorted(expected, key=str)]
-    assert len(best) == 5 and best[0]["crux"] in served
+    assert json.loads(served)[0]["kl"] > 0
     assert "override" in {row["stage"] for row in replaced}
     assert "stand-in-sharp" in paired and all(rest)
     assert query("again.db", "SELECT model, n, voi_kl FROM scoreboard") == expected

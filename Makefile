@@ -7,8 +7,10 @@ FOLDERS := agents api cli daemon offline results sandbox scoring state streams w
 
 .PHONY: demo run test quick lint types imports check lock
 
+# `make demo DB=FILE` keeps the database.
+DB :=
 demo: $(READY)
-	@$(BIN)/cruxd demo
+	@$(BIN)/cruxd demo $(if $(DB),--db "$(DB)")
 
 run: $(READY)
 	@$(BIN)/cruxd run

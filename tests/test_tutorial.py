@@ -22,8 +22,7 @@ from tests.support.stamped_demo import demo  # noqa: F401
 from tests.support.tapes import answer
 
 ROOT = Path(__file__).parents[1]
-# These take a minute, never end or try every source. The suite's shared demo replaces the first.
-ONLY_PARSED = ("demo", "serve", "doctor", "run")
+ONLY_PARSED = ("serve", "doctor", "run")  # these never end, or try every source
 
 
 def commands(text):
@@ -56,8 +55,9 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 def test_from_the_demo_to_a_first_query(demo):  # noqa: F811
-    shutil.copy(demo.db, "demo.db")
-    _, explained, _, best, _ = map(follow, SIMULATED)
+    shutil.copy(demo.db, "demo.db")  # in place of `make demo`, which takes a minute
+    board, explained, _, best, _ = map(follow, SIMULATED)
+    assert "stand-in-sharp" in board
     assert f"Crux {best[0]['crux_id']}," in explained and best[0]["bits"] > 0
     assert best[0]["question"] in Path("crux_scores.csv").read_text()
 

@@ -5,7 +5,7 @@ from typing import get_args
 
 import msgspec
 
-from cruxd.state import ledger
+from cruxd.state import leads, ledger
 from cruxd.state.database import Database, Row, to_json
 from cruxd.state.models import Registration
 from cruxd.state.records.benchmark import Answer, Board, Crux, CruxStatus
@@ -113,6 +113,7 @@ def miss(db: Database, crux_id: int, now: Instant) -> None:
 
 def close(db: Database, crux_id: int, now: Instant) -> None:
     db.execute("UPDATE cruxes SET closed_at = coalesce(closed_at, ?) WHERE id = ?", now, crux_id)
+    leads.forget_dismissed(db, crux_id)
 
 
 def get(db: Database, crux_id: int) -> StoredCrux:

@@ -12,7 +12,7 @@ from cruxd.daemon.lifecycle.news_search import Searches, with_text
 from cruxd.daemon.lifecycle.page_readings import CruxPages
 from cruxd.daemon.lifecycle.routing import Batch, Routing
 from cruxd.results.window_scores import rescore
-from cruxd.state import cruxes, leads, schedule, verdicts, windows
+from cruxd.state import cruxes, schedule, verdicts, windows
 from cruxd.state.calls import Attribution
 from cruxd.state.cruxes import StoredCrux
 from cruxd.state.database import Database
@@ -136,7 +136,6 @@ def rule(
         status = verdicts.add(db, crux.id, verdict, stage, author, now)
         if stage != "interim":
             cruxes.close(db, crux.id, now)
-            leads.forget_dismissed(db, crux.id)
             for job in Job("close", crux.id), Job("gap", crux.id):  # a correction ends the retries
                 schedule.forget(db, job)
         score = rescore(db, windows.get(db, crux.window_id), now)[crux.id]

@@ -32,6 +32,7 @@ class Cell(Struct, frozen=True, gc=False):
     resolved_at: Instant | None
     market_outcome: Outcome | None
     sample: int = 1
+    market_id: str = ""
 
 
 def cells(db: Database, board: Board) -> list[Cell]:
@@ -39,7 +40,8 @@ def cells(db: Database, board: Board) -> list[Cell]:
     rows = db.rows(
         """SELECT crux_id, model, status, kl, flagged, pivot_unix, prior, posterior, window_id,
             end_unix, coalesce('event ' || nullif(r.event_id, ''), 'market ' || market_id),
-            random_kl, oracle_kl, deadline_kl, resolution, resolved_unix, k.outcome, sample
+            random_kl, oracle_kl, deadline_kl, resolution, resolved_unix, k.outcome, sample,
+            market_id
         FROM ranked_cruxes r JOIN markets k ON k.id = market_id
         WHERE board = ? AND status != 'missed' ORDER BY window_id, model, sample""",
         board,

@@ -70,10 +70,10 @@ def compare(
     back, live = _one_each(back), _one_each(live)
     own_live = {cell.window_id: cell for cell in live if cell.model == tested.entry}
     own_back = {cell.window_id: cell for cell in back if cell.model == tested.model}
-    # By event and end, since a tape's windows are numbered apart from the live run's.
-    live_kl = {(cell.event, cell.end): cell.kl for cell in own_live.values()}
-    repeated = [cell for cell in own_back.values() if (cell.event, cell.end) in live_kl]
-    differences = [own_back.pop(c.window_id).kl - live_kl[c.event, c.end] for c in repeated]
+    # By market and end, since a tape's windows are numbered apart from the live run's.
+    live_kl = {(cell.market_id, cell.end): cell.kl for cell in own_live.values()}
+    repeated = [cell for cell in own_back.values() if (cell.market_id, cell.end) in live_kl]
+    differences = [own_back.pop(c.window_id).kl - live_kl[c.market_id, c.end] for c in repeated]
     rivals = {cell.model for cell in back if cell.window_id in own_back}
     rivals &= {cell.model for cell in live if cell.window_id in own_live}
     rivals -= {tested.entry, *not_rivals}

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from cruxd.results.analysis.contamination import compare
 from cruxd.state.analysis import Cell
@@ -43,3 +44,11 @@ def test_leads_are_over_the_rivals_of_both_periods():
     figures = [row[key] for key in ("backtest_lead", "live_lead", "gap", "repeated_gap")]
     assert figures == pytest.approx([0.4, 0.1, 0.3, -0.05])
     assert (row["backtest_n"], row["finding"]) == (1, "undecided")
+
+
+def test_windows_of_one_event_that_end_together_are_not_confused():
+    def both(model):
+        return [replace(cell(model, n, n / 10), end=0, market_id=f"m{n}") for n in (2, 3)]
+
+    row = compare(TESTED, both(TESTED.model), both("new"), [TESTED.model])
+    assert (row["repeated_n"], row["repeated_gap"]) == (2, 0)

@@ -25,7 +25,7 @@ from cruxd.results.analysis import catalogue
 from cruxd.results.analysis.dataset import Dataset
 from cruxd.results.output.table_formats import as_data
 from cruxd.results.snapshot import Scope, open_snapshot
-from cruxd.state import backtests, windows
+from cruxd.state import backtests, models, windows
 from cruxd.state.database import DamagedDatabase, StorageError
 from cruxd.state.records.benchmark import Board
 from cruxd.state.records.errors import UserError
@@ -80,7 +80,7 @@ class Run:
             raise Error(f"knowledge_cutoff: {error}") from None
         with self._dataset() as dataset:
             db, tasks = dataset.db, []
-            model = prompt_of or next(iter(scorer.prompts(db)), None)
+            model = prompt_of or next(iter(models.prompts(db)), None)
             template = scorer.template(db, model)
             for window in map(partial(windows.get, db), backtests.windows_after(db, cutoff)):
                 instructions, message = replies.prompt_of(db, window, template)

@@ -67,19 +67,10 @@ async def score(ctx: Context, task: Task, reply: str) -> Score:
 def template(db: Database, model: str | None) -> Template:
     if model is None:
         return templates.builtin("generator")
-    known = prompts(db)
+    known = models.prompts(db)
     if model not in known:
         raise UserError(f"{model!r} has no prompt here; choose from: {', '.join(known) or 'none'}")
     return known[model]
-
-
-def prompts(db: Database) -> dict[str, Template]:
-    """The templates of the models that were asked for cruxes, the first registered first."""
-    return {
-        name: entry.template
-        for name, entry in models.registered(db).items()
-        if entry.template and entry.identity.provider not in ("http", "recorded")
-    }
 
 
 def utc(time: Instant) -> datetime:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cruxd.results.output.wording import counted
-from cruxd.state import backtests, choices, scores
+from cruxd.state import analysis, backtests, choices, models, scores
 from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board
 from cruxd.state.records.choice import PLAIN, Choice
@@ -57,6 +57,22 @@ def _stated_cutoff(db: Database, board: Board | None, provisional: bool) -> Cave
     return Caveat("stated cutoff", text)
 
 
+def _unequal_terms(db: Database, board: Board | None, provisional: bool) -> Caveat | None:
+    if not backtests.every(db):
+        return None
+    prompts = models.prompts(db)
+    used = {prompts[m].digest for m in analysis.models_with_cruxes(db, board) if m in prompts}
+    differences = {
+        "the models had different prompts": len(used) > 1,
+        "more than one resolver settled the cruxes": len(backtests.resolvers(db)) > 1,
+        "an operator corrected some verdicts, perhaps only recorded ones": (
+            backtests.has_corrections(db)
+        ),
+    }
+    found = "; ".join(words for words, holds in differences.items() if holds)
+    return Caveat("unequal terms", f"Unequal terms: {found}.") if found else None
+
+
 def _chosen(db: Database, board: Board | None, provisional: bool) -> Caveat | None:
     counts = choices.counts(db, board, provisional=provisional)
     ways: Counter[tuple[str, str]] = Counter()
@@ -90,6 +106,7 @@ def _ways(choice: Choice) -> Iterator[tuple[str, str]]:
 
 _CHECKS: tuple[Callable[[Database, Board | None, bool], Caveat | None], ...] = (
     _stated_cutoff,
+    _unequal_terms,
     _feeds_only,
     _chosen,
 )

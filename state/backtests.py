@@ -65,6 +65,17 @@ def searches_used(db: Database, window_ids: Sequence[int]) -> set[str]:
     return set(db.column(sql, to_json(window_ids)))
 
 
+def resolvers(db: Database) -> set[str]:
+    """The models that had the last word on any crux. The verifier only aligns times."""
+    sql = """SELECT DISTINCT author FROM verdicts WHERE id IN (SELECT max(id) FROM verdicts
+        WHERE stage IN ('interim', 'closing', 're-resolve') GROUP BY crux_id)"""
+    return set(db.column(sql))
+
+
+def has_corrections(db: Database) -> bool:
+    return bool(db.value("SELECT 1 FROM verdicts WHERE stage = 'override' LIMIT 1"))
+
+
 def has_read_pages(db: Database) -> bool:
     return bool(db.value("SELECT 1 FROM articles WHERE origin = 'page' LIMIT 1"))
 

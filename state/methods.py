@@ -13,6 +13,8 @@ _WINDOWS = "(SELECT window_id FROM ranked_cruxes WHERE board = ?1)"
 _FINISHED = "finished_at <= (SELECT max(at) FROM ledger)"
 _OWN_CALLS = f"""{_FINISHED} AND purpose NOT IN ('forecast', 'inferability')
     AND iif(crux_id IS NULL, window_id IN {_WINDOWS}, crux_id IN {_CRUXES})"""
+# A back-test's own calls carry the times of their windows, not those at which they were made.
+_DATED = "id <= coalesce((SELECT value FROM meta WHERE key = 'last_recorded_call'), id)"
 _ARTICLES = f"""(
     SELECT article_id, 1 AS briefed, 0 AS cited FROM briefs WHERE window_id IN {_WINDOWS}
     UNION ALL SELECT article_id, 0, 1 FROM citations
@@ -33,8 +35,8 @@ def served_models(db: Database, board: Board) -> Records:
     """Each id under which a provider answered for a model. It may change during a run."""
     return db.records(
         f"""SELECT name AS model, served_model, count(*) AS calls,
-            date(min(started_at), 'unixepoch') AS first_day,
-            date(max(started_at), 'unixepoch') AS last_day
+            date(min(started_at) FILTER (WHERE {_DATED}), 'unixepoch') AS first_day,
+            date(max(started_at) FILTER (WHERE {_DATED}), 'unixepoch') AS last_day
         FROM calls WHERE {_OWN_CALLS} AND error IS NULL AND template IS NOT NULL
         GROUP BY 1, 2 ORDER BY 1, min(started_at), 2""",
         board,

@@ -50,6 +50,15 @@ def registered(db: Database) -> dict[str, Registration]:
     }
 
 
+def prompts(db: Database) -> dict[str, Template]:
+    """The templates of the models that were asked for cruxes, the first registered first."""
+    return {
+        name: entry.template
+        for name, entry in registered(db).items()
+        if entry.template and entry.identity.provider not in ("http", "recorded")
+    }
+
+
 def register(
     db: Database,
     identity: Identity,

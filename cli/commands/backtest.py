@@ -72,7 +72,7 @@ def backtest(
             source = file.played(source, Path(folder, "tape.db"), whole)
         with open_for_reading(resuming or source) as database, database.transaction():
             file.check_judges(database, settings)
-            planned = plan.plan(database, settings, roster)
+            planned = plan.plan(database, settings, roster, resuming=bool(resuming))
             spent = backtests.own_spending(database) if resuming else Cost()
         _say_plan(planned, settings, spent, dry_run)
         if dry_run or out is None:

@@ -14,7 +14,7 @@ from cruxd.offline.backtest.replies import board_of
 from cruxd.offline.replay import digest_of, replay, span
 from cruxd.offline.tape_script import check_script
 from cruxd.results.standings import rank
-from cruxd.state import backtests, backups, cruxes, ledger, meta, models, windows
+from cruxd.state import analysis, backtests, backups, cruxes, ledger, meta, models, windows
 from cruxd.state.backtests import Backtest
 from cruxd.state.database import Database
 from cruxd.state.files import open_for_reading, open_for_writing
@@ -84,9 +84,11 @@ def check_unfinished(out: Path, config: Config, source: Path) -> None:
     if not stored:
         raise exists
     entries = {model.name: model for model in config.models_in("generator")}
-    stated = {name: cutoff_of(model) for name, model in entries.items()}
-    if stated != {each.entry: each.knowledge_cutoff for each in stored}:
-        raise UserError(f"{out} holds a back-test of other models or cutoffs; choose another file")
+    stated = {name: (cutoff_of(model), model.samples) for name, model in entries.items()}
+    if stated != {b.entry: (b.knowledge_cutoff, known[b.model].samples) for b in stored}:
+        raise UserError(
+            f"{out} holds a back-test of other models, cutoffs or samples; choose another file"
+        )
     if not left:
         raise UserError(f"{out} exists already, and its back-test is finished; choose another file")
     if not _was_made_from(source, stored[0].source_head, digest):
@@ -123,6 +125,10 @@ def _enter_models(db: Database, config: Config) -> None:
     window_ids, known = fair_windows(db, config), models.registered(db)
     assert head is not None
     backtests.convert(db, window_ids)
+    prompts = models.prompts(db)
+    rivals = [name for name in analysis.models_with_cruxes(db) if name in prompts]
+    shared = [prompts[name] for name in rivals]
+    usual = known[max(rivals, key=lambda name: shared.count(prompts[name]))] if rivals else None
     with db.transaction():
         for entry in config.models_in("generator"):
             # Answers given after the events never share a row with those given before.
@@ -130,10 +136,10 @@ def _enter_models(db: Database, config: Config) -> None:
             name = entry.name + SUFFIX * is_taken
             if name in known:
                 raise UserError(f"the source already has a model named {name}; rename the entry")
-            # With no prompt of its own, it is asked as it is live.
-            asked_live = None if entry.prompt else known.get(entry.name)
+            # With no prompt of its own, it is asked as it is live, or else as most rivals were.
+            asked = None if entry.prompt else known.get(entry.name) or usual
             identity = identity_of(replace(entry, name=name), None)
-            template = template_for(entry, asked_live)
+            template = template_for(entry, asked)
             model_id = models.register(db, identity, ("generator",), template, now, entry.samples)
             backtest = Backtest(name, entry.name, cutoff_of(entry), mode, head.hash)
             backtests.add(db, model_id, backtest, now)

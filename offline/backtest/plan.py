@@ -71,10 +71,10 @@ def fair_windows(source: Database, config: Config) -> list[int]:
     return found
 
 
-def plan(db: Database, config: Config, roster: Roster) -> BacktestPlan:
+def plan(db: Database, config: Config, roster: Roster, *, resuming: bool) -> BacktestPlan:
     """For a source, the whole back-test. For a back-test's own file, what is left of it."""
     generators = [model.name for model in config.models_in("generator")]
-    if meta.mode(db) == "backtest":
+    if resuming:
         left = [window.id for window in windows.unfinished(db)]
         entries = {each.model: each.entry for each in backtests.every(db)}
         asking = [entries[crux.model] for crux in cruxes.asking(db)]
@@ -104,7 +104,7 @@ def plan(db: Database, config: Config, roster: Roster) -> BacktestPlan:
     tables = filter(None, (getattr(config, name) for name in _DATED_SEARCHES))
     waiting = searches * max((table.spacing_seconds for table in tables), default=0)
     seconds = max(waiting, *busy.values())
-    cautions = _cautions(db, config, left)
+    cautions = _cautions(db, config, left, roster)
     return BacktestPlan(len(left), undecided, cost, seconds, waiting > max(busy.values()), cautions)
 
 
@@ -125,9 +125,15 @@ def _entry(config: Config, name: str) -> ModelSettings:
     return found
 
 
-def _cautions(db: Database, config: Config, window_ids: Sequence[int]) -> list[str]:
-    """Where the new cruxes would not be settled on the evidence that the recorded ones had."""
+def _cautions(db: Database, config: Config, window_ids: Sequence[int], roster: Roster) -> list[str]:
+    """Where the new cruxes would not be settled as the recorded ones were."""
     cautions = []
+    resolver = roster.judge("resolver")
+    if others := sorted(backtests.resolvers(db) - {resolver}):
+        cautions.append(
+            f"Other cruxes were settled by {' and '.join(others)}, and the new ones will be "
+            f"settled by {resolver}, so a gap may be the resolvers' and not the models'."
+        )
     used, now = backtests.searches_used(db, window_ids), config.searches()
     if lacking := sorted(name for name in used if name.lower() not in now):
         cautions.append(

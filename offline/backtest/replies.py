@@ -1,6 +1,6 @@
 """The prompt of a stored window, and the settling of cruxes that were written for it later."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -20,6 +20,7 @@ from cruxd.state.database import Database
 from cruxd.state.records.benchmark import Board, Crux, Template, Verdict, Window
 from cruxd.state.records.times import HOUR, Instant
 from cruxd.state.scores import CruxScore
+from cruxd.state.verdicts import StoredVerdict
 
 # A live run that waits for a search of a gap is made again, once services have indexed the gap.
 _SECOND_RUN_AFTER = 6 * HOUR
@@ -73,12 +74,22 @@ class _Closing(ClosingRuns):
         """Make the closing run as of the hour at which a live one would have been made."""
         ctx, crux = self._ctx, cruxes.get(self._ctx.db, crux_id)
         work, due = partial(self._close, crux), _closing_time(window, crux.anonymous())
+        for other in cruxes.of_window(ctx.db, window.id):
+            stands = verdicts.in_force(ctx.db, other.id)
+            if stands and stands.stage == "override" and _same(other.anonymous(), crux.anonymous()):
+                # An operator has ruled on this very question, and a resolver would err again.
+                rule(ctx.db, crux, stands.verdict, "override", stands.author, due)
+                return
         if not gaps.wait(ctx.db, crux_id):
             with suppress(Unsearched), horizon.at(due):
                 await _until_usable(ctx.db, window, work)
                 return
         with horizon.at(due + _SECOND_RUN_AFTER):
             await _until_usable(ctx.db, window, work)
+
+
+def _same(one: Crux, other: Crux) -> bool:
+    return replace(one, id=other.id, sealed_at=other.sealed_at) == other
 
 
 def _closing_time(window: Window, crux: Crux) -> Instant:
@@ -104,14 +115,15 @@ async def _verify(ctx: Context, window: Window, crux_ids: Collection[int]) -> No
     db, known = ctx.db, models.registered(ctx.db)
     judged = [
         (crux, verdict)
-        for crux, verdict in gaps.judged(db, window)
+        for crux, verdict in _judged(db, window)
         if crux.id in crux_ids or known[cruxes.get(db, crux.id).model].identity.provider != _REPLY
     ]
     standing = {crux.id: each for crux, _ in judged if (each := verdicts.in_force(db, crux.id))}
     own = [
         crux
         for crux, verdict in judged
-        if crux.id in crux_ids and verdict.resolution and standing[crux.id].stage != "verifier"
+        if crux.id in crux_ids and verdict.resolution
+        if standing[crux.id].stage not in ("verifier", "override")
     ]
     if not own:
         return
@@ -120,26 +132,37 @@ async def _verify(ctx: Context, window: Window, crux_ids: Collection[int]) -> No
     with horizon.at(last_run):
         aligned = await verified(ctx, verifier, window, timed, Attribution("verify", window.id))
     made_at = max(last_run, *(standing[crux.id].made_at for crux in own))
-    others = [(v, standing[key].verdict) for key, v in aligned.items() if key not in crux_ids]
+    recorded = aligned.keys() - crux_ids
+    others = [(c, aligned[c.id], standing[c.id]) for c, _ in judged if c.id in recorded]
     with db.transaction():
         for crux in own if aligned else ():
             verdict = _at_recorded_time(crux, aligned[crux.id], others)
             rule(db, cruxes.get(db, crux.id), verdict, "verifier", verifier, made_at)
 
 
+def _judged(db: Database, window: Window) -> Iterator[tuple[Crux, Verdict]]:
+    """Each crux with its resolver's last verdict, even one that an operator has since corrected."""
+    for crux in cruxes.of_window(db, window.id):
+        history = verdicts.history(db, crux.id)
+        if ruled := [v for v in history if v.stage not in ("verifier", "override", "recorded")]:
+            yield crux.anonymous(), ruled[-1].verdict
+
+
 def _at_recorded_time(
-    crux: Crux, verdict: Verdict, others: list[tuple[Verdict, Verdict]]
+    crux: Crux, verdict: Verdict, others: list[tuple[Crux, Verdict, StoredVerdict]]
 ) -> Verdict:
     """One event has one time, and the recorded one cannot move.
 
-    Each of `others` is a recorded crux's verdict as the verifier has it now, and as it stands.
+    Each of `others` is a recorded crux, with its verdict as the verifier has it now and as it
+    stands. If their times differ, the same wording goes first, and then an operator's time.
     """
-    recorded = [
-        stands
-        for now, stands in others
+    recorded = {
+        (not _same(other, crux), stands.stage != "override", at): stands.verdict
+        for other, now, stands in others
         if verdict.event_group and now.event_group == verdict.event_group
-        if not (now.at_deadline or stands.at_deadline)
-        if stands.resolved_at is not None and stands.resolved_at <= crux.deadline
-    ]
-    first = min(recorded, key=lambda each: each.resolved_at or 0, default=verdict)
+        if now.resolution == stands.verdict.resolution
+        if not (now.at_deadline or stands.verdict.at_deadline)
+        if (at := stands.verdict.resolved_at) is not None and at <= crux.deadline
+    }
+    first = recorded[min(recorded)] if recorded else verdict
     return replace(verdict, resolved_at=first.resolved_at, precision=first.precision)

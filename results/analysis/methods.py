@@ -14,7 +14,7 @@ from cruxd.results.output.tables import Record, Section, Table
 from cruxd.results.output.wording import counted, leaving_out, money
 from cruxd.results.review import Review
 from cruxd.scoring.proportions import wilson_interval
-from cruxd.state import methods, stamps, studies, windows
+from cruxd.state import backtests, methods, stamps, studies, windows
 from cruxd.state.records.benchmark import Window
 from cruxd.state.records.times import DAY, format_day
 
@@ -209,6 +209,7 @@ def _models(dataset: Dataset) -> list[Table]:
                 text("last_day", "to"),
             ],
             methods.served_models(db, board),
+            "The dates leave out the back-test's own calls." * bool(backtests.every(db)),
         ),
         Table(
             "prompts",

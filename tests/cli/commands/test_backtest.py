@@ -30,6 +30,7 @@ from tests.support.shell import PROGRAM, cruxd, query, write_config
 from tests.support.tapes import END, FINAL, START
 
 OUT = "out.db"
+SAME, REWORDED = tapes.answer(FUNDING), tapes.answer(FUNDING, resolution_criteria="A ballot.")
 FIRST_SEEN = r"first_seen\W+(\d[\w:-]+)"
 SCORES = "SELECT window_id, model, status, resolution, resolved_at, kl, flags FROM crux_scores"
 
@@ -172,6 +173,68 @@ async def test_one_event_keeps_its_recorded_time(judged):
     assert scores(OUT, "new") == scores(OUT, "ada") == scores(judged.path, "ada")
 
 
+async def labels(judged):
+    board = await judged.cruxd("scoreboard", "--json", "--db", OUT)
+    return {caveat["label"]: caveat["text"] for caveat in board.json()["caveats"]}
+
+
+async def correct(judged, *verdict):
+    named = "--market", "m0", "--model", "ada", "--author", "editor", "--reason", "checked"
+    ran = await judged.cruxd("override", "--db", judged.path, *named, "--resolution", *verdict)
+    assert ran.status == 0, ran
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        (SAME, ("yes", "--at", format_time(EVENT + 2 * DAY))),
+        (SAME, ("no",)),
+        (SAME, ("unresolvable", "--failure", "temporal")),
+        (REWORDED, ("yes", "--at", format_time(EVENT + 2 * DAY))),
+    ],
+)
+async def test_an_operators_correction_holds_for_the_new_crux_too(judged, reply, verdict):
+    await judged.run_week()
+    uncorrected = scores(judged.path, "ada")
+    await correct(judged, *verdict)
+    configure(judged)
+    judged.host.add("new", lambda _: reply)
+    assert (await backtest(judged)).status == 0
+    assert scores(OUT, "new") == scores(OUT, "ada") == scores(judged.path, "ada") != uncorrected
+    assert "an operator corrected" in (await labels(judged))["unequal terms"]
+    assert_sound()
+
+
+async def test_a_corrected_label_gives_other_wording_no_time(judged):
+    await judged.run_week()
+    uncorrected = scores(judged.path, "ada")
+    await correct(judged, "no", "--at", format_time(EVENT + 2 * DAY))
+    configure(judged)
+    judged.host.add("new", lambda _: REWORDED)
+    assert (await backtest(judged)).status == 0
+    assert scores(OUT, "new") == uncorrected
+
+
+async def test_another_resolver_is_named_before_and_after(judged):
+    await judged.run_week()
+    configure(judged, resolvers=("fresh",))
+    judged.host.add("fresh", judge())
+    said = " ".join((await backtest(judged)).out.split())
+    assert "settled by judge, and the new ones will be settled by fresh" in said
+    assert "more than one resolver" in (await labels(judged))["unequal terms"]
+
+
+async def test_a_backtest_is_no_source_and_dates_none_of_its_calls(judged):
+    await judged.run_week()
+    configure(judged)
+    assert (await backtest(judged)).status == 0
+    again = await judged.cruxd("backtest", "--db", OUT, "--model", "ada", "--dry-run")
+    assert f"{OUT} is a back-test itself" in again.mistake()
+    tables = (await judged.cruxd("analyse", "methods", "--db", OUT, "--json")).json()["tables"]
+    first_days = {row["model"]: row["first_day"] for row in tables["served_models"]}
+    assert (first_days["ada"], first_days["new"]) == ("2031-03-01", None)
+
+
 async def test_a_failing_resolver_decides_nothing_and_no_reply_is_bought_twice(judged):
     await judged.run_week()
     judged.host.add("judge", judge(after_a_search(lambda _: ModelResponse(failure="no_model"))))
@@ -185,6 +248,10 @@ async def test_a_failing_resolver_decides_nothing_and_no_reply_is_bought_twice(j
     status = (await judged.cruxd("status", "--db", OUT)).out
     assert "stopped with 1 window left" in status and not re.search(r"\(in |ago\)|\(now", status)
     judged.host.add("judge", judge())
+    config = judged.path.with_name("cruxd.toml")
+    config.write_text(config.read_text().replace('name = "new"', 'name = "new"\nsamples = 2'))
+    assert "other models, cutoffs or samples" in (await backtest(judged)).mistake()
+    configure(judged)
     assert (await backtest(judged)).status == 0
     answered = [call["purpose"] for call in own_calls(judged) if not call["error"]]
     assert answered == ["generate", "close", "close", "verify"]
@@ -310,6 +377,8 @@ async def test_a_file_of_the_first_release_is_backtested_as_it_is(judged):
     configure(judged, cutoff="2029-12-31")
     assert (await backtest(judged)).status == 0
     assert source.read_bytes() == before
+    used = query(OUT, "SELECT DISTINCT template_digest FROM model_calls WHERE purpose = 'generate'")
+    assert len(used) == 1 and used[0]["template_digest"] != builtin("generator").digest
     assert (await judged.cruxd("verify", "--db", OUT)).status == 0
     assert_sound()
 
@@ -331,3 +400,4 @@ async def test_two_prompts_for_one_model_meet_the_same_windows(judged):
     write_config(judged.path.with_name("cruxd.toml"), tables)
     assert (await backtest(judged, models=("usual", "terse"))).status == 0
     assert scores(OUT, "usual") == scores(OUT, "ada") != scores(OUT, "bo") == scores(OUT, "terse")
+    assert "different prompts" in (await labels(judged))["unequal terms"]

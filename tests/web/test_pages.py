@@ -246,3 +246,11 @@ async def test_before_any_window_is_final_the_front_page_gives_the_date(site, db
     front = await text(site, "")
     assert "The first results are due on 19 Mar 2031, in 8 days" in front
     assert "Not a ranking" in front and "Final windows only" not in front
+
+
+def test_provisional_scores_are_the_same_whether_or_not_a_final_window_is_ranked(db):
+    before = tapes.view(db, "boards_live")
+    db.execute("UPDATE baselines SET hours = 0 WHERE window_id = 1")
+    rank(db)
+    assert not tapes.view(db, "scoreboard")
+    assert tapes.view(db, "boards_live") == [pytest.approx(row) for row in before]

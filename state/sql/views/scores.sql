@@ -40,32 +40,30 @@ ORDER BY board, voi_kl DESC, model;
 
 -- The provisional rows of every board. See `scoreboard_live` too.
 CREATE VIEW boards_live AS
-SELECT c.board,
-    m.name AS model,
-    sum(c.samples > 0) AS n,
-    sum(c.open) AS open,
-    avg(c.kl / c.samples) AS voi_so_far,
-    total(c.resolved) / sum(c.samples - c.open) AS settled_share,
-    -- Final windows are counted already, and are most of the file.
-    coalesce((SELECT feeds_only FROM standings WHERE board = c.board AND model = m.name), 0)
-        + sum(c.feeds_only) AS feeds_only
+SELECT board, model,
+    sum(n) AS n,
+    sum(open) AS open,
+    total(kl) / sum(n) AS voi_so_far,
+    total(resolved) / sum(cruxes - open) AS settled_share,
+    sum(feeds_only) AS feeds_only
 FROM (
-    SELECT c.board, c.model_id,
-        sum(c.status != 'missed') AS samples,
-        sum(c.status IN ('asking', 'open')) AS open,
-        sum(c.status = 'resolved') AS resolved,
-        total(s.kl) AS kl,
+    -- Ranked windows are added up already, and are most of the file.
+    SELECT board, model, n, 0 AS open, n * voi_kl AS kl, resolved, cruxes, feeds_only FROM boards
+    UNION ALL
+    SELECT c.board, m.name, max(c.status != 'missed'), sum(c.status IN ('asking', 'open')),
+        total(s.kl) / sum(c.status != 'missed'), sum(c.status = 'resolved'),
+        sum(c.status != 'missed'),
         count(*) FILTER (WHERE w.status != 'final'
-            AND (SELECT feeds_only FROM crux_evidence WHERE crux_id = c.id)) AS feeds_only
-    FROM cruxes c
-    JOIN windows w ON w.id = c.window_id
+            AND (SELECT feeds_only FROM crux_evidence WHERE crux_id = c.id))
+    FROM windows w
+    CROSS JOIN cruxes c ON c.window_id = w.id
+    JOIN models m ON m.id = c.model_id
     LEFT JOIN scores s ON s.crux_id = c.id
-    WHERE w.status != 'void'
-    GROUP BY c.window_id, c.model_id
-) c
-JOIN models m ON m.id = c.model_id
-GROUP BY c.board, m.name
-ORDER BY c.board, voi_so_far DESC, model;
+    WHERE w.status != 'void' AND w.id NOT IN (SELECT window_id FROM ranked_windows)
+    GROUP BY w.id, c.model_id
+)
+GROUP BY board, model
+ORDER BY board, voi_so_far DESC, model;
 
 -- A row for each window, model and sample.
 -- * question, resolution_criteria, deadline, sealed_at

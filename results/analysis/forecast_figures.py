@@ -211,7 +211,8 @@ def _by_crux(rows: Iterable[CruxForecast]) -> list[list[CruxForecast]]:
 
 
 def _brier_of(rows: Sequence[CruxForecast], belief: str) -> float:
-    return brier([getattr(each, belief) for each in rows], [each.happened for each in rows]) or 0
+    """Without NumPy, whose overhead on a window's few rows took seconds over a year."""
+    return fmean([(getattr(each, belief) - each.happened) ** 2 for each in rows])
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -92,19 +92,55 @@ def report(name: str, values: list[float], places: int = 1) -> float:
     return statistics.median(values)
 
 
+async def get(client: aiohttp.ClientSession, path: str, timer: Timer) -> tuple[float, float]:
+    """Milliseconds to the first answer, and to one with current figures, which a 202 lacks."""
+    began, times = timer(), []
+    while True:
+        async with client.get(f"/{path}", raise_for_status=True) as response:
+            await response.read()
+        times.append(1000 * (timer() - began))
+        if response.status == 200:
+            return times[0], times[-1]
+        await asyncio.sleep(0.5)  # as a browser does
+
+
+def report_both(name: str, pairs: list[tuple[float, float]]) -> float:
+    first = report(name, [pair[0] for pair in pairs])
+    report("  and until its figures are current", [pair[1] for pair in pairs])
+    return first
+
+
+async def time_start(db: Database, timer: Timer) -> bool:
+    """A daemon, unlike `cruxd serve`, answers before it has worked anything out."""
+
+    async def first(path: str) -> tuple[float, float]:
+        app = web.Application()
+        add_site(app, db.path)
+        async with TestServer(app) as site, aiohttp.ClientSession(site.make_url("/")) as client:
+            return await get(client, path, timer)
+
+    print(f"Milliseconds for a daemon's first page, as it starts: median (range) of {ROUNDS}")
+    times = [
+        report_both(f"/{path}", [await first(path) for _ in range(ROUNDS)])
+        for path in ("", "forecasts", "inferability")
+    ]
+    return max(times) < PAGE_TARGET_MS
+
+
 async def time_pages(db: Database, timer: Timer) -> bool:
     async with serving(db.path, "127.0.0.1:0") as url, aiohttp.ClientSession(url) as client:
 
         async def fetch(path: str) -> float:
-            began = timer()
-            async with client.get(f"/{path}", raise_for_status=True) as response:
-                await response.read()
-            return 1000 * (timer() - began)
+            return (await get(client, path, timer))[1]
 
         async def after(change, path: str, wait: float = 0) -> float:
             change(db)
             await asyncio.sleep(wait)
             return await fetch(path)
+
+        async def on_final(path: str) -> tuple[float, float]:
+            finalise_one(db)
+            return await get(client, path, timer)
 
         async def update() -> float:
             async with client.get("/api/events") as stream:
@@ -120,8 +156,6 @@ async def time_pages(db: Database, timer: Timer) -> bool:
 
         print(f"Milliseconds for a page that must be made afresh: median (range) of {ROUNDS}")
         times = [report("/, the first request of all", [await fetch("")])]
-        for path in ("forecasts", "inferability"):
-            report(f"/{path}, at the start, waiting for its summary", [await fetch(path)])
         await quiet()
         times += [
             report(f"/{path}", [await after(rescore_one, path) for _ in range(ROUNDS)])
@@ -129,8 +163,10 @@ async def time_pages(db: Database, timer: Timer) -> bool:
         ]
         later = [await after(finalise_one, "", wait=1) for _ in range(ROUNDS)]
         times.append(report("/, first a second after a window becomes final", later))
-        at_once = [await after(finalise_one, "") for _ in range(ROUNDS)]
-        report("/, at that very instant, waiting for the statistics", at_once)
+        at_once = [await on_final("") for _ in range(ROUNDS)]
+        times.append(report_both("/, at that very instant", at_once))
+        waits = [await after(finalise_one, "api/scoreboard") for _ in range(ROUNDS)]
+        report("/api/scoreboard, which then waits for the statistics", waits)
         meanwhile = [await after(rescore_one, "forecasts", wait=0.5) for _ in range(50)]
         times.append(report("/forecasts, 50 times as the summaries are made again", meanwhile))
         await quiet()
@@ -273,7 +309,7 @@ def main() -> None:
             print(
                 f"{sum(windows.counts(db).values()):,} made-up windows, timed by {timer.__name__}"
             )
-            parts = (time_pages,) if options.pages else (time_pages, time_ingestion)
+            parts = [time_pages, time_start, *(() if options.pages else [time_ingestion])]
             met = [asyncio.run(part(db, timer)) for part in parts]
     sys.exit(not all(met))
 

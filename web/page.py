@@ -30,9 +30,10 @@ class Cache:
         self._kept: dict[str, tuple[object, Any]] = {}
 
     def get(self, name: str, stamp: object, compute: Callable[[], T]) -> T:
-        if name not in self._kept or self._kept[name][0] != stamp:
-            self._kept[name] = stamp, compute()
-        value: T = self._kept[name][1]
+        kept = self._kept.get(name)  # read once, since another thread may replace it
+        if not kept or kept[0] != stamp:
+            self._kept[name] = kept = stamp, compute()
+        value: T = kept[1]
         return value
 
 
@@ -51,14 +52,16 @@ class PageRequest:
     now: Instant
     address: Address
     memo: Cache
+    summarised: Data  # what the page's summaries gave
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The part of a page's data that reads the whole database, and may lag by some seconds."""
+    """The part of a page's data that reads the whole database, and so is made in the background."""
 
     stamp: Callable[[Database, Instant], object]  # cheap, and changes when the data does
     gather: Callable[[Database], Data]
+    may_lag: bool = False  # if so, the page gives its time; if not, the whole page is held back
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,7 @@ class SitePage:
     topics: tuple[Topic, ...] = ("results",)
     parameters: tuple[str, ...] = ()
     addresses: Callable[[Database], Iterable[Address]] = lambda db: [Address()]  # to publish
-    # It fills the memo before anyone asks.
-    prepare: Callable[[PageRequest], object] = lambda request: None
-    summary: Summary | None = None
+    summaries: tuple[Summary, ...] = ()
 
 
 def moment(time: Instant | None) -> datetime | None:

@@ -90,6 +90,7 @@ class Renderer:
         self._changes = Changes()
         self._prepared_at: object = None
         self._kept: OrderedDict[object, tuple[object, Document]] = OrderedDict()
+        self._last: dict[tuple[str, int], Data] = {}
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(_HERE / "templates"),
             autoescape=True,
@@ -109,53 +110,66 @@ class Renderer:
         }
 
     def prepare(self, db: Database) -> None:
-        """Do the slow work ahead of the readers. A page still checks that it is current."""
+        """Make what may not lag, ahead of the readers. A page still checks that it is current."""
         if (commits := freshness.commits(db)) == self._prepared_at:
             return
         if self._prepared_at is None:
             for name in self._templates.list_templates():
                 self._templates.get_template(name)
         self._prepared_at = commits
-        with db.transaction():
-            for page in PAGES:
-                page.prepare(PageRequest(db, meta.now(db), Address(), self._memo))
+        self.summarise(db, may_lag=False)
 
-    def summarise(self, db: Database) -> None:
-        """Refresh the slow summaries. This alone may run on a second thread."""
-        for page in PAGES:
-            if page.summary:
-                self._summaries.refresh(db, page.summary)
+    def summarise(self, db: Database, *, may_lag: bool = True) -> None:
+        for summary in dict.fromkeys(each for page in PAGES for each in page.summaries):
+            if summary.may_lag == may_lag:
+                self._summaries.refresh(db, summary)
 
     def cached(self, db: Database, page: SitePage, address: Address, as_json: bool) -> Document:
-        """Return a page, which is made once for each change however many readers ask."""
+        """Return a page, made once for each change, or raise `Pending`. Only for one thread."""
         stamps = self._changes.stamps(db)
-        refreshes = page.summary and self._summaries.refreshes
+        refreshes = page.summaries and self._summaries.refreshes
         stamp = [stamps[topic] for topic in page.topics], stamps["clock"], refreshes
         key = page.path, address.id, frozenset(address.query.items()), as_json
         if key not in self._kept or self._kept[key][0] != stamp:
-            data = self.load(db, page, address)
+            data = self.load(db, page, address, wait=False)
             self._kept[key] = stamp, self.json(data) if as_json else self.html(page, address, data)
         self._kept.move_to_end(key)
         if len(self._kept) > _DOCUMENTS_KEPT:
             self._kept.popitem(last=False)
         return self._kept[key][1]
 
-    def load(self, db: Database, page: SitePage, address: Address) -> Data:
+    def load(self, db: Database, page: SitePage, address: Address, *, wait: bool = True) -> Data:
         with db.transaction():
             now, clock, head = meta.now(db), meta.clock(db), ledger.head(db)
-            return {
+            summarised: Data = {}
+            for summary in page.summaries:
+                summarised |= self._summaries.get(db, summary, wait=wait)
+            data = {
                 "mode": meta.mode(db),
                 "as_of": moment(clock or None),
                 "ledger_head": head and head.hash,
                 "caveats": self._memo.get(
                     "caveats", freshness.results(db), lambda: caveats(db, provisional=True)
                 ),
-                **(self._summaries.get(db, page.summary) if page.summary else {}),
-                **page.load(PageRequest(db, now, address, self._memo)),
+                **summarised,
+                **page.load(PageRequest(db, now, address, self._memo, summarised)),
                 "_backtested": {b.model: moment(b.knowledge_cutoff) for b in backtests.every(db)},
                 "_now": moment(now),
                 "_silent": now - clock > _SILENT_AFTER,
+                "_outdated": False,
             }
+        if page.summaries and not address.query:
+            self._last[page.path, address.id] = data
+        return data
+
+    def meanwhile(self, page: SitePage, address: Address) -> Document:
+        """The page as it last was, whole so that its figures agree, and marked as outdated."""
+        if not address.query and (data := self._last.get((page.path, address.id))):
+            return self.html(page, address, data | {"_outdated": True})
+        text = self._templates.get_template("pending.html").render(
+            link=Links("../" * page.path.count("/"), self._published), here=None
+        )
+        return Document(text.encode(), _HTML)
 
     def json(self, data: Data) -> Document:
         """Encode a page's data, less the names with a leading underscore, which are private."""

@@ -20,6 +20,7 @@ from cruxd.web.page import Address, PageError, SitePage
 from cruxd.web.pages import PAGES
 from cruxd.web.reader import Reader
 from cruxd.web.renderer import POLICY, Document, Renderer, assets
+from cruxd.web.summaries import Pending
 
 log = structlog.get_logger()
 
@@ -59,6 +60,8 @@ class _Site:
         self._renderer = Renderer()
         self._assets = assets()
         self._reader = Reader(database, share)
+        self._slow = Reader(database, share)  # for what may not lag, so that no other page waits
+        self._loading: dict[SitePage, asyncio.Task[None]] = {}
         self._summariser = Reader(database, share / 4)
         self._watcher = Reader(database)  # its own, so that no page delays an event
         self._events = Events(self._watcher)
@@ -80,10 +83,20 @@ class _Site:
 
     async def page(self, page: SitePage, as_json: bool, request: web.Request) -> web.Response:
         address = _address(page, request, as_json)
-        document = await self._reader.run(
-            lambda db: self._renderer.cached(db, page, address, as_json)
-        )
-        return _response(request, document)
+        renderer = self._renderer
+        with suppress(Pending):
+            document = await self._reader.run(
+                lambda db: renderer.cached(db, page, address, as_json)
+            )
+            return _response(request, document)
+        load = partial(renderer.load, page=page, address=address)
+        if as_json:  # a script would take old figures for new
+            return _response(request, await self._slow.run(lambda db: renderer.json(load(db))))
+        document = await self._reader.run(lambda _: renderer.meanwhile(page, address))
+        # So that the page moves on even if results change faster than they can be summarised.
+        if page not in self._loading or self._loading[page].done():
+            self._loading[page] = asyncio.create_task(_attempt(self._slow, load))
+        return _response(request, document, 202)
 
     async def asset(self, request: web.Request) -> web.Response:
         path = request.match_info["path"]
@@ -105,7 +118,7 @@ class _Site:
         return response
 
     async def prepare(self, _: web.Application) -> None:
-        await _attempt(self._reader, self._renderer.prepare)
+        await _attempt(self._slow, self._renderer.prepare)
         await _attempt(self._summariser, self._renderer.summarise)
 
     async def preparing(self, _: web.Application) -> AsyncIterator[None]:
@@ -114,10 +127,11 @@ class _Site:
                 await _attempt(reader, work)
                 await asyncio.sleep(seconds)
 
-        loops = (
-            repeat(self._reader, self._renderer.prepare, _PREPARE_SECONDS),
-            repeat(self._summariser, self._renderer.summarise, _SUMMARISE_SECONDS),
-        )
+        async def summarise() -> None:
+            await _attempt(self._slow, self._renderer.prepare)  # the front page comes first
+            await repeat(self._summariser, self._renderer.summarise, _SUMMARISE_SECONDS)
+
+        loops = repeat(self._slow, self._renderer.prepare, _PREPARE_SECONDS), summarise()
         tasks = [asyncio.create_task(loop, name="site_preparing") for loop in loops]
         yield
         for task in tasks:
@@ -128,12 +142,12 @@ class _Site:
         await self._events.aclose()
 
     async def close(self, _: web.Application) -> None:
-        await self._reader.aclose()
-        await self._summariser.aclose()
-        await self._watcher.aclose()
+        for reader in (self._reader, self._slow, self._summariser, self._watcher):
+            await reader.aclose()
+        await asyncio.gather(*self._loading.values())
 
 
-async def _attempt(reader: Reader, work: Callable[[Database], None]) -> None:
+async def _attempt(reader: Reader, work: Callable[[Database], object]) -> None:
     with suppress(Exception):  # a request meets the same fault, and logs it
         await reader.run(work)
 

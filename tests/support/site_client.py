@@ -12,10 +12,11 @@ from cruxd.web.site import add_site
 
 
 @asynccontextmanager
-async def client_of(path):
+async def client_of(path, quick_seconds=math.inf):
+    """By default every summary counts as quick, so that no page lags a test."""
     app = Application()
     add_site(app, path, alone=True)
-    with patch.object(summaries, "_QUICK_SECONDS", math.inf):  # so that no page lags a test
+    with patch.object(summaries, "_QUICK_SECONDS", quick_seconds):
         async with TestClient(TestServer(app)) as client:
             yield client
 

@@ -1,5 +1,6 @@
 import re
 import shutil
+import threading
 from collections import Counter
 from contextlib import asynccontextmanager
 from html import unescape
@@ -14,7 +15,8 @@ from playwright.async_api import async_playwright, expect
 from cruxd.state import models, prices
 from cruxd.state.models import Identity
 from cruxd.state.records.world import Quote
-from cruxd.web import listing
+from cruxd.web import listing, summaries
+from cruxd.web.pages import scoreboard
 from cruxd.web.server import serving
 from cruxd.web.static_site import publish
 from tests.support import site_data
@@ -124,6 +126,24 @@ async def test_a_page_catches_up_after_a_restart_and_keeps_what_was_typed(page, 
         await expect(page.locator("#count")).to_have_text("1 crux")
         await expect(page.locator("#rows tbody tr")).to_have_count(1)
         await expect(page.get_by_role("searchbox")).to_have_value("half a wor")
+
+
+@pytest.mark.parametrize("opened", ["before", "meanwhile"])
+async def test_a_page_fills_in_by_itself_when_a_slow_ranking_is_ready(
+    page, db, monkeypatch, opened
+):
+    release, ranked = threading.Event(), scoreboard._ranked
+    monkeypatch.setattr(summaries, "_QUICK_SECONDS", -1)
+    async with serving(db.path, "127.0.0.1:0") as url:
+        if opened == "before":
+            await page.goto(url)
+        monkeypatch.setattr(scoreboard, "_ranked", lambda *args: release.wait(30) and ranked(*args))
+        site_data.finish_every_board(db)
+        if opened == "meanwhile":
+            await page.goto(url)
+        await expect(page.locator("#live")).to_contain_text(re.compile("being (added|worked out)"))
+        release.set()
+        await expect(page.locator("#board-open")).to_be_visible()
 
 
 async def test_the_chart_is_read_by_keyboard_in_utc_and_follows_the_theme(page, db):

@@ -105,7 +105,7 @@ async def test_on_loopback_only_local_names_are_answered(site):
 async def test_a_page_is_made_once_for_each_change(site, db, monkeypatch):
     loads = []
     load = Renderer.load
-    monkeypatch.setattr(Renderer, "load", lambda *args: loads.append(1) or load(*args))
+    monkeypatch.setattr(Renderer, "load", lambda *a, **k: loads.append(1) or load(*a, **k))
     first, *_ = await asyncio.gather(*(site.get("/cruxes") for _ in range(5)))
     assert "default-src 'none'" in first.headers["Content-Security-Policy"]
     unchanged = {"If-None-Match": first.headers["ETag"]}
@@ -135,9 +135,9 @@ async def test_a_stuck_page_holds_up_no_write_event_or_other_route(db, monkeypat
     stuck, release = threading.Event(), threading.Event()
     load = Renderer.load
 
-    def slowly(self, database, *rest):
+    def slowly(self, database, *rest, **options):
         with database.transaction():
-            data = load(self, database, *rest)
+            data = load(self, database, *rest, **options)
             stuck.set()
             release.wait(30)
             return data

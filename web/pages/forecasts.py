@@ -30,5 +30,5 @@ PAGE = SitePage(
     "forecasts.html",
     lambda request: {},
     "Forecasts",
-    summary=Summary(forecast_results.stamp, _gather),
+    summaries=(Summary(forecast_results.stamp, _gather, may_lag=True),),
 )

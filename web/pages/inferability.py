@@ -50,5 +50,5 @@ PAGE = SitePage(
     api="inferability",
     parameters=("q", "status", "order", "after", "page"),
     addresses=_QUESTIONS.addresses,
-    summary=Summary(lambda db, now: freshness.assessments(db), _gather),
+    summaries=(Summary(lambda db, now: freshness.assessments(db), _gather, may_lag=True),),
 )

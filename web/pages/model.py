@@ -5,12 +5,13 @@ from functools import partial
 from typing import get_args
 
 from cruxd.state import freshness, models, site_details, site_queries
+from cruxd.state.database import Database
 from cruxd.state.models import Registration
 from cruxd.state.records.benchmark import Board, CruxStatus
 from cruxd.state.site_queries import Order, Search
 from cruxd.web import public_fields
-from cruxd.web.page import Address, Data, PageError, PageRequest, SitePage, pick
-from cruxd.web.pages.scoreboard import live_scores, rankings
+from cruxd.web.page import Address, Data, PageError, PageRequest, SitePage, Summary, pick
+from cruxd.web.pages.scoreboard import RANKINGS, live_scores
 
 _LISTED = 5
 _UNSCORED_LISTED = 10
@@ -30,7 +31,7 @@ def _identity(registration: Registration) -> Data:
 
 def _list(request: PageRequest) -> Data:
     ranked: dict[str, Data] = {}
-    for board, ranking in rankings(request).items():
+    for board, ranking in request.summarised["_rankings"].items():
         for row in ranking["models"]:
             ranked.setdefault(row["model"], row | {"board": board})
     return {
@@ -57,7 +58,7 @@ def _load(request: PageRequest) -> Data:
         return request.memo.get(f"{order} {board} {name}", stamp, partial(listed, order, board))
 
     def ranked(board: Board) -> Data | None:
-        rows = rankings(request)[board]["models"]
+        rows = request.summarised["_rankings"][board]["models"]
         return next((row for row in rows if row["model"] == name), None)
 
     live = {row["board"]: row for row in live_scores(request) if row["model"] == name}
@@ -86,28 +87,26 @@ def _load(request: PageRequest) -> Data:
     }
 
 
-def _old_costs(request: PageRequest) -> tuple[int, dict[str, site_queries.Rows]]:
-    """Sum the settled calls and cache the sums, since a screener makes a million a year."""
-    db = request.db
-    settled = max(site_queries.last_call(db) // _RECENT_CALLS - 1, 0) * _RECENT_CALLS
-    return settled, {
-        name: request.memo.get(
-            f"costs {name}", settled, partial(site_queries.costs, db, name, 0, settled)
-        )
-        for name in site_queries.model_ids(db)
-    }
+def _last_old_call(db: Database) -> int:
+    return max(site_queries.last_call(db) // _RECENT_CALLS - 1, 0) * _RECENT_CALLS
+
+
+def _old_costs(db: Database) -> Data:
+    """Sum the older calls only now and then, since a screener makes a million a year."""
+    last, names = _last_old_call(db), site_queries.model_ids(db)
+    return {"_old_costs": {name: site_queries.costs(db, name, 0, last) for name in names}}
 
 
 def _costs(request: PageRequest, name: str) -> list[Data]:
-    settled, old = _old_costs(request)
+    db, old = request.db, request.summarised["_old_costs"]
     totals: dict[str, Counter[str]] = defaultdict(Counter)
-    recent = site_queries.costs(request.db, name, settled, site_queries.last_call(request.db))
+    recent = site_queries.costs(db, name, _last_old_call(db), site_queries.last_call(db))
     for row in old[name] + recent:
         totals[row["purpose"]].update({key: n for key, n in row.items() if key != "purpose"})
     return [{"purpose": purpose, **figures} for purpose, figures in totals.items()]
 
 
-LIST = SitePage("models", "models.html", _list, "Models", api="models")
+LIST = SitePage("models", "models.html", _list, "Models", api="models", summaries=(RANKINGS,))
 PAGE = SitePage(
     "models/{id}",
     "model.html",
@@ -115,5 +114,8 @@ PAGE = SitePage(
     "Models",
     api="models/{id}",
     addresses=lambda db: map(Address, site_queries.model_ids(db).values()),
-    prepare=_old_costs,
+    summaries=(
+        RANKINGS,
+        Summary(lambda db, now: (_last_old_call(db), site_queries.model_ids(db)), _old_costs),
+    ),
 )

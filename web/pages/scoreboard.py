@@ -34,7 +34,7 @@ def _boards(request: PageRequest) -> list[Data]:
     provisional = defaultdict(list)
     for row in live_scores(request):
         provisional[row["board"]].append(public_fields.provisional(row, ids[row["model"]]))
-    ranked = rankings(request)
+    ranked = request.summarised["_rankings"]
     return [
         {
             "board": board,
@@ -50,15 +50,6 @@ def live_scores(request: PageRequest) -> site_queries.Rows:
     db = request.db
     return request.memo.get(
         "provisional", freshness.results(db), partial(site_queries.provisional, db)
-    )
-
-
-def rankings(request: PageRequest) -> dict[Board, Data]:
-    db = request.db
-    return request.memo.get(
-        "rankings",
-        freshness.final_results(db),
-        lambda: {board: _ranked(db, board) for board in get_args(Board)},
     )
 
 
@@ -153,6 +144,10 @@ def _load(request: PageRequest) -> Data:
     }
 
 
+RANKINGS = Summary(
+    lambda db, now: freshness.final_results(db),
+    lambda db: {"_rankings": {board: _ranked(db, board) for board in get_args(Board)}},
+)
 PAGE = SitePage(
     "",
     "scoreboard.html",
@@ -160,6 +155,8 @@ PAGE = SitePage(
     "Scoreboard",
     api="scoreboard",
     topics=("results", "health"),
-    prepare=_boards,
-    summary=Summary(lambda db, now: (freshness.results(db), now // HOUR), _study),
+    summaries=(
+        RANKINGS,
+        Summary(lambda db, now: (freshness.results(db), now // HOUR), _study, may_lag=True),
+    ),
 )

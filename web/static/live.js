@@ -7,6 +7,7 @@
   const shown = new Set(topics.split(" "));
   const light = document.getElementById("connection");
   const RETRY_MS = 3000;
+  const PENDING_MS = 500;
   let source, retry, fetching, stale;
 
   // Nodes are changed in place, so that focus, selection, scrolling and open details survive.
@@ -45,10 +46,18 @@
         const response = await fetch(location.href);
         if (!response.ok) throw new Error(response.statusText);
         const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-        patch(document.getElementById("live"), fresh.getElementById("live"));
-        document.dispatchEvent(new Event("patched"));
+        // A notice that the figures are being worked out must not replace those on show.
+        if (fresh.body.dataset.events) {
+          patch(document.getElementById("live"), fresh.getElementById("live"));
+          document.dispatchEvent(new Event("patched"));
+        }
+        if (response.status === 202) {
+          say("Updating", "");
+          await new Promise((resolve) => setTimeout(resolve, PENDING_MS));
+          stale = true;
+        }
       }
-      say("Following", true);
+      say("Following", "on");
     } catch {
       lost();
     } finally {
@@ -56,14 +65,14 @@
     }
   }
 
-  function say(text, on) {
+  function say(text, kind) {
     if (light.textContent !== text) light.textContent = text;
-    light.classList.toggle("on", on);
+    light.className = kind;
   }
 
   function lost() {
     source.close();
-    say("Reconnecting", false);
+    say("Reconnecting", "");
     // What only a live page can vouch for. The next patch puts it back.
     for (const each of document.querySelectorAll("[data-if-lost]")) {
       each.textContent = each.dataset.ifLost;

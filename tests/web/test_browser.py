@@ -12,8 +12,10 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from playwright.async_api import async_playwright, expect
 
-from cruxd.state import models, prices
+from cruxd.state import meta, models, prices
+from cruxd.state.files import open_for_writing
 from cruxd.state.models import Identity
+from cruxd.state.records.times import HOUR
 from cruxd.state.records.world import Quote
 from cruxd.web import listing, summaries
 from cruxd.web.pages import scoreboard
@@ -70,7 +72,7 @@ async def test_every_page_fits_a_phone_and_keeps_outside_text_as_text(page, db):
     async with serving(db.path, "127.0.0.1:0") as url:
         for path in site_data.PAGES:
             assert (await page.goto(url + path)).ok
-            await expect(page.locator("#connection")).to_have_text("Following")
+            await expect(page.locator("#connection")).to_have_text("Not live")
             assert await page.evaluate("document.documentElement.scrollWidth") == 360, path
             assert not await page.locator("img").count()
         await expect(page.locator("h1")).to_have_text(f"Is it {site_data.MARKUP}?")
@@ -161,6 +163,20 @@ async def test_the_chart_is_read_by_keyboard_in_utc_and_follows_the_theme(page, 
                 return
             await page.wait_for_timeout(50)
         pytest.fail("the chart kept its light colours")
+
+
+async def test_only_a_live_run_whose_daemon_reports_looks_live(page, tmp_path):
+    light = page.locator("#connection")
+    with open_for_writing(tmp_path / "live.db", "live") as db:
+        meta.put(db, "clock", meta.now(db))
+        async with serving(db.path, "127.0.0.1:0") as url:
+            await page.goto(url)
+            await expect(light).to_have_text("Live")
+            await expect(light).to_have_class("on")
+        meta.put(db, "clock", meta.now(db) - HOUR)
+        async with serving(db.path, urlsplit(url).netloc):
+            await expect(light).to_have_text("Not live")
+            await expect(light).to_have_class("idle")
 
 
 async def test_a_page_stops_saying_running_when_its_daemon_goes(page, db):

@@ -57,7 +57,9 @@
           stale = true;
         }
       }
-      say("Following", "on");
+      // A demo, a replay or a stopped daemon's file is kept current too, but must not look live.
+      if ("running" in document.getElementById("live").dataset) say("Live", "on");
+      else say("Not live", "idle");
     } catch {
       lost();
     } finally {

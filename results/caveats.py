@@ -36,13 +36,12 @@ def _feeds_only(db: Database, board: Board | None, provisional: bool) -> Caveat 
     without, searched = scores.evidence_counts(db, board, provisional=provisional)
     if not without:
         return None
+    lack = "no outside search (of the web, beyond our news feeds)"
     effect = "Feeds miss most of the events that settle real cruxes, so scores are likely too low."
     if not searched:
-        return Caveat("feeds only", f"Feeds only: no outside search backed any verdict. {effect}")
+        return Caveat("feeds only", f"Feeds only: {lack} backed any verdict. {effect}")
     part = f"{without:,} of {counted(without + searched, 'verdict')}"
-    return Caveat(
-        "partly feeds only", f"Partly feeds only: no outside search backed {part}. {effect}"
-    )
+    return Caveat("partly feeds only", f"Partly feeds only: {lack} backed {part}. {effect}")
 
 
 def _stated_cutoff(db: Database, board: Board | None, provisional: bool) -> Caveat | None:

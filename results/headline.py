@@ -1,4 +1,4 @@
-"""One sentence on a board: who leads, and whether that is settled."""
+"""One sentence on a board: who leads, and whether the lead is statistically clear."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,7 @@ def headline(analysis: Analysis) -> str:
     if leader is not top:
         leads += f" on audited scores in shared windows, though {top.model} has the higher mean"
     if leader.rank_worst == 1:
-        return f"{leads}, and that is settled: it has beaten every other model."
+        return f"{leads}, and the lead is statistically clear: it has beaten every other model."
     if leader.rank_best != 1:
         return "No model leads: each has been beaten by another, on the windows that they share."
     level = [r for r in rows if r.voi_kl_audited == leader.voi_kl_audited and r.rank_best == 1]
@@ -39,7 +39,7 @@ def headline(analysis: Analysis) -> str:
         return f"No model leads yet: {names} have the same {score}."
     rivals = listed(leader.tied_with, "other models")
     wait = _wait(leader, analysis.pairs)
-    return f"{leads}, but that is not settled: it is still tied with {rivals}{wait}."
+    return f"{leads}, but not clearly: it is still tied with {rivals}{wait}."
 
 
 def listed(names: Sequence[str], many: str) -> str:
@@ -53,4 +53,4 @@ def _wait(leader: ModelRow, pairs: Sequence[HeadToHead]) -> str:
     needed = [waits.get(rival) or 0 for rival in leader.tied_with]
     if not all(needed):
         return ""
-    return f"; about {counted(rough(max(needed)), 'more window')} like these would settle it"
+    return f"; about {counted(rough(max(needed)), 'more window')} like these would decide it"

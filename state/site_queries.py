@@ -198,7 +198,8 @@ def recent_events(db: Database, limit: int) -> Rows:
                 WHEN 'verdict' THEN coalesce(v.resolution, 'unresolvable')
                 WHEN 'crux' THEN CASE WHEN c.sealed_at IS NULL THEN 'missed'
                     WHEN c.fault IS NOT NULL THEN 'invalid' ELSE 'sealed' END
-                WHEN 'registration' THEN iif(r.roles = '[]', 'retired', 'registered')
+                WHEN 'registration' THEN iif(r.roles = '[]' AND m.provider != 'recorded',
+                    'retired', 'registered')  -- a tape's models never have a role
             END AS outcome
         FROM (SELECT * FROM ledger WHERE +kind NOT IN
             ('basis', 'samples', 'choice', 'forecast', 'inferability', 'public_digests')

@@ -21,11 +21,12 @@ _NAMED_OUTCOMES = 3
 _TITLE_CHARACTERS = 140
 
 _PHRASES = {
+    "settling": "ended, not final",
     "market_closed": "the market closed",
     "price_gap": "a gap in the prices",
     "resolver_outage": "the resolver was down",
     "data_availability": "the data is not public",
-    "temporal": "its timing cannot be settled",
+    "temporal": "its timing cannot be established",
     "observability": "its event cannot be observed",
     "no_coverage": "our news never covered it",
     "restates_market": "restates the market",
@@ -52,6 +53,7 @@ _PHRASES = {
     "excluded_tag": "an excluded tag",
     "topic": "an excluded topic",
     "price": "priced too near 0 or 1",
+    "short_life": "planned to run for too short a time",
     "draw": "the daily draw",
     "closing_run": "a crux's closing run",
     "window_end": "a window ends",

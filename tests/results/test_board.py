@@ -96,7 +96,7 @@ def test_the_board_fits_100_columns(known_db, monkeypatch):
 
 def test_the_first_screen_is_a_sentence_and_one_table(known_db):
     out = cruxd("scoreboard", "--db", known_db).out
-    assert "sharp leads, and that is settled" in out
+    assert "sharp leads, and the lead is statistically clear" in out
     assert "86 to 95%" in out
     assert sum(line.startswith("─") for line in out.splitlines()) == 1
 

@@ -17,7 +17,7 @@ def row(model, voi_kl, best, worst, *tied_with, audited=None):
     [
         ([], "No model is ranked"),
         ([row("a", 1, 1, 1)], "a is the only model ranked, and it has not been shown"),
-        ([row("a", 2, 1, 1), row("b", 1, 2, 2)], "a leads, and that is settled"),
+        ([row("a", 2, 1, 1), row("b", 1, 2, 2)], "a leads, and the lead is statistically clear"),
         ([row("a", 2, 1, 2, "b"), row("b", 1, 1, 2, "a")], "tied with b; about 1,200 more"),
         ([row("b", 2, 1, 2, "a"), row("a", 1, 1, 2, "b")], "it is still tied with a."),
         ([row("a", 0, 1, 2, "b"), row("b", 0, 1, 2, "a")], "a and b have the same score"),

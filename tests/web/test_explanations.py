@@ -19,7 +19,7 @@ from cruxd.state.records.study import StudySettings
 from cruxd.state.records.times import DAY, HOUR
 from cruxd.state.records.world import Article
 from cruxd.web.filters import market_title
-from tests.support import known_board, tapes
+from tests.support import known_board, site_data, tapes
 from tests.support.shell import cruxd
 from tests.support.site_client import client_of, data, text
 from tests.support.site_data import JUMP
@@ -57,7 +57,7 @@ async def odd_site(odd_board):
 
 
 async def test_the_front_page_opens_with_the_leader_and_a_crux_and_explains_its_terms(site):
-    assert (await heading(site, "")).startswith("sharp leads, but that is not settled")
+    assert (await heading(site, "")).startswith("sharp leads, but not clearly")
     front = await words(site, "")
     assert "sharp named the crux Does Élise sign the 100% toll?" in front
     assert "from 40.0% in the day before to 60.0% in the day after, which scores 0.1170" in front
@@ -169,7 +169,7 @@ async def test_a_crux_shows_its_pages_and_the_holes_in_its_news_but_no_secret(si
         "stats.example, a page that the resolver read",
         f"{url} was last read on 11 Mar 2031, 00:00, and has 1 stored version.",
         f"{dead} could not be read.",
-        "holes that bear on 1 crux here. Some have not been covered",
+        "holes that bear on 1 crux here. An outside search, of the web, has not covered",
         "in Wire, feeds.example. An outside search has covered it.",
         "in Wire. No outside search has covered it.",
         "No outside search backed the resolver",
@@ -222,3 +222,42 @@ async def test_a_categorical_windows_heading_is_short(site, db, questions, title
     db.execute("UPDATE windows SET question = ? WHERE id = 4", whole.question)
     assert await heading(site, "windows/4") == title
     assert whole.question in await words(site, "windows/4")
+
+
+async def test_settled_is_said_only_of_cruxes(site, db):
+    windows.change(db, windows.get(db, 3), "settling", FINAL)
+    for path in site_data.PAGES:
+        page = (await words(site, path)).replace("settle real cruxes", "")
+        assert not re.findall(r".{0,20}(?<!Cruxes )settl", page, re.I), path
+    assert "ended, not final" in await words(site, "windows?status=settling")
+
+
+async def test_boards_and_outside_searches_are_explained_where_they_first_appear(site, db):
+    site_data.finish_every_board(db)
+    site_data.assess(db)
+    explained = {"Closed book": "cannot search the web", "outside search": "of the web"}
+    seen = set()
+    for path in (*site_data.PAGES, "inferability"):
+        page = await words(site, path)
+        for term, meaning in explained.items():
+            if term in page:
+                assert meaning in page.partition(term)[2][:60], (path, term)
+                seen.add(term)
+    assert seen == set(explained)
+
+
+async def test_figures_and_events_say_what_they_are(site, db):
+    site_data.assess(db)
+    for path, said in {
+        "windows": "Cruxes resolved",
+        "windows/1": "0.1170 bitsPrice 0.400 → 0.600",
+        "models/1": "Cruxes settled100%in final windows",
+        "inferability": "assessed for the answer Yes",
+        "": "Open cruxesSo far",
+    }.items():
+        assert said in await words(site, path)
+
+
+async def test_a_tapes_models_are_not_called_retired(odd_site):
+    events = await words(odd_site, "operations")
+    assert "honest registered" in events and "retired" not in events

@@ -129,10 +129,12 @@ def _add_head(db: Database, conditions: dict[str, list[str]], head: ledger.Entry
         if name == "crux":  # its row is made at the opening, unless a tape brings it with its seal
             later += " AND model_id IN (SELECT id FROM main.models WHERE provider = 'recorded')"
         conditions[kind.table].append(f"NOT ({later})")
+    # A back-test dates its entries in the past, but its calls and search results in the present.
+    until = max(head.at, meta.clock(db)) if meta.mode(db) == "backtest" else head.at
     for table in _tables(db):
         columns = _columns(db, table)
         if time := next((name for name in _TIMES if name in columns), None):
-            conditions[table].append(f'{_in_ledger(table)} OR coalesce("{time}", 0) <= {head.at}')
+            conditions[table].append(f'{_in_ledger(table)} OR coalesce("{time}", 0) <= {until}')
 
 
 def _in_ledger(table: str) -> str:

@@ -22,7 +22,9 @@ def write_tape(db: Database, folder: Path, *, article_text: bool) -> dict[str, i
     """Return each file's number of rows."""
     opened = windows.every(db)
     known = {market.id: market for market in markets.get(db, exports.market_ids(db))}
-    now = exports.latest_time(db)
+    # A back-test's clock, or a correction, can be years later than all that there is to replay.
+    last = max([exports.end_of_prices(db), *(each.rules.final_at(each.end) for each in opened)])
+    now = min(exports.latest_time(db), last)
     readings = (reading for market_id in known for reading in _readings(db, market_id, now))
     stored = (crux for window in opened for crux in cruxes.of_window(db, window.id))
     meant = {name: _identity(entry) for name, entry in models.registered(db).items()}
@@ -42,7 +44,7 @@ def write_tape(db: Database, folder: Path, *, article_text: bool) -> dict[str, i
             "wait for the daemon to record them, or widen any --from, --to or --as-of"
         )
     if article_text:
-        rows["news.jsonl"] = writer.write_news(folder, exports.news(db))
+        rows["news.jsonl"] = writer.write_news(folder, exports.news(db, last))
     return rows
 
 

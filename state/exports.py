@@ -7,7 +7,7 @@ from typing import Any
 
 from cruxd.state import ledger, meta
 from cruxd.state.database import Database
-from cruxd.state.records.times import Instant
+from cruxd.state.records.times import HOUR, Instant
 from cruxd.state.records.world import Article, Bar
 
 # Columns, in any table, that hold a publisher's words, or free text by a model that has read them.
@@ -80,6 +80,10 @@ def latest_time(db: Database) -> Instant:
     return max(meta.clock(db), ledger.latest_time(db))
 
 
+def end_of_prices(db: Database) -> Instant:
+    return int(db.value("SELECT max(hour) FROM bars") or 0) + HOUR
+
+
 def market_ids(db: Database) -> list[str]:
     """Those with prices or a window: the rest of the catalogue is of no use to a replay."""
     return db.column(
@@ -93,11 +97,11 @@ def bars(db: Database, market_id: str, through: Instant) -> list[Bar]:
     return [Bar(*row) for row in db.rows(sql, market_id, through)]
 
 
-def news(db: Database) -> Iterator[Article]:
+def news(db: Database, through: Instant = 2**62) -> Iterator[Article]:
     # A replay would take a page, which a crux's author may have written, for a feed's article.
     sql = """SELECT url, source, title, summary, published_at, seen_at FROM articles
-        WHERE origin != 'page' ORDER BY id"""
-    return (Article(**row) for row in db.connection.execute(sql))
+        WHERE origin != 'page' AND +seen_at <= ? ORDER BY id"""
+    return (Article(**row) for row in db.connection.execute(sql, [through]))
 
 
 def _quoted(name: str) -> str:

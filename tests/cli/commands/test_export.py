@@ -174,6 +174,11 @@ def test_a_demos_tape_replays_to_the_same_board(demo, tmp_path):
     assert_same(db, replayed(db, tmp_path, "--no-article-text"))
 
 
+def test_a_tape_ends_with_its_windows_though_the_file_was_written_years_later(demo, tmp_path):
+    db = demo.altered(tmp_path, "UPDATE meta SET value = value + 2e8 WHERE key = 'clock'")
+    assert_same(db, replayed(db, tmp_path), ["SELECT * FROM boards"])
+
+
 def test_briefs_and_identities_come_through_a_tape_unchanged(demo, tmp_path):
     db = demo.altered(tmp_path, "UPDATE articles SET title = ' Cafe\u0301 ' || title WHERE id % 2")
     briefs = """SELECT market_id, start, position, url, source, title, summary, published_at,

@@ -44,6 +44,8 @@ def wrong_figures(db: Database, checked: Iterable[Window]) -> Iterator[str]:
 
 def _wrong_scores(db: Database, window: Window) -> Iterator[str]:
     rules, scored_at = window.rules, scores.scored_at(db, window.id)
+    if window.status == "final":  # no entry covers that time, and an earlier one would hide prices
+        scored_at = rules.final_at(window.end)
     baselines, computed = window_scores.compute(db, window, scored_at)
     last_pivot = _last_firm_pivot(db, window, scored_at)
 
@@ -89,10 +91,14 @@ def _last_firm_pivot(db: Database, window: Window, scored_at: Instant) -> float:
 
 def _wrong_standings(db: Database, board: Board) -> Iterator[str]:
     stored = {row.model: row for row in scores.standings(db, board)}
-    for right in standings.standings(scores.final_results(db, board)):
+    results = scores.final_results(db, board)
+    stored_sums, right_sums = scores.sums(db, board), standings.sums_of(results)
+    for right in standings.standings(results):
         subject = f"{right.model} on the {board} board"
         if standing := stored.pop(right.model, None):
             yield from _differences(subject, standing, right, right.__struct_fields__)
+            if stored_sums[right.model] != right_sums[right.model]:
+                yield f"{subject}: has sums that its scores do not give"
         else:
             yield f"{subject}: is missing"
     for model in stored:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from cryptography import x509
 
 from cruxd.results.integrity import wrong_figures
-from cruxd.state import chain, ledger, stamps, windows
+from cruxd.state import chain, invariants, ledger, stamps, windows
 from cruxd.state.database import Database
 from cruxd.state.records.times import format_time
 from cruxd.streams.timestamps import BadStamp, OtherMessage, check_stamp
@@ -24,6 +24,7 @@ def fault_beyond_chain(
     return (
         next(_stamp_faults(db, anchors), None)
         or next(_unknown_heads(db, published), None)
+        or next(map(": ".join, invariants.broken_rules(db, invariants.BESIDE_CHAIN)), None)
         or next(_wrong_figures(db), None)
     )
 

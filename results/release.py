@@ -14,10 +14,13 @@ from cryptography import x509
 from msgspec import Struct
 
 from cruxd.results import proof
+from cruxd.results.caveats import Caveat, caveats
+from cruxd.results.output.terminal import MODE_LABELS
 from cruxd.state import chain, ledger, meta, public_digests, release_rows
 from cruxd.state.database import DamagedDatabase, Database
 from cruxd.state.migrations import FORMAT_VERSION
 from cruxd.state.records.errors import UserError
+from cruxd.state.records.times import format_time
 
 _SUMS = "SHA256SUMS"
 _MANIFEST = "manifest.json"
@@ -28,7 +31,11 @@ _SUM_LINE = re.compile(rb"([0-9a-f]{64})  (\w+\.jsonl?)")
 class _Manifest(Struct):
     format: int
     mode: str
+    as_of: str
     ledger_head: str | None
+    notes: list[str]
+    caveats: list[Caveat]
+    rows: dict[str, int]
 
 
 class Release(Struct, frozen=True):
@@ -96,21 +103,39 @@ def _faults(
         if edited := [name for name, digest in sums.items() if _sha256(folder / name) != digest]:
             yield f"{', '.join(edited)} no longer match{'es' * (len(edited) == 1)} {_SUMS}"
         manifest = _read_manifest(folder)
-        for table in release_rows.tables(db):
-            if (name := f"{table}.jsonl") in sums:
-                _load(db, table, folder / name)
+        tables = {f"{table}.jsonl": table for table in release_rows.tables(db)}
+        if unknown := sorted(sums.keys() - {*tables, _MANIFEST, _DIGESTS}):
+            raise _Fault(f"{unknown[0]} is no part of a release")
+        rows = {name: _load(db, tables[name], folder / name) for name in tables if name in sums}
         if meta.mode(db) not in get_args(meta.Mode):
             raise _Fault("meta.jsonl does not give the run's mode")
         rest = msgspec.json.decode((folder / _DIGESTS).read_bytes(), type=dict[str, str])
         if fault := _chain_fault(db, rest) or proof.fault_beyond_chain(db, anchors, heads):
             raise _Fault(fault)
-        head = ledger.head(db)
-        if (manifest.mode, manifest.ledger_head) != (meta.mode(db), head and head.hash):
-            raise _Fault(f"the mode or the head in {_MANIFEST} is not the ledger's")
+        for name, table in tables.items():
+            if (stray := release_rows.first_stray(db, table)) is not None:
+                raise _Fault(f"{name} has a row for {stray} that the chain does not give")
+        _check_manifest(db, manifest, rows)
     except _Fault as fault:
         yield str(fault)
-    except (ValueError, TypeError, RecursionError, DamagedDatabase) as error:
+    except (ValueError, TypeError, OverflowError, RecursionError, DamagedDatabase) as error:
         yield f"the release holds a value that cannot be read ({error})"
+
+
+def _check_manifest(db: Database, manifest: _Manifest, rows: Mapping[str, int]) -> None:
+    mode, head, found = meta.mode(db), ledger.head(db), caveats(db, provisional=True)
+    notes = [MODE_LABELS[mode], *(each.text for each in found)]
+    right = {
+        "mode": mode,
+        "as_of": format_time(meta.clock(db)),
+        "ledger_head": head and head.hash,
+        "caveats": found,
+        "notes": notes + manifest.notes[len(notes) :],  # the rest explain --as-of
+        "rows": rows,
+    }
+    for key, value in right.items():
+        if getattr(manifest, key) != value:
+            raise _Fault(f"`{key}` in {_MANIFEST} is not what the other files give")
 
 
 def _chain_fault(db: Database, unchained: Mapping[str, str]) -> str | None:
@@ -146,10 +171,12 @@ def _read_manifest(folder: Path) -> _Manifest:
     return manifest
 
 
-def _load(db: Database, table: str, path: Path) -> None:
+def _load(db: Database, table: str, path: Path) -> int:
+    """Return the number of rows."""
     types = release_rows.column_types(db, table)
     blobs = [name for name, kind in types.items() if kind == "BLOB"]
     withheld = [name for name in types if public_digests.is_withheld(table, name)]
+    number = 0
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
@@ -162,6 +189,7 @@ def _load(db: Database, table: str, path: Path) -> None:
                 release_rows.add(db, table, row)
             except (ValueError, TypeError, DamagedDatabase) as error:
                 raise _Fault(f"{path.name}, line {number}, cannot be read: {error}") from None
+    return number
 
 
 def _write(path: Path, rows: Iterable[object]) -> int:

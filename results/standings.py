@@ -23,7 +23,7 @@ _SHARE_BITS = 40  # few enough for SQLite, which adds them up in a migration
 def rank(db: Database) -> None:
     """Rank every board afresh, as is needed whenever a final score has changed."""
     for board in get_args(Board):
-        _save(db, board, _added({}, scores.final_results(db, board)))
+        _save(db, board, sums_of(scores.final_results(db, board)))
 
 
 def rank_also(db: Database, window_ids: Sequence[int]) -> None:
@@ -33,9 +33,13 @@ def rank_also(db: Database, window_ids: Sequence[int]) -> None:
             _save(db, board, _added(scores.sums(db, board), results))
 
 
+def sums_of(results: Iterable[Result]) -> dict[str, Sums]:
+    return _added({}, results)
+
+
 def standings(results: Iterable[Result]) -> list[Standing]:
     """Return each model's standing over these results, best first."""
-    table = [_standing(model, sums) for model, sums in _added({}, results).items()]
+    table = [_standing(model, sums) for model, sums in sums_of(results).items()]
     return sorted(table, key=lambda row: (row.voi_kl is None, -(row.voi_kl or 0), row.model))
 
 

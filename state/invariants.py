@@ -1,10 +1,12 @@
 """What must hold in every sound file. Each query finds the rows that break one rule."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import get_args
 
 from cruxd.state import call_bodies
 from cruxd.state.database import Database
+from cruxd.state.records.benchmark import Board, Template
 from cruxd.state.records.times import Instant
 
 _CRUXES = "SELECT 'crux ' || c.id FROM cruxes c JOIN windows w ON w.id = c.window_id"
@@ -25,7 +27,22 @@ _SAMPLES = f"""coalesce((SELECT samples FROM sample_counts WHERE id = coalesce(
 _SALVAGED = """EXISTS (SELECT 1 FROM restores
     WHERE damaged_tables != '[]' AND w.start BETWEEN backup_at - 86400 AND at)"""
 
-RULES = {
+# These bind what no entry covers to the chain, so `verify` asks them too, of a release as well.
+BESIDE_CHAIN = {
+    "is undecided in a final window": f"""
+        {_CRUXES} WHERE w.status = 'final' AND c.status IN ('asking', 'open')""",
+    # A tape numbers its own samples, and a salvaged window may have lost one.
+    "has a sample number that its id does not give": f"""
+        SELECT 'crux ' || c.id FROM (
+            SELECT id, window_id, model_id, sample, count(*) OVER own AS n,
+                row_number() OVER (own ORDER BY id) AS place
+            FROM cruxes WINDOW own AS (PARTITION BY window_id, model_id)
+        ) c JOIN windows w ON w.id = c.window_id JOIN models m ON m.id = c.model_id
+        WHERE m.provider != 'recorded' AND sample != place AND n = {_SAMPLES}""",
+    "is ranked on a board that does not exist": f"""
+        SELECT model FROM standings WHERE board NOT IN {get_args(Board)}""",
+}
+RULES = BESIDE_CHAIN | {
     "has no row, though it was a generator at the opening": f"""
         SELECT 'window ' || w.id || ', model ' || m.name FROM windows w, models m
         WHERE NOT EXISTS (SELECT 1 FROM cruxes WHERE window_id = w.id AND model_id = m.id)
@@ -61,8 +78,6 @@ RULES = {
         LEFT JOIN frozen_bars f ON f.market_id = k.market_id
         WHERE coalesce(f.through, 0) < h.last_hour""",
     "has no baselines": f"{_WINDOWS} WHERE w.id NOT IN (SELECT window_id FROM baselines)",
-    "is undecided in a final window": f"""
-        {_CRUXES} WHERE w.status = 'final' AND c.status IN ('asking', 'open')""",
     "has a status that its answer and its verdict do not give": f"""
         {_CRUXES} LEFT JOIN verdicts v ON v.id = c.verdict_id
         WHERE c.status != CASE
@@ -127,11 +142,14 @@ def is_the_machines_fault(error: Exception) -> bool:
     )
 
 
-def broken_rules(db: Database) -> Iterator[tuple[str, str]]:
+def broken_rules(db: Database, rules: Mapping[str, str] = RULES) -> Iterator[tuple[str, str]]:
     """Each offender, and what is wrong with it."""
     for table, row, parent, _ in db.rows("PRAGMA foreign_key_check"):
         yield f"{table} row {row}" if row else table, f"refers to a missing row of {parent}"
-    for wrong, query in RULES.items():
+    for digest, name, text in db.rows("SELECT digest, name, text FROM templates"):
+        if Template(name, text).digest != digest:
+            yield f"template {name}", "has a text that does not match its digest"
+    for wrong, query in rules.items():
         for subject in db.column(query):
             yield subject, wrong
 

@@ -13,12 +13,15 @@ from cruxd.state.public_digests import is_withheld
 _ALWAYS = ("meta", "ledger", "ledger_stamps", "standings", "closures", "markets")
 _NEVER = ("call_bodies", "pieces")  # they hold nothing but prompts and replies
 _FINAL = "(SELECT id FROM windows WHERE status = 'final')"
-_MARKETS = "(SELECT market_id FROM window_markets)"
+# A back-test's chain keeps the closures of markets whose windows it left out.
+_CHAINED_CLOSURE = f"""(closures.id IN (SELECT subject FROM ledger WHERE kind = 'closure')
+    OR {ledger.KINDS["closure"].chained})"""
 # Which rows are kept, where it is not all of them.
 _KEPT = {
     "meta": "key IN ('mode', 'clock')",
-    "markets": f"id IN {_MARKETS}",
-    "closures": f"market_id IN {_MARKETS}",
+    "markets": f"""id IN (SELECT market_id FROM window_markets
+        UNION SELECT market_id FROM closures WHERE {_CHAINED_CLOSURE})""",
+    "closures": _CHAINED_CLOSURE,
     "articles": "id IN (SELECT article_id FROM briefs UNION SELECT article_id FROM citations)",
     "assessments": "id IN (SELECT assessment_id FROM assessment_results)",
     "baselines": f"window_id IN {_FINAL}",
@@ -32,6 +35,17 @@ _KEPT = {
             (SELECT max(e.hour) FROM bars e
             WHERE e.market_id = w.market_id AND e.hour <= c.first_hour AND e.price IS NOT NULL),
             c.first_hour))""",
+}
+_LAST_CLOSURE = (
+    f"FROM closures WHERE market_id = markets.id AND {_CHAINED_CLOSURE} ORDER BY id DESC"
+)
+_CLOSED_AT, _OUTCOME = f"(SELECT closed_at {_LAST_CLOSURE})", f"(SELECT outcome {_LAST_CLOSURE})"
+# The catalogue can revise a closure's time with no new entry, so a release gives the chain's.
+_REWRITTEN = {
+    ("markets", "closed_at"): _CLOSED_AT,
+    ("markets", "outcome"): _OUTCOME,
+    ("markets", "record"): f"""json_set(record, '$.id', id, '$.question', question,
+        '$.closed_at', {_CLOSED_AT}, '$.outcome', {_OUTCOME})""",
 }
 
 
@@ -57,16 +71,15 @@ def column_types(db: Database, table: str) -> dict[str, str]:
 
 
 def rows(db: Database, table: str) -> Iterator[dict[str, Any]]:
-    """Withheld text is empty, not null, since whether a call had an error bears on a caveat."""
-    columns = ", ".join(
-        f"""iif("{name}" IS NULL, NULL, '') AS "{name}" """
-        if is_withheld(table, name)
-        else f'"{name}"'
-        for name in column_types(db, table)
-    )
     keys = db.column("SELECT name FROM pragma_table_info(?, 'main') WHERE pk ORDER BY pk", table)
-    sql = f"SELECT {columns} FROM {table} WHERE {_KEPT.get(table, 'true')}"
-    return map(dict, db.connection.execute(f"{sql} ORDER BY {', '.join(keys) or 1}"))
+    sql = f"{_released(db, table)} ORDER BY {', '.join(keys) or 1}"
+    return map(dict, db.connection.execute(sql))
+
+
+def first_stray(db: Database, table: str) -> object:
+    """The first value of a row that releasing these rows again would change or leave out."""
+    columns = ", ".join(f'"{name}"' for name in column_types(db, table))
+    return db.value(f"SELECT {columns} FROM {table} EXCEPT {_released(db, table)}")
 
 
 def add(db: Database, table: str, row: Mapping[str, object]) -> None:
@@ -75,3 +88,14 @@ def add(db: Database, table: str, row: Mapping[str, object]) -> None:
         db.insert(table, **row)  # type: ignore[arg-type]
     except (sqlite3.IntegrityError, sqlite3.ProgrammingError, OverflowError) as error:
         raise ValueError(error) from None
+
+
+def _released(db: Database, table: str) -> str:
+    """Withheld text is empty, not null, since whether a call had an error bears on a caveat."""
+    columns = ", ".join(
+        f"""iif("{name}" IS NULL, NULL, '') AS "{name}" """
+        if is_withheld(table, name)
+        else _REWRITTEN.get((table, name), f'"{name}"') + f' AS "{name}"'
+        for name in column_types(db, table)
+    )
+    return f"SELECT {columns} FROM {table} WHERE {_KEPT.get(table, 'true')}"

@@ -126,6 +126,11 @@ def _print_findings(
             f"Nothing outside the file vouches for what follows entry {last:,}, "
             "and later entries could have been cut off unseen."
         )
+    if last and digest and not any(map(digest.startswith, published)):
+        say(
+            "No entry covers its calls: the costs, the models as served, and the searches behind "
+            "any feeds-only caveat. Only its published digest (--head) vouches for them."
+        )
     if last and digest and (left := _unvouched(db, published, digest, trusted=trusted)):
         say(
             f"The facts of {counted(left, 'entry', 'entries')}, verdicts' times among them, rest "

@@ -3,10 +3,11 @@ import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from cruxd.results.standings import rank
 from cruxd.results.window_scores import rescore
-from cruxd.state import ledger, public_digests, windows
+from cruxd.state import ledger, markets, meta, public_digests, scores, windows
 from cruxd.state.files import open_for_writing
 from tests.support import formats
 from tests.support.shell import cruxd, query
@@ -63,6 +64,18 @@ def setting(key, value):
     return lambda found: next(row for row in found if row[key]).update({key: value})
 
 
+def adding(**changed):
+    return lambda found: found.append(found[0] | changed)
+
+
+def raising_share(found):
+    found[0]["sums"] = found[0]["sums"].replace('"share": ', '"share": 1')
+
+
+def rewording(name):
+    return lambda found: next(row for row in found if row["name"] == name).update(text="Be kind.")
+
+
 def test_a_release_passes_alone_and_holds_no_publishers_text(demo, released):
     found, whole = (
         verify(released, "--trust", demo.root),
@@ -90,19 +103,85 @@ def test_a_release_passes_alone_and_holds_no_publishers_text(demo, released):
         ("ledger", lambda found: found.pop(6), "entry 7 was dropped"),
         ("ledger_stamps", setting("stamped_at", 1), "not at the time stored"),
         ("meta", list.clear, "does not give the run's mode"),
+        ("standings", raising_share, "has sums that its scores do not give"),
+        ("cruxes", setting("sample", 2), "has a sample number that its id does not give"),
+        ("templates", rewording("resolver"), "resolver: has a text that does not match"),
+        ("templates", list.clear, "the model, its roles or its template is not as it was"),
+        ("calls", list.clear, "refers to a missing row of calls"),
+        ("calls", adding(id=10**6), "`rows` in manifest.json"),
+        ("markets", lambda found: found[0].update(closed_at=1), "markets.jsonl has a row for"),
+        ("markets", setting("question", "Other?"), "markets.jsonl has a row for"),
+        ("bars", adding(hour=0), "bars.jsonl has a row for"),
     ],
 )
 def test_an_edit_is_named_even_under_new_checksums(released, tmp_path, table, change, words):
     assert words in verify(sum_again(edited(released, tmp_path, table, change)))["fault"]
 
 
+@pytest.mark.parametrize(
+    "change", [{"caveats": []}, {"notes": []}, {"mode": "live"}, {"as_of": "2040-01-01T00:00:00Z"}]
+)
+def test_the_manifest_must_say_what_the_rows_do(released, tmp_path, change):
+    manifest = shutil.copytree(released, tmp_path / "edited") / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    assert verify(sum_again(manifest.parent))["fault"].startswith(f"`{next(iter(change))}` in")
+
+
+def test_no_file_can_be_added(released, tmp_path):
+    folder = shutil.copytree(released, tmp_path / "edited")
+    (folder / "scoreboard.jsonl").write_text("{}")
+    assert verify(sum_again(folder))["fault"] == "scoreboard.jsonl is no part of a release"
+
+
+def test_a_closure_is_released_as_the_chain_has_it(demo, tmp_path):
+    with open_for_writing(path := demo.altered(tmp_path)) as db:
+        (market,), now = markets.get(db, [windows.get(db, 1).market_id]), meta.clock(db)
+        for closed_at in (now - 1, now - 2):  # a revised time makes no entry
+            markets.save(db, [replace(market, closed_at=closed_at, outcome="split")], now)
+    folder = release(path, tmp_path / "out")
+    (row,) = (row for row in rows(folder, "markets") if row["id"] == market.id)
+    assert row["closed_at"] == json.loads(row["record"])["closed_at"] == now - 1
+
+    def backdate(found):
+        found.append(found[-1] | {"id": 999, "noted_at": 0, "closed_at": 0})
+
+    forged = sum_again(edited(folder, tmp_path, "closures", backdate))
+    assert "closures.jsonl has a row for 999" in verify(forged)["fault"]
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        (
+            """INSERT INTO cruxes (window_id, model_id, board, sample)
+            SELECT window_id, model_id, board, 2 FROM ranked_cruxes r
+            JOIN (SELECT id, model_id FROM cruxes) ON id = crux_id ORDER BY kl DESC LIMIT 1""",
+            "is undecided in a final window",
+        ),
+        ("UPDATE baselines SET scored_at = scored_at - 7 * 86400", "but the facts give"),
+    ],
+)
+def test_final_scores_cannot_be_moved_from_outside_the_chain(demo, tmp_path, script, words):
+    with open_for_writing(path := demo.altered(tmp_path, script)) as db:
+        for window in windows.every(db):
+            if window.status == "final":
+                rescore(db, window, scores.scored_at(db, window.id))
+        rank(db)
+    assert query(path, "SELECT * FROM boards") != query(demo.db, "SELECT * FROM boards")
+    assert words in json.loads(cruxd("verify", "--db", path, "--json").out)["fault"]
+    ran = cruxd("export", "--db", path, "--format", "release", "--out", tmp_path / "out")
+    assert words in ran.mistake()
+
+
 def test_what_is_outside_the_chain_is_held_by_the_checksums_and_the_digest(released, tmp_path):
     digest = hashlib.sha256((released / "SHA256SUMS").read_bytes()).hexdigest()
     assert verify(released, "--head", digest)["unvouched_entries"] == 0
-    folder = edited(released, tmp_path, "calls", list.pop)
+    folder = edited(released, tmp_path, "calls", setting("served_model", "other"))
     ran = cruxd("verify", "--release", folder)
     assert (ran.status, ran.out) == (1, "FAILED: calls.jsonl no longer matches SHA256SUMS.\n")
     assert "no entry has the hash" in verify(sum_again(folder), "--head", digest)["fault"]
+    ran = cruxd("verify", "--release", folder, "--head", rows(folder, "ledger")[-1]["hash"])
+    assert ran.status == 0 and "No entry covers its calls" in " ".join(ran.out.split())
     (folder / "scores.jsonl").unlink()
     assert verify(folder)["fault"] == "scores.jsonl is missing"
 

@@ -2,6 +2,7 @@
 
 To add one, write a function like `_feeds_only` and list it in `_CHECKS`. It must rest on what the
 file records, never on today's configuration, and be quick, since the site asks after each change.
+`verify --release` checks the labels, so an older format's files must keep those that they had.
 """
 
 from collections import Counter

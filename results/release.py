@@ -14,8 +14,7 @@ from cryptography import x509
 from msgspec import Struct
 
 from cruxd.results import proof
-from cruxd.results.caveats import Caveat, caveats
-from cruxd.results.output.terminal import MODE_LABELS
+from cruxd.results.caveats import Caveat, caveats, labels
 from cruxd.state import chain, ledger, meta, public_digests, release_rows
 from cruxd.state.database import DamagedDatabase, Database
 from cruxd.state.migrations import FORMAT_VERSION
@@ -33,7 +32,6 @@ class _Manifest(Struct):
     mode: str
     as_of: str
     ledger_head: str | None
-    notes: list[str]
     caveats: list[Caveat]
     rows: dict[str, int]
 
@@ -123,18 +121,17 @@ def _faults(
 
 
 def _check_manifest(db: Database, manifest: _Manifest, rows: Mapping[str, int]) -> None:
-    mode, head, found = meta.mode(db), ledger.head(db), caveats(db, provisional=True)
-    notes = [MODE_LABELS[mode], *(each.text for each in found)]
-    right = {
-        "mode": mode,
-        "as_of": format_time(meta.clock(db)),
-        "ledger_head": head and head.hash,
-        "caveats": found,
-        "notes": notes + manifest.notes[len(notes) :],  # the rest explain --as-of
-        "rows": rows,
+    head = ledger.head(db)
+    stated_and_right = {
+        "mode": (manifest.mode, meta.mode(db)),
+        "as_of": (manifest.as_of, format_time(meta.clock(db))),
+        "ledger_head": (manifest.ledger_head, head and head.hash),
+        # By their labels, so that a release outlives a change of wording.
+        "caveats": (labels(manifest.caveats), labels(caveats(db, provisional=True))),
+        "rows": (manifest.rows, rows),
     }
-    for key, value in right.items():
-        if getattr(manifest, key) != value:
+    for key, (stated, right) in stated_and_right.items():
+        if stated != right:
             raise _Fault(f"`{key}` in {_MANIFEST} is not what the other files give")
 
 

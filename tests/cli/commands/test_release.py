@@ -119,12 +119,20 @@ def test_an_edit_is_named_even_under_new_checksums(released, tmp_path, table, ch
 
 
 @pytest.mark.parametrize(
-    "change", [{"caveats": []}, {"notes": []}, {"mode": "live"}, {"as_of": "2040-01-01T00:00:00Z"}]
+    "change", [{"caveats": []}, {"mode": "live"}, {"as_of": "2040-01-01T00:00:00Z"}]
 )
 def test_the_manifest_must_say_what_the_rows_do(released, tmp_path, change):
     manifest = shutil.copytree(released, tmp_path / "edited") / "manifest.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     assert verify(sum_again(manifest.parent))["fault"].startswith(f"`{next(iter(change))}` in")
+
+
+def test_a_release_outlives_a_change_in_a_caveats_wording(released, tmp_path):
+    path = shutil.copytree(released, tmp_path / "older") / "manifest.json"
+    manifest = json.loads(path.read_text())
+    manifest["caveats"][0]["text"] = manifest["notes"][1] = "As an earlier version put it."
+    path.write_text(json.dumps(manifest))
+    assert not verify(sum_again(path.parent))["fault"]
 
 
 def test_no_file_can_be_added(released, tmp_path):

@@ -19,7 +19,7 @@ from cruxd.state.records.benchmark import Crux, Verdict, Window
 from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.jobs import BROKER_NEWS
 from cruxd.state.records.periods import Period, joined
-from cruxd.state.records.times import DAY, HOUR, Instant, end_of_day, format_time
+from cruxd.state.records.times import DAY, HOUR, Instant, format_time
 from cruxd.state.records.world import Article, FeedState
 
 _DEAD_AFTER = 3 * DAY
@@ -117,10 +117,7 @@ def reopen_doubtful(ctx: Context, window: Window) -> bool:
 
 def event_time(verdict: Verdict | None) -> Instant | None:
     """The time after which no report can change a verdict. None if it rests on silence."""
-    if verdict is None or verdict.rests_on_silence or verdict.resolved_at is None:
-        return None
-    at = verdict.resolved_at
-    return end_of_day(at) if verdict.precision == "date_only" else at
+    return None if verdict is None or verdict.rests_on_silence else verdict.resolved_at
 
 
 def cure(ctx: Context) -> str:

@@ -133,12 +133,14 @@ def _compare(
         whole |= on_time and len(listed) == len(last) == 1
     else:  # a new feed, or one that an earlier release read
         whole = on_time or not fresh or (reach is not None and reach <= source.read_at)
+    changed_at = source.changed_at
     _count(source, [each for each in fresh.values() if last or each.published_at], read_at)
     if not whole:
         hole = coverage.open_hole(db, source.id)
         since = min(hole.since, source.read_at) if hole else source.read_at
         # Items that are dated before the hole, yet were not listed then, have dates of no use.
         until = min(reach, read_at) if reach and reach > since else read_at
+        since = min(since, changed_at)  # every poll since then may have had a stale copy
         coverage.drop_holes_since(db, source.id, since)
         _add(db, source, since, until, hole.cause if hole else "unread", now)
         source.read_at = read_at

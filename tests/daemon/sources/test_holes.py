@@ -2,10 +2,11 @@ import pytest
 from msgspec.structs import replace
 
 from cruxd.daemon.lifecycle.bearing import find_gaps
+from cruxd.daemon.lifecycle.outages import event_time
 from cruxd.daemon.sources import holes
 from cruxd.state import articles, coverage, retention
 from cruxd.state.files import open_for_writing
-from cruxd.state.records.benchmark import Crux, Window
+from cruxd.state.records.benchmark import Crux, Verdict, Window
 from cruxd.state.records.times import DAY, HOUR
 from cruxd.state.records.world import Article, FeedState
 from cruxd.streams.news.feeds import PollResult
@@ -103,6 +104,22 @@ def test_a_busy_feed_that_stands_still_is_frozen(db, thawed, left):
     assert found(db) == [(0, None, "frozen")]
     poll(db, 60, last_ten(thawed))
     assert found(db) == left
+
+
+@pytest.mark.parametrize("stale", [None, last_ten(0)], ids=["304", "the same items"])
+@pytest.mark.parametrize("then_fails", [False, True])
+def test_a_hole_reaches_back_over_the_hours_of_a_stale_copy(db, stale, then_fails):
+    poll(db, 0, last_ten(0))
+    for hour in range(1, 21):
+        poll(db, hour, stale, failed=then_fails and hour > 15)
+    poll(db, 21, last_ten(21))
+    assert [(since, until) for since, until, _ in found(db)] == [(0, 21)]
+
+
+@pytest.mark.parametrize("precision", ["stated", "date_only"])
+def test_only_a_hole_before_its_first_report_can_move_an_event(precision):
+    verdict = Verdict(resolution="Yes", rule="yes_event", resolved_at=ZERO, precision=precision)
+    assert event_time(verdict) == ZERO
 
 
 def test_a_feed_whose_items_were_pruned_is_not_empty(db):

@@ -36,6 +36,10 @@ class ModelResponse(Struct, frozen=True):
     served_model: str | None = None
     searched_web: bool = False
     found: tuple[str, ...] = ("https://example.org/story",)  # by that search
+    # These three are written only in Anthropic's format.
+    titles: dict[str, str] = {}  # of what was found
+    search_error: str = ""  # the code of a second search, which failed
+    paused: bool = False
     failure: Failure | None = None  # `text` is then the provider's message
     retry_after: int = 7  # seconds, sent with a rate limit
 
@@ -239,7 +243,7 @@ class AnthropicMessages:
                 {
                     "type": "web_search_result",
                     "url": url,
-                    "title": "",
+                    "title": response.titles.get(url, ""),
                     "encrypted_content": SIGNATURE,
                 }
                 for url in response.found
@@ -248,13 +252,22 @@ class AnthropicMessages:
                 {"type": "server_tool_use", "id": use, "name": "web_search", "input": {}},
                 {"type": "web_search_tool_result", "tool_use_id": use, "content": rows},
             ]
+        if response.search_error:
+            use = f"srvtoolu_{turn.number}_2"
+            error = {"type": "web_search_tool_result_error", "error_code": response.search_error}
+            content += [
+                {"type": "server_tool_use", "id": use, "name": "web_search", "input": {}},
+                {"type": "web_search_tool_result", "tool_use_id": use, "content": error},
+            ]
         if response.text:
             content.append({"type": "text", "text": response.text})
         for call_id, name, arguments in turn.calls():
             content.append({"type": "tool_use", "id": call_id, "name": name, "input": arguments})
         if response.searched_web:
             usage["server_tool_use"] = {"web_search_requests": 1, "web_fetch_requests": 0}
-        stop = "tool_use" if response.tool_calls else "end_turn"
+        stop = (
+            "pause_turn" if response.paused else "tool_use" if response.tool_calls else "end_turn"
+        )
         reasons = {"stop": stop, "length": "max_tokens", "content_filter": "refusal"}
         return {
             "id": f"msg_{turn.number}",

@@ -46,6 +46,17 @@ def is_named(db: Database, url: str) -> bool:
     return bool(db.value("SELECT 1 FROM named_pages WHERE url = ?", url))
 
 
+def awaited(db: Database, crux_id: int) -> tuple[Instant | None, list[str]]:
+    """When a crux's closing run first waited for pages that a search found, and those left."""
+    row = db.row("SELECT since, urls FROM page_waits WHERE crux_id = ?", crux_id)
+    return (row[0], msgspec.json.decode(row[1])) if row else (None, [])
+
+
+def save_awaited(db: Database, crux_id: int, urls: list[str], now: Instant) -> None:
+    sql = "INSERT INTO page_waits VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET urls = ?3"
+    db.execute(sql, crux_id, now, to_json(urls))
+
+
 def add_lead(db: Database, crux_id: int, article_id: int, now: Instant, most: int) -> None:
     """Send a change past the screener to the resolver, unless the crux has had `most` such."""
     db.execute(

@@ -101,7 +101,7 @@ class Backend:
         attempt = Attempt()
         try:
             read = await self._request(call, attempt)
-            outcome = self._judge.outcome(attempt, read)
+            outcome = self._judge.outcome(attempt, read, may_pause=bool(call.web_search))
         except BaseException:
             call.exchange = self._judge.failed(attempt, _INTERRUPTED)
             raise

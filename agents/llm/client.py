@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 MAX_REQUEST_BYTES = 4 * 2**20  # of the conversation so far: about a million tokens
 
+_MOST_CONTINUATIONS = 3  # of a web search that its provider pauses
 _FRAMING_TOKENS = 1000  # what a provider adds around messages and tools
 _importing = threading.Lock()  # threads that import the same packages at once can deadlock
 
@@ -33,9 +34,10 @@ class WebSearch(msgspec.Struct, frozen=True):
     """How a request for a web search ended. The model's own words are no part of it."""
 
     exchange: Exchange  # whose cost leaves out the fees for `billed_searches`
-    urls: Sequence[str] = ()
+    urls: Mapping[str, str] = {}  # all so far, each with its title if the provider gave one
     billed_searches: int = 0
-    failure: OutsideError | None = None
+    failure: OutsideError | None = None  # beside addresses, it means that others may be missing
+    paused: bool = False  # another request follows
 
 
 class Client:
@@ -71,29 +73,33 @@ class Client:
         written = Scrubber(self._api_key).reply(Messages.dump_json(call.messages).decode())
         return TurnTaken(exchange=call.exchange, reply=reply, history=written)
 
-    async def search_web(self, instructions: str, text: str, blocked: Sequence[str]) -> WebSearch:
-        """Makes an unmetered request with the web search on, which no `Model` can do."""
+    async def search_web(
+        self, instructions: str, text: str, blocked: Sequence[str]
+    ) -> AsyncIterator[WebSearch]:
+        """Searches the web, which no `Model` can do. It yields each request, to be metered."""
         backend = await self._ready()
-        from cruxd.agents.llm import web_search
+        from cruxd.agents.llm import outcomes, web_search
 
         call = backend.call((), instructions, (), storable(text), {})
         call.web_search = web_search.tool(self.settings, blocked)
-        failure = None
-        async with self._slots:
-            try:
-                await backend.make(call)
-            except OutsideError as error:
-                failure = error
-        if call.response is None:
-            return WebSearch(call.exchange, failure=failure)
-        urls = web_search.addresses(call.response)
-        searched = call.exchange.searched_web or bool(urls)
-        billed = web_search.billed_searches(self.settings, call.response, searched)
-        if urls:  # even if the model paused before it had said anything
-            return WebSearch(call.exchange, urls, billed)
-        lack = "its search gave no address" if searched else "it ran no search"
-        failure = failure or OutsideError(f"{self.settings.name} answered, but {lack}")
-        return WebSearch(call.exchange, (), billed, failure)
+        replies = []
+        for left in reversed(range(_MOST_CONTINUATIONS + 1)):
+            failure, billed, paused = None, 0, False
+            async with self._slots:
+                try:
+                    await backend.make(call)  # a paused reply stays last, and so is continued
+                except OutsideError as error:
+                    failure = error
+            if reply := call.response:
+                replies.append(reply)
+                searched = call.exchange.searched_web or bool(web_search.addresses([reply]))
+                billed = web_search.billed_searches(self.settings, reply, searched)
+                paused = bool(left) and not failure and outcomes.is_paused(reply)
+                if not (failure or paused) and (lack := web_search.lack(replies, searched)):
+                    failure = OutsideError(f"{self.settings.name} answered, but {lack}")
+            yield WebSearch(call.exchange, web_search.addresses(replies), billed, failure, paused)
+            if not paused:
+                return
 
     async def warm_up(self) -> None:
         """Load now what the first request would. Raises OutsideError if the key is unusable."""

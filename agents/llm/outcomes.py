@@ -65,10 +65,14 @@ class OutcomeReader:
         self._has_key = bool(api_key)
         self._scrubber = Scrubber(api_key)
 
-    def outcome(self, attempt: Attempt, read: ModelResponse | Exception) -> CallOutcome:
-        """`read` is what the library made of the attempt."""
+    def outcome(
+        self, attempt: Attempt, read: ModelResponse | Exception, *, may_pause: bool = False
+    ) -> CallOutcome:
+        """`read` is what the library made of the attempt. Only a web search is ever continued."""
         documents = _documents(attempt.response)
         error = _reported_error(documents)
+        if isinstance(read, ModelResponse) and may_pause and is_paused(read) and not error:
+            return self._completed(attempt, read, documents)
         if isinstance(read, ModelResponse) and not error and _is_complete(read, attempt, documents):
             outcome = self._completed(attempt, read, documents)
             if not self._is_all_reasoning(outcome.exchange, documents):
@@ -192,6 +196,10 @@ class OutcomeReader:
             return "the request was refused; check max_tokens and max_tokens_field"
         options = ", and its temperature, stream and extra_body" if self._settings.options else ""
         return f"the request was refused; check model, max_tokens and reasoning{options}"
+
+
+def is_paused(read: ModelResponse) -> bool:
+    return (read.provider_details or {}).get("finish_reason") == "pause_turn"
 
 
 def _is_quota(status: int, read: object, error: dict[str, Any]) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic_ai.messages import ModelResponse, NativeToolReturnPart, TextPart
+from pydantic_ai.messages import ModelResponse, NativeToolCallPart, NativeToolReturnPart, TextPart
 from pydantic_ai.native_tools import WebSearchTool
 
+from cruxd.agents.llm.outcomes import is_paused
 from cruxd.agents.llm.providers import ModelSettings
 
 SETTINGS: dict[str, Any] = {"citations": True, "openai_include_web_search_sources": True}
@@ -29,22 +30,64 @@ def billed_searches(settings: ModelSettings, response: ModelResponse, searched: 
     return counted if type(counted) is int and 0 < counted <= _MOST_SEARCHES else int(searched)
 
 
-def addresses(response: ModelResponse) -> list[str]:
-    """Those that the provider cites, then the others that it found. None is from the text."""
+def addresses(replies: Sequence[ModelResponse]) -> dict[str, str]:
+    """Those cited, then the others that were found, with their titles. None is from the text."""
     cited = [
-        getattr(source, "url", None)
-        for part in response.parts
+        (getattr(source, "url", None), getattr(source, "title", None))
+        for reply in replies
+        for part in reply.parts
         if isinstance(part, TextPart)
         for citation in part.citations or ()
         for source in citation.sources
     ]
-    return list(dict.fromkeys(url for url in (*cited, *_found(response)) if isinstance(url, str)))
+    titles: dict[str, str] = {}
+    for url, title in (*cited, *_found(replies)):
+        if isinstance(url, str) and not titles.get(url):
+            titles[url] = title if isinstance(title, str) else ""
+    return titles
 
 
-def _found(response: ModelResponse) -> Iterator[object]:
-    for part in response.parts:
-        if isinstance(part, NativeToolReturnPart) and part.tool_name == WebSearchTool.kind:
-            rows = part.content.get("sources") if isinstance(part.content, dict) else part.content
-            for row in rows if isinstance(rows, list) else ():
-                if isinstance(row, dict):
-                    yield row.get("url") or row.get("uri")
+def lack(replies: Sequence[ModelResponse], searched: bool) -> str | None:
+    """Why the addresses are not all that a search would have found, if they are not."""
+    if is_paused(replies[-1]) or replies[-1].finish_reason in ("length", "content_filter"):
+        return "it did not finish its search"
+    if any(map(_has_failed, _results(replies))):
+        return "one of its searches failed"
+    if addresses(replies):
+        return None
+    return "its search gave no address" if searched else "it ran no search"
+
+
+def _results(replies: Sequence[ModelResponse]) -> Iterator[Any]:
+    """What each search returned. OpenAI's tool also opens pages, which we read for ourselves."""
+    parts = [part for reply in replies for part in reply.parts]
+    browsing = {
+        part.tool_call_id
+        for part in parts
+        if isinstance(part, NativeToolCallPart)
+        and isinstance(part.args, dict)
+        and part.args.get("type") in ("open_page", "find", "find_in_page")
+    }
+    return (
+        part.content
+        for part in parts
+        if isinstance(part, NativeToolReturnPart)
+        and part.tool_name == WebSearchTool.kind
+        and part.tool_call_id not in browsing
+    )
+
+
+def _has_failed(result: object) -> bool:
+    """A search that our own limit on their number refused is no failure."""
+    return isinstance(result, dict) and (
+        result.get("error_code") not in (None, "max_uses_exceeded")
+        or result.get("status") not in (None, "completed")
+    )
+
+
+def _found(replies: Sequence[ModelResponse]) -> Iterator[tuple[object, object]]:
+    for result in _results(replies):
+        rows = result.get("sources") if isinstance(result, dict) else result
+        for row in rows if isinstance(rows, list) else ():
+            if isinstance(row, dict):
+                yield row.get("url") or row.get("uri"), row.get("title")

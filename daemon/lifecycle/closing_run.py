@@ -11,7 +11,7 @@ from cruxd.agents.replies import UnusableReply
 from cruxd.agents.resolver import resolve
 from cruxd.agents.verifier import VerifierCase, needs_verifying, verify
 from cruxd.daemon.context import Context
-from cruxd.daemon.lifecycle import outages, page_watch
+from cruxd.daemon.lifecycle import outages, page_watch, result_pages
 from cruxd.daemon.lifecycle.gap_watch import GapWatch
 from cruxd.daemon.lifecycle.news_search import Searches, with_text
 from cruxd.daemon.lifecycle.page_readings import CruxPages
@@ -113,9 +113,10 @@ async def closing_verdict(
     ctx: Context, resolver: str, crux: Crux, attribution: Attribution
 ) -> Verdict:
     """Search the crux's whole life and return a verdict, which the caller stores."""
+    await result_pages.try_again(ctx, crux)
     earlier = verdicts.in_force(ctx.db, crux.id)
     missing = outages.MissingNews(ctx, crux)
-    await missing.search(attribution)
+    failing = await missing.search(attribution)
     cited = [citation.article_id for citation in earlier.verdict.citations] if earlier else []
     found = gaps.best_found(ctx.db, crux.id, _LEADS_FROM_GAPS)
     leads = articles.get(ctx.db, dict.fromkeys([*cited, *found]))
@@ -132,9 +133,13 @@ async def closing_verdict(
             pages=CruxPages(ctx, crux),
         )
     assert verdict is not None
-    if searches.gap_filled:
-        missing.note_searched()
     event_at = outages.event_time(verdict)
+    failing += searches.failing
+    if failing and result_pages.are_awaited(ctx, crux):
+        if event_at is None or missing.holding(event_at):
+            raise result_pages.wait_for(ctx, crux, failing)
+    elif searches.gap_filled:
+        missing.note_searched()
     if gap := missing.holding(event_at):
         raise outages.NewsGap(ctx, gap, event_at)
     if verdict.resolution is None and not searches.complete:

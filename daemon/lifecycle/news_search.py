@@ -7,8 +7,8 @@ from itertools import zip_longest
 from weakref import WeakValueDictionary
 
 import structlog
-from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cruxd.agents.brief_screener import CANDIDATES, screen_brief, topped_up
 from cruxd.agents.resolver import Found
@@ -28,6 +28,7 @@ from cruxd.streams.news.prediction_markets import LEFT_OUT, is_prediction_market
 log = structlog.get_logger()
 
 _RESULTS = 10
+_BILL = ("dollars", "input_tokens", "output_tokens")
 _PAGES_A_SEARCH = 3
 _DEAD_AFTER = 2 * DAY
 _ANY_QUERY = "government"  # a service may refuse a crux's own wording, however healthy it is
@@ -35,13 +36,26 @@ _ANY_QUERY = "government"  # a service may refuse a crux's own wording, however 
 _fetching: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 
+class Missed(Struct):
+    """What some searches found and could not show."""
+
+    unread: list[str] = []  # any of these pages may hold the news
+    failing: list[str] = []  # those of them that a retry may read
+    too_little: bool = False  # was read of some search for its silence to show anything
+    unfinished: list[str] = []  # the services that failed after they had found something
+
+
 class Answers(Struct, frozen=True):
     """What the outside services gave for one query."""
 
     articles: Sequence[Article] = ()  # as stored
     failed: Sequence[str] = ()  # the services that gave no answer, which is not the same as no news
-    enough: bool = False  # to take their silence for evidence
-    unread: Sequence[str] = ()  # pages that were found and failed, any of which may hold the news
+    enough: bool = False  # of them answered
+    missed: Missed = field(default_factory=Missed)
+
+    @property
+    def show_silence(self) -> bool:
+        return self.enough and not self.missed.too_little
 
 
 async def relevant_articles(
@@ -80,6 +94,7 @@ class Searches:
         self._gap = gap
         self.gap_filled = gap is None
         self.complete = not ctx.search_services
+        self.failing: list[str] = []  # pages that were found, and that a retry may read
 
     async def __call__(self, query: str, since: Instant, until: Instant) -> Found:
         ctx = self._ctx
@@ -88,13 +103,14 @@ class Searches:
         in_gap = Answers()
         if self._gap:  # searched apart, or the rest of the month would crowd its few reports out
             in_gap = await search_outside(ctx, self._attribution, query, *self._gap)
-            self.gap_filled |= in_gap.enough
+            self.gap_filled |= in_gap.show_silence
+        self.failing += [*outside.missed.failing, *in_gap.missed.failing]
         stored = await ctx.archive.search(query, since, until, _RESULTS)
         ordered = [*stored.articles, *in_gap.articles[: _RESULTS // 2], *outside.articles]
         distinct = {a.id: a for a in ordered if not is_prediction_market(a.url)}
         shown = await with_text(ctx, list(distinct.values()), query)
-        answered = outside.enough and not outside.unread
-        return Found(shown, stored.unmentioned, answered, [*outside.failed, *outside.unread])
+        failed = [*outside.failed, *outside.missed.unread]
+        return Found(shown, stored.unmentioned, outside.show_silence, failed)
 
     async def coverage(self, crux: Crux) -> list[Article]:
         reports = await self._ctx.archive.coverage(crux)
@@ -142,12 +158,12 @@ async def search_outside(
 
     A service that matches every word is asked `short` instead, if that is given.
     """
-    unread: list[str] = []
+    missed = Missed()
 
     async def ask(service: SearchService) -> list[Article] | None:
         words = short if short and service.matches_every_word else query
         try:
-            found = await search_service(ctx, service, attribution, words, since, until, unread)
+            found = await search_service(ctx, service, attribution, words, since, until, missed)
         except OutsideError as error:
             if isinstance(error, OverBudget):
                 log.warning("search_failed", service=service.name, error=str(error))
@@ -156,14 +172,18 @@ async def search_outside(
 
     services = ctx.search_services
     answers = await asyncio.gather(*map(ask, services))
-    failed = [each for each, found in zip(services, answers, strict=True) if found is None]
+    failed = [
+        service
+        for service, found in zip(services, answers, strict=True)
+        if found is None or service.name in missed.unfinished
+    ]
     # Each service's best come first, since the resolver is shown only so many.
     ranks = zip_longest(*filter(None, answers))
     return Answers(
         [article for rank in ranks for article in rank if article],
         [service.name for service in failed],
         is_enough(ctx, failed),
-        unread,
+        missed,
     )
 
 
@@ -190,24 +210,35 @@ async def search_service(
     query: str,
     since: Instant,
     until: Instant,
-    unread: list[str] | None = None,
+    missed: Missed | None = None,
 ) -> list[Article]:
-    """Makes one metered search, and stores no article. A failure is logged, and raised.
-
-    `unread` gains the addresses that were found and could not be read.
-    """
+    """Makes one metered search, and stores no article. A failure is logged, and raised."""
     from cruxd.streams.news.search import Receipt  # slow to import, and a replay has no use for it
 
-    meter, receipt = ctx.meter(service.name, attribution), Receipt()
+    meter, missed = ctx.meter(service.name, attribution), missed or Missed()
     request = to_json({"query": query, "since": format_time(since), "until": format_time(until)})
     exchange = Exchange(request=request, error="interrupted")
+    unsettled: list[int] = []
+
+    async def settle(ended: Exchange) -> None:
+        bill = {name: getattr(receipt, name) for name in _BILL}
+        receipt.dollars = receipt.input_tokens = receipt.output_tokens = None
+        if unsettled:
+            await meter.settle(unsettled.pop(), replace(ended, **bill))
+
+    async def renew() -> None:
+        await settle(replace(exchange, error="paused, to be continued in another call"))
+        unsettled.append(await meter.reserve(None, service.dollars(since)))
+
+    receipt = Receipt(renew=renew)
     with meter.watching():
-        call_id = await meter.reserve(None, service.dollars(since))
+        unsettled.append(await meter.reserve(None, service.dollars(since)))
         try:
             given = await service.search(query, since, until, _RESULTS, receipt)
             found = [article for article in given if not is_prediction_market(article.url)]
             if given and not found:
                 receipt.unread.append(LEFT_OUT)
+                receipt.too_little = True
             exchange = Exchange(request=request, response=to_json([a.url for a in found]))
         except OutsideError as error:
             log.warning("search_failed", service=service.name, error=str(error))
@@ -216,8 +247,9 @@ async def search_service(
                 receipt.dollars = 0.0  # it was refused
             raise
         finally:
-            bill = {key: value for key, value in asdict(receipt).items() if key != "unread"}
-            await meter.settle(call_id, replace(exchange, **bill))
-    if unread is not None:
-        unread += receipt.unread
+            missed.failing += receipt.failing
+            await settle(exchange)
+    missed.unread += receipt.unread
+    missed.too_little |= receipt.too_little or receipt.unfinished
+    missed.unfinished += [service.name] * receipt.unfinished
     return found

@@ -6,8 +6,9 @@ from contextlib import suppress
 from cruxd.daemon.config.search import SearchService
 from cruxd.daemon.config.settings import SEARCH_TABLES
 from cruxd.daemon.context import Context
+from cruxd.daemon.lifecycle import result_pages
 from cruxd.daemon.lifecycle.bearing import find_gaps
-from cruxd.daemon.lifecycle.news_search import is_enough, outside_answers, search_service
+from cruxd.daemon.lifecycle.news_search import Missed, is_enough, outside_answers, search_service
 from cruxd.daemon.lifecycle.search_schedule import query_for
 from cruxd.daemon.runtime.jobs import Postponed
 from cruxd.state import articles, coverage, cruxes, gaps, meta, schedule, verdicts, windows
@@ -81,10 +82,13 @@ class MissingNews:
         left = joined((each for each in left if event_at is None or each[0] < event_at), 1)
         return left[0] if left else None
 
-    async def search(self, attribution: Attribution) -> None:
-        """A failure leaves its gap unsearched, which `holding` then shows."""
+    async def search(self, attribution: Attribution) -> list[str]:
+        """Returns the failing pages. A failure leaves its gap unsearched, as `holding` shows."""
+        failing: list[str] = []
         with suppress(OutsideError):
-            await search_gaps(self._ctx, self._crux, [*self._gaps, *self._silences], attribution)
+            periods = [*self._gaps, *self._silences]
+            await search_gaps(self._ctx, self._crux, periods, attribution, failing)
+        return failing
 
     def note_searched(self) -> None:
         """Record that a service has answered a search of the whole `span`."""
@@ -127,35 +131,50 @@ def cure(ctx: Context) -> str:
 
 
 async def search_gaps(
-    ctx: Context, crux: Crux, periods: Sequence[Period], attribution: Attribution
+    ctx: Context,
+    crux: Crux,
+    periods: Sequence[Period],
+    attribution: Attribution,
+    failing: list[str] | None = None,
 ) -> None:
-    """Search what is unsearched and old enough to be indexed. Raises if too few services answer."""
+    """Search what is unsearched and old enough to be indexed. Raises if that shows too little."""
     for period in joined(gaps.unsearched(ctx.db, crux.id, periods), _MOST_SEARCHES):
         since, until = period[0], _indexed_until(ctx, period)
         answers, failed, failure = [], [], None
+        missed = Missed(failing=[] if failing is None else failing)
         for service in ctx.search_services if since < until else ():
             dates = since - _INDEXED_AFTER, until + _INDEXED_AFTER
             try:
-                answers.append(await _ask(ctx, service, attribution, crux, dates))
+                answers.append(await _ask(ctx, service, attribution, crux, dates, missed))
             except OutsideError as error:
                 failure = error
                 failed.append(service)
         if failure and not is_enough(ctx, failed):
             raise failure
+        awaited = missed.failing and result_pages.are_awaited(ctx, crux)
+        # An empty period fills nothing, but keeps the finds and spaces the searches.
+        filled = (0, 0) if awaited or missed.too_little else (since, until)
         with ctx.db.transaction():
             for found in answers:
                 ids = (article.id for article in articles.keep_found(ctx.db, found))
-                gaps.add_search(ctx.db, crux.id, (since, until), ctx.now(), ids)
+                gaps.add_search(ctx.db, crux.id, filled, ctx.now(), ids)
+        if missed.too_little and not awaited:
+            raise OutsideError("too little of what the search found could be read")
 
 
 async def _ask(
-    ctx: Context, service: SearchService, attribution: Attribution, crux: Crux, dates: Period
+    ctx: Context,
+    service: SearchService,
+    attribution: Attribution,
+    crux: Crux,
+    dates: Period,
+    missed: Missed,
 ) -> list[Article]:
     """A service that needs every word is asked again with two, since reports use their own."""
     query = query_for(crux, every_word=service.matches_every_word)
-    found = await search_service(ctx, service, attribution, query, *dates)
+    found = await search_service(ctx, service, attribution, query, *dates, missed)
     if not found and service.matches_every_word and len(words := query.split()) > 2:
-        return await search_service(ctx, service, attribution, " ".join(words[:2]), *dates)
+        return await search_service(ctx, service, attribution, " ".join(words[:2]), *dates, missed)
     return found
 
 

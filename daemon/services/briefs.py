@@ -18,7 +18,7 @@ from cruxd.agents.relevance import Vectors, blend
 from cruxd.daemon.services import matches
 from cruxd.state import articles, search
 from cruxd.state.database import Database
-from cruxd.state.records.times import Instant
+from cruxd.state.records.times import Instant, floor_day
 from cruxd.state.records.world import Article
 from cruxd.state.search import Ids, Span, Uses
 
@@ -57,7 +57,9 @@ async def brief(
     span = search.seen_between(db, since, until)
     subject = await _subject(db, question, span)
     shares = _candidates(db, subject, span)
-    newest_first = sorted((a for a in shares if _may_show(a, until)), key=lambda a: -a.id)
+    # A search can bring an old page, which is first seen now but is no news.
+    news = (a for a in shares if a.origin != "search" or a.public_at >= floor_day(since))
+    newest_first = sorted((a for a in news if _may_show(a, until)), key=lambda a: -a.id)
     found = list({terms.wording(a.title): a for a in newest_first}.values())  # the earliest copies
     if not found:
         return []

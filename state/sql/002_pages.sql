@@ -16,3 +16,10 @@ CREATE TABLE redirects (
 CREATE TABLE named_pages (
     url TEXT PRIMARY KEY
 ) STRICT, WITHOUT ROWID;
+
+-- The pages that a closing run's searches found failing, and for which its verdict waits.
+CREATE TABLE page_waits (
+    crux_id INTEGER PRIMARY KEY REFERENCES cruxes,
+    since INTEGER NOT NULL,  -- its first such wait
+    urls TEXT NOT NULL  -- JSON
+) STRICT;

@@ -18,13 +18,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from cruxd.state.records.errors import PageRefused
+from cruxd.state.records.errors import OutsideError, PageRefused
 from cruxd.state.records.pages import CUT, Page, labelled_row
 from cruxd.state.records.text import one_line
 
 MAX_TEXT_CHARS = 20_000  # of an article
 MAX_PAGE_CHARS = 1_000_000
 _MIN_ARTICLE_CHARS = 400  # less is a paywall, or a plea to turn on JavaScript
+_MAX_WALL_CHARS = 3_000
 _MAX_MEMORY_BYTES = 2**29
 _MAX_CPU_SECONDS = 120  # ends a process whose daemon was killed
 _TEXT_TYPES = ("text/", "json", "csv", "xml", "octet-stream", "ms-excel")
@@ -32,11 +33,24 @@ _TEXT_TYPES = ("text/", "json", "csv", "xml", "octet-stream", "ms-excel")
 _NOTICE = re.compile(
     r"(enable|turn on|requires?) javascript|javascript (is|must be) (required|disabled|enabled)"
     r"|checking your browser|just a moment|you are (a )?human|(you|not) a robot|captcha"
-    r"|access denied|request (rejected|unsuccessful|blocked)|too many requests"
-    r"|(page|404) not found|(under|down for) maintenance|temporarily unavailable"
-    r"|(sign|log) in to continue|^loading\W*$",
+    r"|access denied|request (rejected|unsuccessful|blocked)"
+    r"|(page|404) not found|(un|not )available in (your|most) (\w+ )?(region|countr|location)"
+    r"|(sign in|log in|subscribe) to (continue|read)|^loading\W*$",
     re.IGNORECASE | re.MULTILINE,
 )
+_PASSING_NOTICE = re.compile(
+    r"(under|undergoing|down for|performing|scheduled) (\w+ )?maintenance|too many requests"
+    r"|(temporarily|service) unavailable|be (right back|back (soon|shortly|online))|bad gateway"
+    r"|internal server error|try again later",
+    re.IGNORECASE,
+)
+# A wall can be as long as a story, and a real page can bear its words, so only its title tells.
+_WALL = re.compile(
+    r"before you continue|(we value your|your) privacy( choices)?$|(cookie )?consent$"
+    r"|cookie (settings|notice|wall)$|(content )?(un|not )available in your",
+    re.IGNORECASE,
+)
+DOWN = "it shows only a notice that it is down for now"
 
 
 def article(url: str, content_type: str, body: bytes) -> Page:
@@ -77,7 +91,10 @@ def page(url: str, content_type: str, body: bytes) -> Page:
             lines = text.splitlines()
     if not (text := _joined(lines)):
         raise PageRefused("it holds no text; it may need JavaScript, or be a scanned picture")
-    if is_html and len(text) < _MIN_ARTICLE_CHARS and _NOTICE.search(f"{found.title}\n{text}"):
+    notice = f"{found.title}\n{text}" if is_html and len(text) < _MIN_ARTICLE_CHARS else ""
+    if _PASSING_NOTICE.search(notice):
+        raise OutsideError(DOWN)
+    if _NOTICE.search(notice) or (len(text) < _MAX_WALL_CHARS and _WALL.match(found.title.strip())):
         raise PageRefused("it shows only a notice, such as an error or a check for robots")
     title = one_line(found.title or address.netloc + address.path, 300)
     return msgspec.structs.replace(found, title=title, text=text)
@@ -166,7 +183,7 @@ def main() -> None:
     answer: Page | str
     try:
         answer = article(*download) if wanted == "article" else page(*download)
-    except PageRefused as error:
+    except OutsideError as error:
         answer = str(error)
     except Exception as error:  # arbitrary files reach several parsers, each with its own errors
         answer = f"the page cannot be read: {type(error).__name__}"

@@ -21,6 +21,7 @@ from cruxd.state.records.times import DAY, Instant, Now
 from cruxd.streams.http import Http, Response, without_secrets
 from cruxd.streams.news.identity import is_web_address
 from cruxd.streams.news.page_settings import PageSettings
+from cruxd.streams.news.page_text import DOWN
 from cruxd.streams.news.prediction_markets import is_prediction_market
 from cruxd.streams.news.public_addresses import GuardedResolver
 
@@ -198,7 +199,7 @@ class PageReader:
         except msgspec.DecodeError:  # as when the daemon's stop kills it, so a retry can help
             raise OutsideError("the page cannot be read: its parser stopped") from None
         if isinstance(page, str):
-            raise PageRefused(page)
+            raise OutsideError(page) if page == DOWN else PageRefused(page)
         given = {asked: response.headers.get(name, "") for name, asked in _CONDITIONS.items()}
         usable = {k: v for k, v in given.items() if 0 < len(v) < 500 and v.isprintable()}
         return replace(page, conditions=usable)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any, Generic, TypeVar
 
@@ -31,6 +31,11 @@ class Receipt(Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
     unread: list[str] = []  # addresses that it found, whose pages could not be read
+    failing: list[str] = []  # those of them that a retry may read
+    too_little: bool = False  # was read for its silence to show anything
+    unfinished: bool = False  # the service failed after it had found something
+    # Stores this bill and starts another, before a further request. It may raise OutsideError.
+    renew: Callable[[], Awaitable[None]] | None = None
 
 
 class RateLimiter:

@@ -67,7 +67,7 @@ class WebSearchSettings(SettingsTable, frozen=True, kw_only=True):
     dollars_per_search: Annotated[
         float, about("What a search is expected to cost, with its tokens.", 0, 10)
     ] = 0.05
-    pages_per_search: Annotated[int, about("How many of its results are read.", 1, 10)] = 5
+    pages_per_search: Annotated[int, about("The most results that are read.", 1, 50)] = 20
     searches_per_crux: SearchesPerCrux = 2
 
 

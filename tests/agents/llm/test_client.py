@@ -632,7 +632,9 @@ every_searcher = pytest.mark.parametrize(
 
 async def search_web(providers, provider, **changes):
     providers.model(provider, **changes)
-    return await providers.clients[-1].search_web("Search.", "The dam.", ["odds.example"])
+    requests = providers.clients[-1].search_web("Search.", "The dam.", ["odds.example"])
+    (search,) = [each async for each in requests]
+    return search
 
 
 @every_searcher
@@ -654,6 +656,28 @@ async def test_a_reply_without_a_search_or_without_an_address_is_a_failure(provi
     assert "ran no search" in str(search.failure) and not search.billed_searches
     providers.response = ModelResponse("Nothing.", searched_web=True, found=())
     assert (await search_web(providers, provider)).failure
+
+
+@every_searcher
+async def test_a_search_that_was_cut_short_is_a_failure_that_keeps_its_finds(providers, provider):
+    providers.response = ModelResponse("So", finish_reason="length", searched_web=True, found=FOUND)
+    search = await search_web(providers, provider)
+    assert tuple(search.urls) == FOUND and "did not finish" in str(search.failure)
+
+
+@pytest.mark.parametrize(("action", "fails"), [("search", True), ("open_page", False)])
+async def test_one_failed_search_of_several_is_a_failure(providers, action, fails):
+    def call(status, **action):
+        return {"type": "web_search_call", "id": status, "status": status, "action": action}
+
+    output = [
+        call("completed", type="search", query="dam", sources=[{"type": "url", "url": FOUND[0]}]),
+        call("failed", type=action, query="dam", url=FOUND[1]),
+    ]
+    reply = {"id": "r", "object": "response", "created_at": 1, "model": "m", "status": "completed"}
+    providers.raw = 200, reply | {"output": output}
+    search = await search_web(providers, "openai", raw=True)
+    assert (list(search.urls), bool(search.failure)) == ([FOUND[0]], fails)
 
 
 @pytest.mark.parametrize(

@@ -96,9 +96,18 @@ def test_what_has_no_text_is_refused(read, content_type, body, cause):
         "<p>Please verify you are a human.</p>",
         "<h1>Page not found</h1>",
         "<p>Loading...</p>",
+        "<p>Our website is currently unavailable in most European countries.</p>",
+        "<p>Subscribe to continue reading.</p>",
     ],
 )
 def test_a_notice_in_place_of_a_page_is_a_failure(notice):
     with pytest.raises(PageRefused, match="only a notice"):
         lines(notice)
     assert STORY.strip() in lines(f"{notice}<p>{STORY}</p>")
+
+
+def test_a_cookie_wall_is_a_failure_but_a_banner_beside_a_figure_is_not():
+    banner = "<p>We use cookies. Before you continue, accept or reject them.</p>" * 10
+    with pytest.raises(PageRefused, match="only a notice"):
+        lines(f"<title>Before you continue</title>{banner}")
+    assert "Rate: 4.8" in lines(f"<title>Figures</title>{banner}<p>Rate: 4.8</p>")

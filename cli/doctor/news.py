@@ -17,6 +17,7 @@ from cruxd.state.records.world import FeedState
 from cruxd.streams.news import feeds
 from cruxd.streams.news.page_settings import PageSettings
 from cruxd.streams.news.pages import PageReader
+from cruxd.streams.news.search import Receipt
 from cruxd.streams.news.settings import FeedSettings
 
 _ALWAYS_IN_THE_NEWS = "government"
@@ -53,7 +54,10 @@ async def _search(setup: Setup, table: SearchTable) -> str:
     config, now = setup.config, setup.now
     async with PageReader(now, config.pages or PageSettings(), config.news.contact) as pages:
         service = table.connect(setup.http, now, lambda n: Roster(config).clients[n], pages.read)
-        found = await service.search(_ALWAYS_IN_THE_NEWS, now() - DAY, now(), 10)
+        receipt = Receipt()
+        found = await service.search(_ALWAYS_IN_THE_NEWS, now() - DAY, now(), 10, receipt)
+    if receipt.unfinished or receipt.too_little:
+        raise CheckWarning("its search did not finish, or too few of its pages could be read")
     if not found:
         raise CheckWarning(f"it found nothing on {_ALWAYS_IN_THE_NEWS!r} in the last day")
     return f"found {counted(len(found), 'article')}"

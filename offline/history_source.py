@@ -112,7 +112,8 @@ class PastSource:
         reach = first_hour, self._last_hour, self._config.windows.min_volume
 
         async def ask() -> Trades:
-            trades = Trades(*await self._history.volumes_and_shares(market, *reach))
+            cash, walk = await self._history.trades(market, *reach)
+            trades = Trades(cash, dict(walk.shares))
             if delay := self._history.delay(self._last_hour):
                 raise OutsideError(str(delay).partition(";")[0])  # its advice is for the daemon
             if not trades.shares:

@@ -121,7 +121,8 @@ class PolymarketServer:
 
     def _quote(self, listing: ListedMarket, bid: float, ask: float, at: Instant) -> None:
         # Six places survive the trip through text, so the socket and the history agree.
-        changed = listing.record_quote(at, round(bid * 1e6) / 1e6, round(ask * 1e6) / 1e6)
+        bid, ask = round(bid * 1e6) / 1e6, round(ask * 1e6) / 1e6
+        changed = listing.record_quote(at, bid, ask, any_book=self.faults.samples_any_book)
         if changed and listing.market.id not in self.faults.frozen:
             for client in self._subscribers(listing):
                 client.publish(exchange_socket.price_change(listing, self._now()))

@@ -135,8 +135,8 @@ async def trades(ledger: ExchangeState, request: web.Request) -> object:
     if faults.trades_repeat_after is not None and offset >= faults.trades_repeat_after:
         first = max(faults.trades_repeat_after - limit, 0)
     unindexed = 0
-    if faults.trades_lag:
-        reached = ledger.now() - faults.trades_lag
+    if faults.trades_lag or faults.trades_stop_at:
+        reached = faults.trades_stop_at or ledger.now() - faults.trades_lag
         unindexed = len(listing.fills) - bisect_right(listing.fills, reached, key=lambda f: f.at)
     fills = islice(reversed(listing.fills), unindexed + first, unindexed + first + limit)
     sides = ("BUY",) if request.query.get("taker_only", "true") == "true" else ("BUY", "SELL")

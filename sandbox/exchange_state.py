@@ -37,7 +37,9 @@ class Faults:
     empty_history: bool = False
     unsampled: Container[Instant] = ()  # hours left out of both price histories, as old ones may be
     trades_lag: int = 0  # seconds by which `/v2/trades` is behind, as `/v2/status` admits
+    trades_stop_at: Instant | None = None  # `/v2/trades` lists none later, and nothing admits it
     frozen: set[str] = field(default_factory=set)  # ids of markets whose changes no socket sends
+    samples_any_book: bool = False  # history holds the midpoints of wide and empty books too
     deprecated: bool = False  # answers carry Deprecation and Sunset headers
     statuses: dict[str, int] = field(default_factory=dict)  # paths that answer with an HTML error
 
@@ -78,9 +80,9 @@ class ListedMarket:
     def amend(self, market: Market) -> None:
         self.market, self.gamma_fields = market, None
 
-    def record_quote(self, at: Instant, bid: float, ask: float) -> bool:
+    def record_quote(self, at: Instant, bid: float, ask: float, *, any_book: bool) -> bool:
         """Whether it changed the book. With no usable quote, history repeats the last midpoint."""
-        if 0 < ask - bid <= _WIDEST_SAMPLED_SPREAD:
+        if any_book or 0 < ask - bid <= _WIDEST_SAMPLED_SPREAD:
             index = bisect_right(self._times, at)
             self._times.insert(index, at)
             self._midpoints.insert(index, round((bid + ask) * 500_000) / 1_000_000)

@@ -39,6 +39,26 @@ def save_bars(db: Database, bars: Iterable[Bar]) -> None:
     )
 
 
+def take_back(db: Database, market_id: str, hours: Iterable[Instant]) -> None:
+    """Make these hours blind, whatever their source, unless a final score used them."""
+    _amend(db, market_id, hours, "price = NULL, volume = 0, source = 'blind'")
+
+
+def drop_prices(db: Database, market_id: str, hours: Iterable[Instant]) -> None:
+    """Carry the last price through these hours, unless a final score used them."""
+    _amend(db, market_id, hours, "price = NULL")
+
+
+def _amend(db: Database, market_id: str, hours: Iterable[Instant], changes: str) -> None:
+    db.execute(
+        f"""UPDATE bars SET {changes}
+        WHERE market_id = ? AND hour > ? AND hour IN (SELECT value FROM json_each(?))""",
+        market_id,
+        frozen_through(db, market_id),
+        to_json(list(hours)),
+    )
+
+
 def freeze(db: Database, market_id: str, through: Instant) -> None:
     db.execute(
         """INSERT INTO frozen_bars VALUES (?1, ?2)
@@ -95,18 +115,33 @@ def unseen_hours(
     return sorted(set(range(first_hour, last_hour + 1, HOUR)).difference(seen))
 
 
-def streamed_bars(
+def whole_bars(
     db: Database, market_id: str, first_hour: Instant, last_hour: Instant
 ) -> dict[Instant, Bar]:
-    """The whole hours that rest on the socket's word alone, and that no final score has used."""
+    """The hours that pass for known, and that no final score has used."""
     rows = db.rows(
         """SELECT hour, price, volume, source FROM bars WHERE market_id = ? AND hour BETWEEN ? AND ?
-        AND complete AND source IN ('stream', 'carried') ORDER BY hour""",
+        AND complete AND source != 'blind' ORDER BY hour""",
         market_id,
         max(first_hour, frozen_through(db, market_id) + HOUR),
         last_hour,
     )
     return {row[0]: Bar(market_id, *row) for row in rows}
+
+
+def backfilled_hours(
+    db: Database, market_id: str, first_hour: Instant, last_hour: Instant
+) -> list[Instant]:
+    sql = """SELECT hour FROM bars WHERE market_id = ? AND hour BETWEEN ? AND ?
+        AND complete AND source = 'backfill'"""
+    return db.column(sql, market_id, first_hour, last_hour)
+
+
+def last_streamed_trade(db: Database, market_id: str, by: Instant) -> Instant:
+    """The last hour that ended by then in which the socket saw more than dust traded, or 0."""
+    sql = """SELECT max(hour) FROM bars WHERE market_id = ? AND hour <= ?
+        AND source IN ('stream', 'carried') AND volume >= 1"""
+    return int(db.value(sql, market_id, by - HOUR) or 0)
 
 
 def save_quotes(db: Database, quotes: Iterable[Quote]) -> None:

@@ -125,7 +125,8 @@ class Backfill:
         prices.save_bars(db, (Bar(leg.market_id, hour, None, 0.0, "blind") for hour in missing))
         try:
             market = markets.get(db, [leg.market_id])[0]
-            bars = await self._history.bars(market, missing[0], missing[-1])
+            traded_at = prices.last_streamed_trade(db, market.id, ctx.now() - USUAL_LAG)
+            bars = await self._history.bars(market, missing[0], missing[-1], traded_at)
         except OutsideError as error:
             retry_at = record_failure(db, _attempts(leg), error, _RETRY, ctx.now())
             log.warning("backfill_failed", **about, error=str(error), retry=format_time(retry_at))

@@ -40,7 +40,7 @@ class Bar(Struct, frozen=True):
 
     market_id: str
     hour: Instant
-    price: float | None  # None if `blind`, or `carried` with no newer quote: the last price holds
+    price: float | None  # None if `blind`, or with no newer quote or trade: the last price holds
     volume: float
     source: BarSource
     complete: bool = True  # False while the hour is still running

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from cruxd.state.records.times import DAY, HOUR, MINUTE, Instant, floor_hour
 from cruxd.state.records.world import Bar, BarSource, Quote
 from cruxd.streams.polymarket.frames import Top, Trade
-from cruxd.streams.polymarket.units import MICROS
+from cruxd.streams.polymarket.units import MICROS, NEAR, TELLING_MICROS
 
 LONGEST_GAP = 7 * DAY  # of a longer freeze or jump of the clock, only this much becomes blind bars
 _CLOCK_TOLERANCE = MINUTE  # a smaller step back is waited out
@@ -42,11 +42,22 @@ class Track:
     doubted: bool = False  # it may have missed a change, so its book wants checking now
     frozen: bool = False  # it disagreed with the REST book, and has not been confirmed since
     price: float | None = None  # None while the book has no quote
-    last_quote: float | None = None  # the latest in this hour, which the book may have lost since
+    held: float = 0.0  # the last quote, or the price of later trades that no quote accounts for
+    held_is_new: bool = False  # it was set in this hour, and with no break since
+    stray_micros: int = 0  # the cash of such trades that are not yet in `held`
+    stray_sum: float = 0.0  # and that times their Yes prices
     hour_price: float | None = None
     hour_source: BarSource = "blind"
     hour_micros: int = 0
     hour_unbroken: bool = False
+
+    def hold(self, price: float) -> None:
+        self.held, self.held_is_new, self.stray_micros, self.stray_sum = price, True, 0, 0.0
+
+    def rules_out(self, price: float) -> bool:
+        """Even a wide or a crossed book bounds the price."""
+        low, high = sorted((self.bid, self.ask))
+        return round(max(low - price, price - high), 6) > NEAR
 
 
 class Fold:
@@ -81,7 +92,7 @@ class Fold:
         track.watch = watch
         track.awaited = set(track.tokens)
         track.bid, track.ask, track.stamp_ms, track.price = 0.0, 1.0, 0, None
-        track.last_quote, track.confirmed_at, track.hour_unbroken = None, 0, False
+        track.held_is_new, track.confirmed_at, track.hour_unbroken = False, 0, False
 
     def advance(self, now: Instant) -> None:
         if now < self.now - _CLOCK_TOLERANCE:
@@ -129,8 +140,11 @@ class Fold:
         price = round((bid + ask) * (MICROS / 2)) / MICROS
         if not (0 < ask - bid < 1 and ask - bid <= self._max_spread and 0 < price < 1):
             track.price = None
-        elif price != track.price:
-            track.price = track.last_quote = price
+            track.held = track.held or price  # as the history has it, for the hours before ours
+            return
+        track.hold(price)
+        if price != track.price:
+            track.price = price
             self._quotes[track.market_id] = Quote(track.market_id, price, self.now)
 
     def trade(self, watch: Watch, trade: Trade) -> None:
@@ -144,8 +158,13 @@ class Fold:
         self._trades.add(key)
         if trade.micros is None:
             track.hour_unbroken = False
-        else:
-            track.hour_micros += trade.micros
+            return
+        track.hour_micros += trade.micros
+        if trade.price is not None and 0 < trade.price < 1:
+            price = trade.price if trade.token == track.tokens[0] else 1 - trade.price
+            # A trade that sweeps the book can print before the book is told to be empty.
+            if track.price is None or track.rules_out(price):
+                self._stray_trade(track, price, trade.micros)
 
     def confirm(self, track: Track) -> None:
         """There is evidence that the market's book is up to date now."""
@@ -190,6 +209,14 @@ class Fold:
                 return False
         return True
 
+    def _stray_trade(self, track: Track, price: float, micros: int) -> None:
+        track.stray_micros += micros
+        track.stray_sum += micros * price
+        if track.stray_micros >= TELLING_MICROS:
+            track.hold(min(max(round(track.stray_sum / track.stray_micros, 6), 1e-6), 1 - 1e-6))
+            if track.price is None:
+                self._quotes[track.market_id] = Quote(track.market_id, track.held, self.now)
+
     def _finish_hour(self) -> None:
         hour = self._hour
         for track in self.tracks.values():
@@ -209,8 +236,12 @@ class Fold:
         self._running = []
         self._earlier_trades, self._trades = self._trades, set()
         for track in self.tracks.values():
-            track.hour_unbroken = self.is_seen(track, self._hour)
-            track.hour_price, track.last_quote = track.price or track.last_quote, None
+            if track.price:
+                track.hold(track.price)
+            # A book that has left the held price behind shows a move, but only history says where.
+            moved = track.rules_out(track.held)
+            track.hour_unbroken = self.is_seen(track, self._hour) and not moved
+            track.hour_price, track.held_is_new = track.held if track.held_is_new else None, False
             track.hour_source, track.hour_micros = "stream" if track.price else "carried", 0
             if track.hour_unbroken and track.price:
                 bar = Bar(track.market_id, self._hour, track.price, 0.0, "stream", complete=False)

@@ -27,6 +27,7 @@ class Trade(Struct, gc=False):
     micros: int | None  # its cash; None if the size was left out
     key: Hashable  # the same for each repeat of one trade
     stamp_ms: int
+    price: float | None = None  # of its own token
 
 
 class Resolved(Struct):
@@ -197,10 +198,10 @@ def _single_event(message: _Single) -> Event:
         case _LastTrade():
             stamp_ms = _stamp(message)
             micros = cash_micros(message.price, message.size)
-            # One transaction can hold several fills.
-            fill = read_price(message.price), micros, message.side
+            price = read_price(message.price)
+            fill = price, micros, message.side  # one transaction can hold several fills
             key = message.asset_id, message.transaction_hash or stamp_ms, *fill
-            return Trade(message.asset_id, micros, key, stamp_ms)
+            return Trade(message.asset_id, micros, key, stamp_ms, price)
         case _MarketResolved():
             return Resolved(message.assets_ids)
 

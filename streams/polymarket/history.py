@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
+from itertools import groupby, pairwise
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -25,6 +26,7 @@ POINT_HOLDS = 2 * HOUR  # bridges one skipped hourly point, and no more
 LEGACY_LATENESS = MINUTE  # the legacy route stamps each hour's point up to this late
 USUAL_LAG = 5 * MINUTE  # the Data API's answers may be cached for so long
 MAX_PAGES = 500
+_NEAR_A_HALF = 0.05  # 0.5 is also what a history may make of an empty book, so it gets less room
 _LONGEST_REQUEST = 14 * DAY  # both price routes refuse more than 15
 _FINE_BUCKETS_KEPT = 59 * DAY  # five-minute buckets are promised for 60 days, half-hourly for 90
 
@@ -80,13 +82,19 @@ class History:
         self._status_url = f"{settings.data_url.rstrip('/')}/v2/status"
         self._legacy_url = f"{settings.clob_url.rstrip('/')}/prices-history"
         self._now = now
+        self._half_spread = settings.max_spread / 2
         self._status_error: OutsideError | None = None
         self._last_traded = 0, ""  # the newest trade's time, and its market's condition
         self.lag_seconds = 0  # of the index of trades, when it last said
         self.unreadable = 0
 
-    async def bars(self, market: Market, first_hour: Instant, last_hour: Instant) -> list[Bar]:
-        """A bar for each hour whose price and trades are both known."""
+    async def bars(
+        self, market: Market, first_hour: Instant, last_hour: Instant, traded_at: Instant = 0
+    ) -> list[Bar]:
+        """A bar for each hour whose price and trades are both known.
+
+        An index with no trade since `traded_at` is behind, whatever it reports.
+        """
         asked_at = self._now()  # an hour that ends while we are asking is not complete
         indexed = await self._indexed_through()
         if indexed is not None and indexed < first_hour - USUAL_LAG:
@@ -94,14 +102,34 @@ class History:
         prices = await self.prices_by_either_route(market, first_hour, last_hour)
         if not prices:
             return []
-        volumes = await self._volumes(market, min(prices), max(prices), asked_at, indexed)
+        walk = TradeWalk(market.condition_id or "", self._now())
+        span = min(prices), max(prices)
+        volumes = await self._volumes(market, *span, asked_at, indexed, walk, traded_at)
         if not volumes and market.volume_total and not self.delay(min(prices)):
             raise failure(self._trades_url, f"lacks the trades of market {market.id}")
+        belied = self.belied(prices, walk.prices(market.yes_token))
         return [
             Bar(market.id, hour, price, volumes[hour], "backfill", hour + HOUR <= asked_at)
             for hour, price in sorted(prices.items())
-            if hour in volumes
+            if hour in volumes and hour not in belied
         ]
+
+    def belied(self, prices: dict[Instant, float], traded: dict[Instant, float]) -> set[Instant]:
+        """The hours in which history stands still, though trades keep printing far to one side.
+
+        No book with a quote could have made them, so the price is stale or a wide book's midpoint.
+        """
+        found: set[Instant] = set()
+        runs = groupby(enumerate(sorted(prices)), lambda at: (prices[at[1]], at[1] - at[0] * HOUR))
+        for (price, _), run in runs:
+            hours = [hour for _, hour in run]
+            room = min(self._half_spread, _NEAR_A_HALF) if price == 0.5 else self._half_spread
+            gaps = [(hour, traded[hour] - price) for hour in hours[:-1] if hour in traded]
+            for (since, one), (_, other) in pairwise(gaps):
+                if min(one, other) > room + 1e-6 or max(one, other) < -room - 1e-6:
+                    found.update(hour for hour in hours if hour >= since)
+                    break
+        return found
 
     def delay(self, hour: Instant) -> OutsideError | None:
         """Why this hour's trades may be missing for now, going by the index's last report."""
@@ -189,19 +217,22 @@ class History:
         self, market: Market, first_hour: Instant, last_hour: Instant
     ) -> dict[Instant, float]:
         """Takers' cash on both tokens, as far as the index of trades has reached."""
-        asked_at = self._now()
-        indexed = await self._indexed_through()
-        return await self._volumes(market, first_hour, last_hour, asked_at, indexed)
+        return (await self.trades(market, first_hour, last_hour))[0]
 
-    async def volumes_and_shares(
-        self, market: Market, first_hour: Instant, last_hour: Instant, earlier_shares: float
-    ) -> tuple[dict[Instant, float], dict[Instant, float]]:
-        """Also each hour's shares, back to where `earlier_shares` lie before `first_hour`."""
+    async def trades(
+        self,
+        market: Market,
+        first_hour: Instant,
+        last_hour: Instant,
+        earlier_shares: float = 0,
+        traded_at: Instant = 0,
+    ) -> tuple[dict[Instant, float], TradeWalk]:
+        """The volumes, and a walk back to where `earlier_shares` lie before `first_hour`."""
         asked_at = self._now()
         indexed = await self._indexed_through()
         walk = TradeWalk(market.condition_id or "", asked_at, earlier_shares)
-        cash = await self._volumes(market, first_hour, last_hour, asked_at, indexed, walk)
-        return cash, dict(walk.shares)
+        span = first_hour, last_hour
+        return await self._volumes(market, *span, asked_at, indexed, walk, traded_at), walk
 
     async def _indexed_through(self) -> Instant | None:
         """Ask before the trades, which can only have got further by then. None if unknown."""
@@ -224,13 +255,13 @@ class History:
         last_hour: Instant,
         asked_at: Instant,
         indexed: Instant | None,
-        walk: TradeWalk | None = None,
+        walk: TradeWalk,
+        traded_at: Instant,
     ) -> dict[Instant, float]:
         """The route has no time filter, so walk back from now."""
         hours = self._hours(market, first_hour, last_hour)
         if not hours or not market.condition_id:
             return {}
-        walk = walk or TradeWalk(market.condition_id, self._now())
         params: dict[str, str | int] = {
             "condition": market.condition_id,
             "taker_only": "true",
@@ -255,6 +286,9 @@ class History:
         self._last_traded = max(self._last_traded, (walk.newest, market.condition_id))
         if indexed is None:
             reached = max(reached, walk.newest)
+        if walk.lacks(traded_at):
+            reached = min(reached, walk.newest)
+            self.lag_seconds = max(self.lag_seconds, asked_at - reached)
         running = floor_hour(asked_at) if reached >= asked_at - USUAL_LAG else None
         volumes = walk.volumes(hours, exhausted)
         return {h: cash for h, cash in volumes.items() if h + HOUR <= reached or h == running}
@@ -284,7 +318,12 @@ class History:
         missing = [h for h in self._hours(market, first_hour, last_hour) if h not in prices]
         if missing:
             try:
-                prices = await self.legacy_prices(market, missing[0], missing[-1]) | prices
+                older = await self.legacy_prices(market, missing[0] - POINT_HOLDS, missing[-1])
+                # The hours before a gap may only have been bridged, so the other route has them.
+                gaps = [hour for hour in missing if hour < max(prices, default=0)]
+                bridged = {hour - back for hour in gaps for back in (HOUR, POINT_HOLDS)}
+                wanted = {*missing, *bridged.intersection(prices)}
+                prices |= {hour: price for hour, price in older.items() if hour in wanted}
             except OutsideError as error:
                 if fault:
                     raise fault from None

@@ -10,6 +10,7 @@ from cruxd.state.records.errors import OutsideError
 from cruxd.state.records.times import MINUTE, Instant, floor_hour
 from cruxd.streams.polymarket.units import (
     MICROS,
+    TELLING_MICROS,
     Number,
     cash_micros,
     full_condition_id,
@@ -36,6 +37,7 @@ class TradeWalk:
         self._earlier_shares = earlier_shares
         self._condition_id = full_condition_id(condition_id)
         self._micros: Counter[Instant] = Counter()
+        self._paid: defaultdict[Instant, Counter[tuple[str, float]]] = defaultdict(Counter)
         self._doubts: list[tuple[Instant, Instant]] = []  # spans that hold an unreadable row
         self._after_unreadable = False
         self.counted: set[Hashable] = set()
@@ -69,12 +71,28 @@ class TradeWalk:
         self.newest = max(self.newest, trade.timestamp)
         self.counted.add(key)
         self._micros[floor_hour(trade.timestamp)] += micros
+        self._paid[floor_hour(trade.timestamp)][trade.token_id, fill[0] or 0] += micros
         self.shares[floor_hour(trade.timestamp)] += float(trade.size or 0)
         return True
 
     def has_passed(self, hour: Instant) -> bool:
         earlier = (shares for at, shares in self.shares.items() if at < hour)
         return self.oldest < hour and sum(earlier) >= self._earlier_shares
+
+    def prices(self, yes_token: str | None) -> dict[Instant, float]:
+        """The mean Yes price of each hour's trades, weighted by cash."""
+        return {
+            hour: sum(
+                cash * (p if token == yes_token else 1 - p) for (token, p), cash in paid.items()
+            )
+            / self._micros[hour]
+            for hour, paid in self._paid.items()
+            if self._micros[hour] >= TELLING_MICROS
+        }
+
+    def lacks(self, traded_at: Instant) -> bool:
+        """Whether the list ends before a time by which the market is known to have traded again."""
+        return bool(self.counted) and self.newest + MINUTE < traded_at
 
     def volumes(self, hours: range, exhausted: bool) -> dict[Instant, float]:
         if not self.counted:

@@ -6,6 +6,8 @@ from typing import TypeAlias
 Number: TypeAlias = str | float | None  # as sent: usually a decimal string, and "" for absent
 
 MICROS = 1_000_000
+NEAR = 0.02  # a trade, a side of the book and a midpoint that are this close tell the same price
+TELLING_MICROS = 20 * MICROS  # less cash says nothing for a price
 _MAX_SHARES = 1e12
 
 

@@ -61,6 +61,44 @@ def test_a_book_that_loses_its_quote_carries_the_last_one_and_not_the_last_hours
     assert [(bar.price, bar.source) for bar in bars[1:]] == [(0.06, "carried"), (None, "carried")]
 
 
+@pytest.mark.parametrize("book", [(0, 1), (0.3, 0.9), (0.61, 0.39)])
+@pytest.mark.parametrize(
+    ("trades", "price"),
+    [
+        ([("yes", 0.6, 500)], 0.6),
+        ([("no", 0.4, 500)], 0.6),
+        ([("yes", 0.6, 5)] * 4, 0.6),
+        ([("yes", 0.6, 500), ("yes", 0.89, 1)], 0.6),
+        ([("yes", 0.89, 1)], None),
+    ],
+)
+def test_trades_price_a_book_that_has_no_quote_but_dust_does_not(book, trades, price):
+    fold, watch = watching(silence=DAY)
+    fold.top(watch, Top("yes", *book, 0))
+    for number, (token, paid, cash) in enumerate(trades):
+        fold.trade(watch, Trade(token, cash * 10**6, number, 0, paid))
+    _, hour = finished(fold, at(2))
+    assert (hour.price or 0.4, hour.source) == (price or 0.4, "carried")
+
+
+@pytest.mark.parametrize(("paid", "price"), [(0.6, 0.6), (0.41, None)])
+def test_a_trade_that_prints_before_the_book_empties_counts_if_it_swept_it(paid, price):
+    fold, watch = watching(silence=DAY)
+    fold.trade(watch, Trade("yes", 10**8, "sweep", 0, paid))
+    fold.top(watch, Top("yes", 0, 1, 0))
+    assert finished(fold, at(2))[1].price == price
+
+
+@pytest.mark.parametrize(
+    ("book", "source"),
+    [((0.45, 0.75), "blind"), ((0.61, 0.59), "blind"), ((0, 0.3), "blind"), ((0.41, 1), "carried")],
+)
+def test_a_price_is_not_carried_once_the_book_rules_it_out(book, source):
+    fold, watch = watching(silence=DAY)
+    fold.top(watch, Top("yes", *book, 0))
+    assert [bar.source for bar in finished(fold, at(3))] == ["stream", source, source]
+
+
 @pytest.mark.parametrize(
     ("bid", "ask", "book"),
     [
@@ -176,7 +214,11 @@ def test_bars_equal_those_worked_out_afterwards_from_the_whole_record(script):
         slept = any(asleep < hour + HOUR and hour <= awake for asleep, awake in leaps)
         if longest_silence > silence or slept or hour in map(floor_hour, drops):
             return Bar("1", hour, None, 0, "blind")
-        _, bid, ask = [book for book in books if book[0] < hour][-1]
+        earlier = [book[1:] for book in books if book[0] < hour]
+        bid, ask = earlier[-1]
+        held = [(low + high) / 2 for low, high in earlier if low < high <= low + 25][-1]
+        if not bid - 2 <= held <= ask + 2:
+            return Bar("1", hour, None, 0, "blind")
         price = (bid + ask) / 200 if bid < ask <= bid + 25 else None
         volume = sum(micros for time, micros in trades if floor_hour(time) == hour) / 1e6
         return Bar("1", hour, price, volume, "stream" if price else "carried")

@@ -81,6 +81,41 @@ async def test_a_legacy_point_counts_up_to_a_minute_late_and_bridges_one_skipped
     assert await asked("legacy_prices", "/prices-history", answer) == {0: 0.2, 1: 0.2, 4: 0.3}
 
 
+async def test_hours_bridged_into_a_longer_gap_are_taken_from_the_other_route():
+    answers = {
+        "/v2/prices-history": page([bucket(NOON - 300, 0.4), bucket(at(4) - 300, 0.6)]),
+        "/prices-history": {"history": [{"t": at(hour), "p": 0.6} for hour in range(1, 5)]},
+    }
+    async with open_polymarket_setup(Canned(answers)) as setup:
+        setup.time = at(5)
+        prices = await setup.history.prices_by_either_route(MARKET, NOON, at(4))
+    assert [prices[at(hour)] for hour in range(5)] == [0.4, 0.6, 0.6, 0.6, 0.6]
+
+
+@pytest.mark.parametrize(
+    ("sampled", "paid", "known"),
+    [
+        (0.4, [0.4, 0.6, 0.6], 1),
+        (0.5, [0.4, 0.4, 0.4], 0),
+        (0.4, [0.4, 0.6, 0.4], 5),
+        (0.4, [0.2, 0.6, 0.2], 5),
+        (0.4, [0.5, 0.5, 0.5], 5),
+    ],
+    ids=["stale", "an empty book's", "one sweep", "both sides", "within a quote's spread"],
+)
+async def test_a_history_that_trades_belie_gives_no_bars(sampled, paid, known):
+    rows = [trade(n + 0.5, token_id="12", price=1 - p, size=500) for n, p in enumerate(paid)]
+    answers = {
+        "/v2/status": {"data": {"serving": {"lag_seconds": 0}}},
+        "/v2/trades": page(rows[::-1]),
+        "/v2/prices-history": page([bucket(at(hour) - 300, sampled) for hour in range(6)]),
+    }
+    async with open_polymarket_setup(Canned(answers)) as setup:
+        setup.time = at(6)
+        bars = await setup.history.bars(MARKET, NOON, at(4))
+    assert [bar.hour for bar in bars] == [at(hour) for hour in range(known)]
+
+
 async def test_the_last_point_of_a_history_that_has_stalled_is_not_carried_on():
     rows = [bucket(NOON - 300, 0.2), bucket(NOON, 0.2)]
     assert await asked("prices", "/v2/prices-history", page(rows)) == {0: 0.2}

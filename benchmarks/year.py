@@ -3,7 +3,7 @@
 The file starts with 330 unfinished windows of eight cruxes, and the tape's earlier headlines. The
 daemon then runs on a clock that steps by the hour, against year_world.py in another process. To
 save time, it sweeps and rescores twice a day. A new process then restarts it. Each serves the site
-in its last hour.
+in its last hour. The exchange lacks the seeded hours' trades, so the first recounts log a failure.
 """
 
 import os

@@ -42,9 +42,9 @@ class CruxResolution:
         for batch in self._routing.due():
             fields = cruxes.get(ctx.db, batch.due[0].id).log_fields()
             ctx.jobs.start(_screening(batch), partial(self._screen, batch), fields=fields)
-        for anonymous, found in self._routing.promising():
+        for anonymous, leads in self._routing.promising():
             crux = cruxes.get(ctx.db, anonymous.id)
-            work = partial(self._resolve, crux, found)
+            work = partial(self._resolve, crux, leads)
             ctx.jobs.start(Job("resolve", crux.id), work, fields=crux.log_fields())
         return more
 
@@ -84,7 +84,7 @@ class CruxResolution:
                 self._routing.screened(batch, picks)
         return refused
 
-    async def _resolve(self, crux: StoredCrux, found: list[Article]) -> None:
+    async def _resolve(self, crux: StoredCrux, leads: list[Article]) -> None:
         ctx = self._ctx
         resolver = ctx.roster.judge("resolver") or ""
         attribution = Attribution("resolve", crux.window_id, crux.id)
@@ -96,7 +96,7 @@ class CruxResolution:
                     Searches(ctx, attribution),
                     now=ctx.now(),
                     closing=False,
-                    leads=await with_text(ctx, found),
+                    leads=await with_text(ctx, leads),
                     max_searches=ctx.config.resolver.max_searches,
                     pages=CruxPages(ctx, crux.anonymous()),
                 )
@@ -108,7 +108,7 @@ class CruxResolution:
             _log_dropped(crux, error)
             verdict = None
         with ctx.db.transaction():
-            self._routing.examined(crux.anonymous(), found)
+            self._routing.examined(crux.anonymous(), leads)
             if verdict and cruxes.get(ctx.db, crux.id).status == "open":
                 rule(ctx.db, crux, verdict, "interim", resolver, ctx.now())
 
